@@ -1,0 +1,1 @@
+"""Slatewise turns a scorer's candidates into a diverse slate."""

@@ -1,0 +1,1 @@
+"""How the engine's kernels are compiled, linked and given memory. Nothing here knows about slates."""

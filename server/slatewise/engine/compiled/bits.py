@@ -1,0 +1,54 @@
+"""Machine instructions that Python has no spelling for. All of these work inside kernels only."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_WORD = ir.IntType(64)
+
+
+def _on_words(arguments: int, build: Any) -> Any:
+    """An intrinsic from int64s to an int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return build(builder, *values)
+
+    signature = types.int64(*[types.int64] * arguments)
+    if arguments == 1:
+        return intrinsic(lambda context, word: (signature, generate))
+    return intrinsic(lambda context, word, other: (signature, generate))
+
+
+def _load_word(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, _WORD.as_pointer()), align=1)
+
+
+def _prefetch(builder: Any, address: Any) -> Any:
+    flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read; keep in every cache; data
+    shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[flag.type for flag in flags]])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), *flags])
+    return address
+
+
+count_ones = _on_words(1, lambda builder, word: builder.ctpop(word))
+trailing_zeros = _on_words(1, lambda builder, word: builder.cttz(word, cgutils.false_bit))
+shift_right = _on_words(2, lambda builder, word, by: builder.lshr(word, by))
+"""`word >> by`, filling with zeros."""
+load_word = _on_words(1, _load_word)
+"""The eight bytes at an address, aligned or not."""
+prefetch = _on_words(1, _prefetch)
+"""Start loading an address into the cache. Any address is safe."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def address_of(typing_context: Any, array: Any) -> Any:
+    """Where an array's first element is."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, _WORD)
+
+    return types.int64(array), generate

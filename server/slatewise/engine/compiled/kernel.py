@@ -1,0 +1,167 @@
+"""Compile each kernel once, cache it on disk, and link kernels by symbol or by address.
+
+Numba normally copies a callee into each caller and optimises it again, so compile times multiply
+with every layer and every choice of strategy, similarity and dtype. A `Kernel` is compiled alone,
+and compile times add. Kernels run without Numba's reference counting, which costs more than the
+arithmetic in short loops; they take memory from an `Arena` instead.
+"""
+
+import contextlib
+import hashlib
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+import llvmlite.binding
+import numba
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, typeof_impl
+
+from slatewise.engine.compiled.types import numba_type
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNELS: list["Kernel[..., Any]"] = []
+_COMPILING = threading.RLock()
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a small helper that is compiled into the kernels that call it."""
+    jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(Callable[P, R], jit(function))
+
+
+def kernel(function: Callable[P, R]) -> "Kernel[P, R]":
+    """Mark a function that other kernels call. Its annotations are its one signature."""
+    return Kernel(function, no_cpython_wrapper=True)
+
+
+def reduction(function: Callable[P, R]) -> "Kernel[P, R]":
+    """A `kernel` whose sums may be reordered, so that they vectorise. NaN and infinity still work."""
+    return Kernel(function, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+
+
+def entry(function: Callable[P, R]) -> "Kernel[P, R]":
+    """A `kernel` that Python calls too, through `.call`, without the GIL."""
+    return Kernel(function, nogil=True)
+
+
+def compile_all() -> None:
+    """Compile, or load from the cache, every kernel of the modules imported so far."""
+    for each in _KERNELS:
+        each.address  # noqa: B018
+
+
+class Kernel(Generic[P, R]):
+    """A function with one signature, compiled when it is first needed. Other types are an error."""
+
+    def __init__(self, function: Callable[P, R], **options: Any) -> None:
+        self._function = function
+        self._options = options
+        self._symbol = f"{function.__module__}.{function.__qualname__}"
+        self._signature = _signature_of(function)
+        _KERNELS.append(self)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Inside a kernel this is a direct call. From Python, `.call` is quicker."""
+        return self.call(*args, **kwargs)
+
+    @cached_property
+    def call(self) -> Callable[P, R]:
+        """The compiled function."""
+        with _COMPILING:
+            if "call" not in vars(self):
+                vars(self)["call"] = self._compile()
+            return cast(Callable[P, R], vars(self)["call"])
+
+    @cached_property
+    def address(self) -> int:
+        """Where the machine code is, for a `by_address` call."""
+        return _address_of(self.call)
+
+    def _compile(self) -> Any:
+        for callee in _callees(self._function):
+            callee.address  # noqa: B018  # its symbol must exist before this kernel is linked
+        # Numba notices edits to a function's own file only. Naming the cache entry after all the
+        # code that can be compiled into it keeps stale machine code from ever running.
+        self._function.__qualname__ += f"_{_engine_digest()}"
+        compiled = numba.njit(**_OPTIONS, **self._options)(self._function)
+        with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at every start
+            compiled.enable_caching()
+        compiled.compile(self._signature)
+        compiled.disable_compile()
+        llvmlite.binding.add_symbol(self._symbol, _address_of(compiled))
+        return compiled
+
+    @cached_property
+    def _linked(self) -> Any:
+        return _caller(self._signature, self._symbol)
+
+
+def by_address(prototype: Callable[..., R]) -> Callable[..., R]:
+    """Turn a prototype into `call(address, *args)`, which calls any kernel with the same annotations."""
+    return cast(Callable[..., R], _caller(_signature_of(prototype), None))
+
+
+@typeof_impl.register(Kernel)  # type: ignore[untyped-decorator]
+def _type_of_kernel(value: Kernel[..., Any], context: Any) -> Any:
+    return numba.core.registry.cpu_target.typing_context.resolve_value_type(value._linked)
+
+
+def _caller(signature: Any, symbol: str | None) -> Any:
+    """An intrinsic that calls `symbol`, or else its first argument, and passes exceptions on."""
+
+    def generate(context: Any, builder: Any, call: Any, packed: Any) -> Any:
+        given = list(zip(cgutils.unpack_tuple(builder, packed[0]), call.args[0], strict=True))
+        shape = context.call_conv.get_function_type(signature.return_type, signature.args)
+        if symbol is None:
+            callee = builder.inttoptr(given.pop(0)[0], shape.as_pointer())
+        else:
+            callee = cgutils.get_or_insert_function(builder.module, shape, symbol)
+        args = [context.cast(builder, *arg, wanted) for arg, wanted in zip(given, signature.args, strict=True)]
+        status, result = context.call_conv.call_function(
+            builder, callee, signature.return_type, signature.args, args
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+    def typer(typing_context: Any, *args: Any) -> Any:
+        return signature.return_type(types.StarArgTuple.from_types(args)), generate
+
+    return intrinsic(typer)
+
+
+def _signature_of(function: Callable[..., Any]) -> Any:
+    annotations = inspect.get_annotations(function, eval_str=True)
+    returned = numba_type(annotations.pop("return"))
+    return returned(*map(numba_type, annotations.values()))
+
+
+def _address_of(compiled: Any) -> int:
+    (result,) = compiled.overloads.values()
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def _callees(function: Any) -> Iterator[Kernel[..., Any]]:
+    """The kernels that `function` names, itself or through its inline helpers."""
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if isinstance(value, Kernel) and value._function is not function:
+            yield value
+        elif isinstance(value, numba.core.dispatcher.Dispatcher) and value.py_func is not function:
+            yield from _callees(value.py_func)
+
+
+@cache
+def _engine_digest() -> str:
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]

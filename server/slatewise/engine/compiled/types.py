@@ -1,0 +1,38 @@
+"""Annotations that mean something to both mypy and Numba, so that a kernel states its signature once."""
+
+from typing import Annotated, Any, get_args, get_origin
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+
+def _array(element: Any, dimensions: int = 1, *, readonly: bool = False) -> Any:
+    return types.Array(element, dimensions, "C", readonly=readonly)
+
+
+Floats = Annotated[NDArray[np.float64], _array(types.float64)]
+Singles = Annotated[NDArray[np.float32], _array(types.float32)]
+Ints = Annotated[NDArray[np.int64], _array(types.int64)]
+IntTable = Annotated[NDArray[np.int64], _array(types.int64, 2)]
+Bytes = Annotated[NDArray[np.uint8], _array(types.uint8)]
+# Unsigned, so that indexing with one skips Numba's test for a negative index.
+Indices = Annotated[NDArray[np.uint32], _array(types.uint32)]
+
+# What callers own. Writable arrays are accepted too, so one signature serves both.
+InFloats = Annotated[NDArray[np.float64], _array(types.float64, readonly=True)]
+InSingles = Annotated[NDArray[np.float32], _array(types.float32, readonly=True)]
+InInts = Annotated[NDArray[np.int64], _array(types.int64, readonly=True)]
+InIntTable = Annotated[NDArray[np.int64], _array(types.int64, 2, readonly=True)]
+InBytes = Annotated[NDArray[np.uint8], _array(types.uint8, readonly=True)]
+InByteTable = Annotated[NDArray[np.uint8], _array(types.uint8, 2, readonly=True)]
+InIndices = Annotated[NDArray[np.uint32], _array(types.uint32, readonly=True)]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
+
+
+def numba_type(annotation: Any) -> Any:
+    """The Numba type of a scalar, of one of the arrays above, or of a `Struct`."""
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[1]
+    return _SCALARS[annotation] if annotation in _SCALARS else annotation.numba_type

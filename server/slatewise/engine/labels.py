@@ -1,0 +1,54 @@
+"""One attribute of many items, each of which has any number of values."""
+
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.keys import Keys
+
+_SEVERAL = (list, tuple, set, frozenset, np.ndarray)
+
+
+class Labels:
+    """Item i owns `values[offsets[i]:offsets[i + 1]]`, or `values[i]` when there are no offsets.
+
+    The empty string is no value, and a value that an item repeats counts once.
+    """
+
+    __slots__ = ("offsets", "values")
+
+    def __init__(self, values: Keys, offsets: NDArray[np.int64] | None = None) -> None:
+        self.values = values
+        self.offsets = offsets
+
+    def __len__(self) -> int:
+        return len(self.values.words) if self.offsets is None else len(self.offsets) - 1
+
+    @classmethod
+    def of(cls, column: Any, field: str) -> Self:
+        """From an entry an item: a string, an integer, a list of them, or None."""
+        try:
+            return cls(Keys.of(column, field))
+        except InvalidInput:
+            if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
+                raise
+        groups = [entry if isinstance(entry, _SEVERAL) else _alone(entry) for entry in column]
+        values = Keys.of(list(chain.from_iterable(groups)), f"{field}.values")
+        return cls.counted(values, np.fromiter(map(len, groups), np.int64, len(groups)), field)
+
+    @classmethod
+    def counted(cls, values: Keys, counts: NDArray[np.integer[Any]], field: str) -> Self:
+        """From all items' values, of which item i owns the next `counts[i]`."""
+        offsets = np.zeros(len(counts) + 1, np.int64)
+        np.add.accumulate(counts, dtype=np.int64, out=offsets[1:])
+        if offsets[-1] != len(values):
+            raise InvalidInput(f"{field}: counts add up to {offsets[-1]}, but there are {len(values)} values")
+        return cls(values, offsets)
+
+
+def _alone(entry: Any) -> tuple[Any, ...]:
+    """None, and the NaN that data frames put in its place, are no value."""
+    return () if entry is None or (isinstance(entry, float) and entry != entry) else (entry,)

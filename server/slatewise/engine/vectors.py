@@ -1,0 +1,138 @@
+"""A matrix with a row an item, kept in the dtype and the memory that it came in."""
+
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.engine.errors import InvalidInput, quoted, unknown
+
+
+class Dtype(IntEnum):
+    """How components are stored, numbered as in the gRPC contract."""
+
+    FLOAT32 = 1
+    FLOAT16 = 2
+    BFLOAT16 = 3
+    INT8 = 4
+    BINARY = 5
+
+    def row_bytes(self, dim: int) -> int:
+        """The size of a row of `dim` components."""
+        return (dim * _BITS[self] + 7) // 8
+
+
+_BITS = {Dtype.FLOAT32: 32, Dtype.FLOAT16: 16, Dtype.BFLOAT16: 16, Dtype.INT8: 8, Dtype.BINARY: 1}
+_NUMPY = {Dtype.FLOAT32: np.dtype("<f4"), Dtype.FLOAT16: np.dtype("<f2"), Dtype.INT8: np.dtype("i1")}
+_IN_PLACE = {numpy: dtype for dtype, numpy in _NUMPY.items()}
+
+
+class Vectors:
+    """Item i's vector is `data[rows[i]]`, read as `dtype`, times `scales[rows[i]]`.
+
+    Without `rows`, item i has row i; a row of -1 is a missing vector. Without `scales` they are 1.
+    A catalog also brings `norms`, the length of each stored row before scaling, so that no call
+    reads a row only to measure it. Such rows must be finite, with a length of 0 or within 1e±15.
+    """
+
+    __slots__ = ("data", "dim", "dtype", "norms", "rows", "scales")
+
+    def __init__(
+        self,
+        data: NDArray[np.uint8],
+        dim: int,
+        dtype: Dtype,
+        rows: NDArray[np.int64] | None = None,
+        scales: NDArray[np.float64] | None = None,
+        norms: NDArray[np.float32] | None = None,
+    ) -> None:
+        self.data = data
+        self.dim = dim
+        self.dtype = dtype
+        self.rows = rows
+        self.scales = scales
+        self.norms = norms
+
+    def __len__(self) -> int:
+        return len(self.data if self.rows is None else self.rows)
+
+    @classmethod
+    def of(cls, matrix: Any, field: str = "embeddings") -> Self:
+        """From an array or lists of any ordinary dtype and layout. Booleans become bits."""
+        if isinstance(matrix, cls):
+            return matrix
+        array = _as_matrix(matrix, field)
+        dtype = _IN_PLACE.get(array.dtype, Dtype.BFLOAT16 if array.dtype.kind == "V" else None)
+        if dtype is not None:
+            return cls(np.ascontiguousarray(array).view(np.uint8), array.shape[1], dtype)
+        if array.dtype.kind == "b":
+            return cls(np.ascontiguousarray(np.packbits(array, axis=1)), array.shape[1], Dtype.BINARY)
+        try:
+            with np.errstate(over="raise", under="raise"):
+                return cls.of(array.astype(np.float32, order="C"))
+        except FloatingPointError:
+            return cls.scaled(array)
+
+    @classmethod
+    def from_bytes(cls, data: Any, dim: int, dtype: Dtype | str, field: str = "embeddings") -> Self:
+        """From a buffer of little-endian rows, such as `np.packbits` gives for "binary"."""
+        if isinstance(dtype, str):
+            if dtype.upper() not in Dtype.__members__:
+                raise InvalidInput(unknown(f"{field}.dtype", dtype, map(str.lower, Dtype.__members__)))
+            dtype = Dtype[dtype.upper()]
+        if dim < 1:
+            raise InvalidInput(f"{field}.dim: must be at least 1")
+        flat, width = np.frombuffer(data, np.uint8), dtype.row_bytes(dim)
+        if len(flat) % width:
+            raise InvalidInput(
+                f"{field}: {len(flat)} bytes are not whole rows of {dim} {dtype.name.lower()} components "
+                f"({width} bytes each)"
+            )
+        return cls(flat.reshape(-1, width), dim, dtype)
+
+    @classmethod
+    def scaled(cls, array: NDArray[Any]) -> Self:
+        """As float32 rows that peak in [1, 2), whose products cannot overflow, and exact scales."""
+        _, exponents = np.frexp(np.abs(array).max(axis=1, initial=0))
+        rows = np.ldexp(array, 1 - exponents[:, None]).astype(np.float32, order="C")
+        return cls(rows.view(np.uint8), array.shape[1], Dtype.FLOAT32, scales=np.ldexp(0.5, exponents))
+
+    def to_array(self) -> NDArray[np.float64]:
+        """A copy of the items' vectors, with NaN for those that are missing. For the rare paths."""
+        rows = np.arange(len(self.data)) if self.rows is None else self.rows
+        present = rows[rows >= 0]
+        stored: NDArray[Any] = self.data[present]
+        if self.dtype is Dtype.BINARY:
+            stored = np.unpackbits(stored, axis=1, count=self.dim)
+        elif self.dtype is Dtype.BFLOAT16:
+            stored = (stored.view("<u2").astype(np.uint32) << 16).view(np.float32)
+        else:
+            stored = stored.view(_NUMPY[self.dtype])
+        array = np.full((len(rows), self.dim), np.nan)
+        with np.errstate(invalid="ignore"):
+            array[rows >= 0] = stored if self.scales is None else stored * self.scales[present, None]
+        return array
+
+
+def _as_matrix(matrix: Any, field: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(matrix)
+        if array.dtype.kind == "O":  # such as a data frame's column of rows
+            array = np.array(array.tolist(), np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidInput(f"{field}: must be rows of numbers of one length{_odd_row(matrix)}") from None
+    if array.ndim != 2:
+        if array.size:
+            raise InvalidInput(f"{field}: must have a row an item, not shape {array.shape}")
+        array = array.reshape(0, 1)
+    if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+        raise InvalidInput(f"{field}: must hold real numbers, not {array.dtype}")
+    return array
+
+
+def _odd_row(matrix: Any) -> str:
+    rows = list(matrix) if hasattr(matrix, "__iter__") else []
+    sizes = [len(row) if hasattr(row, "__len__") else None for row in rows]
+    odd = [index for index, size in enumerate(sizes) if size is None or size != sizes[0]]
+    return f", but row {odd[0]} is {quoted(rows[odd[0]])}" if odd else ""
