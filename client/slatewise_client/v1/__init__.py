@@ -1,0 +1,1 @@
+"""Generated from protos/slatewise/v1/rerank.proto by `make stubs`."""

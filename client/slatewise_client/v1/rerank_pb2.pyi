@@ -1,0 +1,402 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+DTYPE_BFLOAT16: Dtype
+DTYPE_BINARY: Dtype
+DTYPE_FLOAT16: Dtype
+DTYPE_FLOAT32: Dtype
+DTYPE_INT8: Dtype
+DTYPE_UNSPECIFIED: Dtype
+NOTE_CODE_ATTRIBUTES_MISSING: NoteCode
+NOTE_CODE_CAP_RELAXED: NoteCode
+NOTE_CODE_DUPLICATES_DROPPED: NoteCode
+NOTE_CODE_EMBEDDINGS_MISSING: NoteCode
+NOTE_CODE_INTENTS_UNUSED: NoteCode
+NOTE_CODE_PIN_UNMET: NoteCode
+NOTE_CODE_QUOTA_UNMET: NoteCode
+NOTE_CODE_RELEVANCE_FLOOR_UNMET: NoteCode
+NOTE_CODE_SLATE_SHORT: NoteCode
+NOTE_CODE_UNSPECIFIED: NoteCode
+
+class Applied(_message.Message):
+    __slots__ = ["catalog_version", "experiment", "policy", "relevance_weight", "strategy"]
+    CATALOG_VERSION_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    RELEVANCE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    catalog_version: str
+    experiment: str
+    policy: str
+    relevance_weight: float
+    strategy: str
+    def __init__(self, policy: _Optional[str] = ..., experiment: _Optional[str] = ..., strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., catalog_version: _Optional[str] = ...) -> None: ...
+
+class Attribute(_message.Message):
+    __slots__ = ["counts", "values"]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    counts: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, values: _Optional[_Iterable[str]] = ..., counts: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class BatchRerankRequest(_message.Message):
+    __slots__ = ["distinct", "requests"]
+    DISTINCT_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    distinct: bool
+    requests: _containers.RepeatedCompositeFieldContainer[RerankRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[RerankRequest, _Mapping]]] = ..., distinct: bool = ...) -> None: ...
+
+class BatchRerankResponse(_message.Message):
+    __slots__ = ["results"]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[BatchResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[BatchResult, _Mapping]]] = ...) -> None: ...
+
+class BatchResult(_message.Message):
+    __slots__ = ["error", "response"]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    error: Error
+    response: RerankResponse
+    def __init__(self, response: _Optional[_Union[RerankResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
+class Cap(_message.Message):
+    __slots__ = ["attribute", "max_count", "soft", "value", "window"]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    MAX_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SOFT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    attribute: str
+    max_count: int
+    soft: bool
+    value: str
+    window: int
+    def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., max_count: _Optional[int] = ..., window: _Optional[int] = ..., soft: bool = ...) -> None: ...
+
+class CatalogInfo(_message.Message):
+    __slots__ = ["attributes", "dim", "dtype", "items", "kind", "version"]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    DIM_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    attributes: _containers.RepeatedScalarFieldContainer[str]
+    dim: int
+    dtype: Dtype
+    items: int
+    kind: str
+    version: str
+    def __init__(self, kind: _Optional[str] = ..., version: _Optional[str] = ..., items: _Optional[int] = ..., dim: _Optional[int] = ..., dtype: _Optional[_Union[Dtype, str]] = ..., attributes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class DescribeRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class DescribeResponse(_message.Message):
+    __slots__ = ["catalogs", "experiments", "limits", "policies", "similarities", "strategies", "version"]
+    class CatalogsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: CatalogInfo
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[CatalogInfo, _Mapping]] = ...) -> None: ...
+    class ExperimentsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Experiment
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Experiment, _Mapping]] = ...) -> None: ...
+    class PoliciesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Policy
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Policy, _Mapping]] = ...) -> None: ...
+    CATALOGS_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENTS_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    POLICIES_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITIES_FIELD_NUMBER: _ClassVar[int]
+    STRATEGIES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    catalogs: _containers.MessageMap[str, CatalogInfo]
+    experiments: _containers.MessageMap[str, Experiment]
+    limits: Limits
+    policies: _containers.MessageMap[str, Policy]
+    similarities: _containers.RepeatedScalarFieldContainer[str]
+    strategies: _containers.RepeatedScalarFieldContainer[str]
+    version: str
+    def __init__(self, version: _Optional[str] = ..., policies: _Optional[_Mapping[str, Policy]] = ..., strategies: _Optional[_Iterable[str]] = ..., similarities: _Optional[_Iterable[str]] = ..., catalogs: _Optional[_Mapping[str, CatalogInfo]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., experiments: _Optional[_Mapping[str, Experiment]] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ["code", "message"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Experiment(_message.Message):
+    __slots__ = ["shares"]
+    class SharesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    shares: _containers.ScalarMap[str, float]
+    def __init__(self, shares: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class Explanation(_message.Message):
+    __slots__ = ["closest_id", "closest_position", "rule", "score_rank", "similarity"]
+    CLOSEST_ID_FIELD_NUMBER: _ClassVar[int]
+    CLOSEST_POSITION_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_RANK_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    closest_id: str
+    closest_position: int
+    rule: str
+    score_rank: int
+    similarity: float
+    def __init__(self, score_rank: _Optional[int] = ..., closest_position: _Optional[int] = ..., closest_id: _Optional[str] = ..., similarity: _Optional[float] = ..., rule: _Optional[str] = ...) -> None: ...
+
+class Items(_message.Message):
+    __slots__ = ["attributes", "embeddings", "ids", "numeric_ids", "scores", "similarity_matrix", "success_probabilities"]
+    class AttributesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Attribute
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Attribute, _Mapping]] = ...) -> None: ...
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDINGS_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    NUMERIC_IDS_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITY_MATRIX_FIELD_NUMBER: _ClassVar[int]
+    SUCCESS_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    attributes: _containers.MessageMap[str, Attribute]
+    embeddings: Matrix
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    numeric_ids: _containers.RepeatedScalarFieldContainer[int]
+    scores: _containers.RepeatedScalarFieldContainer[float]
+    similarity_matrix: Matrix
+    success_probabilities: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., numeric_ids: _Optional[_Iterable[int]] = ..., scores: _Optional[_Iterable[float]] = ..., embeddings: _Optional[_Union[Matrix, _Mapping]] = ..., attributes: _Optional[_Mapping[str, Attribute]] = ..., similarity_matrix: _Optional[_Union[Matrix, _Mapping]] = ..., success_probabilities: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Limits(_message.Message):
+    __slots__ = ["max_attribute_values", "max_batch", "max_candidates", "max_dimensions", "max_history", "max_intents", "max_memory_bytes", "max_message_bytes", "max_pins", "max_work"]
+    MAX_ATTRIBUTE_VALUES_FIELD_NUMBER: _ClassVar[int]
+    MAX_BATCH_FIELD_NUMBER: _ClassVar[int]
+    MAX_CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    MAX_DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_HISTORY_FIELD_NUMBER: _ClassVar[int]
+    MAX_INTENTS_FIELD_NUMBER: _ClassVar[int]
+    MAX_MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_PINS_FIELD_NUMBER: _ClassVar[int]
+    MAX_WORK_FIELD_NUMBER: _ClassVar[int]
+    max_attribute_values: int
+    max_batch: int
+    max_candidates: int
+    max_dimensions: int
+    max_history: int
+    max_intents: int
+    max_memory_bytes: int
+    max_message_bytes: int
+    max_pins: int
+    max_work: int
+    def __init__(self, max_candidates: _Optional[int] = ..., max_dimensions: _Optional[int] = ..., max_history: _Optional[int] = ..., max_pins: _Optional[int] = ..., max_intents: _Optional[int] = ..., max_attribute_values: _Optional[int] = ..., max_batch: _Optional[int] = ..., max_message_bytes: _Optional[int] = ..., max_work: _Optional[int] = ..., max_memory_bytes: _Optional[int] = ...) -> None: ...
+
+class Matrix(_message.Message):
+    __slots__ = ["data", "dim", "dtype", "values"]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DIM_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    dim: int
+    dtype: Dtype
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, dim: _Optional[int] = ..., values: _Optional[_Iterable[float]] = ..., data: _Optional[bytes] = ..., dtype: _Optional[_Union[Dtype, str]] = ...) -> None: ...
+
+class Measures(_message.Message):
+    __slots__ = ["baseline_diversity", "diversity", "expected_value", "fitted_homogeneity", "intent_coverage", "intent_divergence", "intent_shares", "overlap", "relevance_retained"]
+    class IntentSharesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    BASELINE_DIVERSITY_FIELD_NUMBER: _ClassVar[int]
+    DIVERSITY_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_VALUE_FIELD_NUMBER: _ClassVar[int]
+    FITTED_HOMOGENEITY_FIELD_NUMBER: _ClassVar[int]
+    INTENT_COVERAGE_FIELD_NUMBER: _ClassVar[int]
+    INTENT_DIVERGENCE_FIELD_NUMBER: _ClassVar[int]
+    INTENT_SHARES_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    RELEVANCE_RETAINED_FIELD_NUMBER: _ClassVar[int]
+    baseline_diversity: float
+    diversity: float
+    expected_value: float
+    fitted_homogeneity: float
+    intent_coverage: float
+    intent_divergence: float
+    intent_shares: _containers.ScalarMap[str, float]
+    overlap: float
+    relevance_retained: float
+    def __init__(self, diversity: _Optional[float] = ..., baseline_diversity: _Optional[float] = ..., relevance_retained: _Optional[float] = ..., overlap: _Optional[float] = ..., intent_shares: _Optional[_Mapping[str, float]] = ..., intent_coverage: _Optional[float] = ..., intent_divergence: _Optional[float] = ..., fitted_homogeneity: _Optional[float] = ..., expected_value: _Optional[float] = ...) -> None: ...
+
+class Note(_message.Message):
+    __slots__ = ["code", "count", "message"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: NoteCode
+    count: int
+    message: str
+    def __init__(self, code: _Optional[_Union[NoteCode, str]] = ..., count: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Pin(_message.Message):
+    __slots__ = ["id", "position"]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    position: int
+    def __init__(self, id: _Optional[str] = ..., position: _Optional[int] = ...) -> None: ...
+
+class Policy(_message.Message):
+    __slots__ = ["capacity", "caps", "catalog", "homogeneity", "intent_attribute", "lookback", "max_similarity", "min_relevance_retained", "min_score", "missing_embeddings", "normalization", "quotas", "relevance_weight", "similarity", "strategy", "value_distribution", "value_shape"]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    CAPS_FIELD_NUMBER: _ClassVar[int]
+    CATALOG_FIELD_NUMBER: _ClassVar[int]
+    HOMOGENEITY_FIELD_NUMBER: _ClassVar[int]
+    INTENT_ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    LOOKBACK_FIELD_NUMBER: _ClassVar[int]
+    MAX_SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    MIN_RELEVANCE_RETAINED_FIELD_NUMBER: _ClassVar[int]
+    MIN_SCORE_FIELD_NUMBER: _ClassVar[int]
+    MISSING_EMBEDDINGS_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZATION_FIELD_NUMBER: _ClassVar[int]
+    QUOTAS_FIELD_NUMBER: _ClassVar[int]
+    RELEVANCE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    VALUE_DISTRIBUTION_FIELD_NUMBER: _ClassVar[int]
+    VALUE_SHAPE_FIELD_NUMBER: _ClassVar[int]
+    capacity: int
+    caps: _containers.RepeatedCompositeFieldContainer[Cap]
+    catalog: str
+    homogeneity: float
+    intent_attribute: str
+    lookback: int
+    max_similarity: float
+    min_relevance_retained: float
+    min_score: float
+    missing_embeddings: str
+    normalization: str
+    quotas: _containers.RepeatedCompositeFieldContainer[Quota]
+    relevance_weight: float
+    similarity: _containers.RepeatedCompositeFieldContainer[Similarity]
+    strategy: str
+    value_distribution: str
+    value_shape: float
+    def __init__(self, strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., normalization: _Optional[str] = ..., similarity: _Optional[_Iterable[_Union[Similarity, _Mapping]]] = ..., lookback: _Optional[int] = ..., missing_embeddings: _Optional[str] = ..., min_relevance_retained: _Optional[float] = ..., caps: _Optional[_Iterable[_Union[Cap, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., max_similarity: _Optional[float] = ..., min_score: _Optional[float] = ..., intent_attribute: _Optional[str] = ..., capacity: _Optional[int] = ..., value_distribution: _Optional[str] = ..., value_shape: _Optional[float] = ..., homogeneity: _Optional[float] = ..., catalog: _Optional[str] = ...) -> None: ...
+
+class Quota(_message.Message):
+    __slots__ = ["attribute", "min_count", "value", "within"]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    WITHIN_FIELD_NUMBER: _ClassVar[int]
+    attribute: str
+    min_count: int
+    value: str
+    within: int
+    def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., min_count: _Optional[int] = ..., within: _Optional[int] = ...) -> None: ...
+
+class RerankRequest(_message.Message):
+    __slots__ = ["candidates", "exclude_ids", "experiment_key", "explain", "history", "intents", "k", "pins", "policy", "policy_name"]
+    class IntentsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_IDS_FIELD_NUMBER: _ClassVar[int]
+    EXPERIMENT_KEY_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    INTENTS_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    PINS_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    POLICY_NAME_FIELD_NUMBER: _ClassVar[int]
+    candidates: Items
+    exclude_ids: _containers.RepeatedScalarFieldContainer[str]
+    experiment_key: str
+    explain: bool
+    history: Items
+    intents: _containers.ScalarMap[str, float]
+    k: int
+    pins: _containers.RepeatedCompositeFieldContainer[Pin]
+    policy: Policy
+    policy_name: str
+    def __init__(self, candidates: _Optional[_Union[Items, _Mapping]] = ..., k: _Optional[int] = ..., policy_name: _Optional[str] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., history: _Optional[_Union[Items, _Mapping]] = ..., intents: _Optional[_Mapping[str, float]] = ..., pins: _Optional[_Iterable[_Union[Pin, _Mapping]]] = ..., exclude_ids: _Optional[_Iterable[str]] = ..., experiment_key: _Optional[str] = ..., explain: bool = ...) -> None: ...
+
+class RerankResponse(_message.Message):
+    __slots__ = ["applied", "explanations", "gains", "ids", "indices", "measures", "notes", "numeric_ids", "scores"]
+    APPLIED_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
+    GAINS_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    MEASURES_FIELD_NUMBER: _ClassVar[int]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    NUMERIC_IDS_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    applied: Applied
+    explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
+    gains: _containers.RepeatedScalarFieldContainer[float]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    indices: _containers.RepeatedScalarFieldContainer[int]
+    measures: Measures
+    notes: _containers.RepeatedCompositeFieldContainer[Note]
+    numeric_ids: _containers.RepeatedScalarFieldContainer[int]
+    scores: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, indices: _Optional[_Iterable[int]] = ..., ids: _Optional[_Iterable[str]] = ..., numeric_ids: _Optional[_Iterable[int]] = ..., scores: _Optional[_Iterable[float]] = ..., gains: _Optional[_Iterable[float]] = ..., measures: _Optional[_Union[Measures, _Mapping]] = ..., applied: _Optional[_Union[Applied, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ...) -> None: ...
+
+class Similarity(_message.Message):
+    __slots__ = ["attribute", "kind", "weight"]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    attribute: str
+    kind: str
+    weight: float
+    def __init__(self, kind: _Optional[str] = ..., attribute: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
+
+class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class NoteCode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
