@@ -1,0 +1,1 @@
+"""The file catalog: one immutable snapshot, mapped into memory."""

@@ -1,0 +1,69 @@
+"""Lookups in a snapshot."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from slatewise.catalog.file.attributes import StoredAttribute, copy_keys, find_spans, list_positions
+from slatewise.catalog.file.format import Snapshot
+from slatewise.catalog.index import find_rows
+from slatewise.catalog.interface import CatalogInfo
+from slatewise.engine.errors import Unavailable
+from slatewise.engine.keys import Keys
+from slatewise.engine.limits import Budget
+from slatewise.engine.request import Found
+from slatewise.engine.vectors import Dtype, Vectors
+
+_WORK_PER_ID = 20
+
+
+class FileCatalog:
+    """One version of a snapshot. Vectors are handed to the engine where they lie."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._snapshot = snapshot = Snapshot(path)
+        manifest = snapshot.manifest
+        self.version, self.dim, self.attributes = manifest.version, manifest.dim, manifest.attributes
+        self.fetch_failures = 0
+        self._items, self._seed, self._dtype = manifest.items, manifest.seed, Dtype[manifest.dtype.upper()]
+        self._index = snapshot.index()
+        self._attributes = {name: StoredAttribute(snapshot, at) for at, name in enumerate(self.attributes)}
+        if self.dim:
+            self._data = snapshot.array("vectors", "u1", self._items, self._dtype.row_bytes(self.dim))
+            self._norms = snapshot.array("norms", "<f4", self._items)
+            self._scales = snapshot.optional_array("scales", "<f8", self._items)
+        for kernel in (find_rows, find_spans, list_positions, copy_keys):
+            kernel.address  # noqa: B018  # so that no call waits for a compile
+
+    def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
+        """Find the rows of `ids`, and gather their `attributes`."""
+        words = ids.words
+        budget.spend(_WORK_PER_ID * len(words))
+        rows = np.empty(len(words), np.int64)
+        if not find_rows.call(self._index, self._seed, self._items, words, rows):
+            raise self._damaged()
+        labels = {}
+        for name in attributes:
+            if (gathered := self._attributes[name].gather(rows, budget)) is None:
+                raise self._damaged()
+            labels[name] = gathered
+        vectors = None
+        if embeddings and self.dim:
+            vectors = Vectors(self._data, self.dim, self._dtype, rows, self._scales, self._norms)
+        return Found(vectors, labels, rows >= 0)
+
+    def info(self) -> CatalogInfo:
+        """Describe it."""
+        return self._snapshot.manifest.info()
+
+    def is_current(self) -> bool:
+        """False once the snapshot has been replaced or removed."""
+        return self._snapshot.is_current()
+
+    def close(self) -> None:
+        """Nothing to do: the mapping goes with its last array, which a call in flight may still hold."""
+
+    def _damaged(self) -> Unavailable:
+        self.fetch_failures += 1
+        return Unavailable(f"catalog: snapshot {self.version} is damaged; build or copy it again")

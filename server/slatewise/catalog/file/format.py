@@ -1,0 +1,156 @@
+"""The snapshot's layout: a preamble, arrays, and a JSON manifest. docs/catalogs.md defines it.
+
+Any change to what is stored, or to `engine.keys`, needs a new `FORMAT`.
+"""
+
+import json
+import math
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, CatalogInfo, names
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.fields import Settings, number, one_of, setting, text, whole
+
+FILE_NAME = "catalog.slatewise"
+MAGIC = b"SLATECAT"
+FORMAT = 1
+PREAMBLE = struct.Struct("<8sIIQQ")
+"""The magic, the format, and the manifest's CRC-32, offset and size."""
+ALIGNMENT = 64
+_MAX_MANIFEST_BYTES = 2**24
+
+
+def _spans(name: str, value: Any) -> dict[str, tuple[int, int]]:
+    if not isinstance(value, dict) or not all(
+        isinstance(s, list | tuple) and len(s) == 2 for s in value.values()
+    ):
+        raise InvalidInput(f"{name}: must give an offset and a size for each name")
+    size = whole(0, 2**62)
+    return {key: (size(name, span[0]), size(name, span[1])) for key, span in value.items()}
+
+
+@dataclass(frozen=True)
+class Manifest(Settings):
+    """What a snapshot holds, and where."""
+
+    version: str = setting(text)
+    built_at: float = setting(number(0, 2**37))
+    items: int = setting(whole(1, MAX_ITEMS))
+    dim: int = setting(whole(0, MAX_DIM))
+    dtype: str = setting(one_of(DTYPES))
+    attributes: tuple[str, ...] = setting(names)
+    seed: int = setting(whole(0, 2**63 - 1))
+    checksum: int = setting(whole(0, 2**32 - 1))
+    sections: Mapping[str, tuple[int, int]] = setting(_spans)
+
+    def info(self) -> CatalogInfo:
+        """Describe the snapshot."""
+        return CatalogInfo(
+            "file", self.version, self.items, self.dim, self.dtype, self.attributes, self.built_at
+        )
+
+    def append_to(self, file: BinaryIO) -> None:
+        """Finish a snapshot whose sections are written."""
+        encoded = json.dumps(asdict(self)).encode()
+        offset = file.seek(0, os.SEEK_END)
+        file.write(encoded)
+        file.seek(0)
+        file.write(PREAMBLE.pack(MAGIC, FORMAT, zlib.crc32(encoded), offset, len(encoded)))
+
+
+def checksum(mapping: mmap.mmap, end: int) -> int:
+    """The CRC-32 of everything between the preamble and the manifest, which starts at `end`."""
+    return zlib.crc32(memoryview(mapping)[PREAMBLE.size : end])
+
+
+class Snapshot:
+    """A mapped snapshot with a sound manifest. What its arrays hold is not checked, so opening is quick.
+
+    The mapping lasts for as long as any array of it does, even if the file is replaced or deleted.
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.path = Path(location, FILE_NAME) if os.path.isdir(location) else Path(location)
+        if not self.path.is_file():
+            raise InvalidInput(f"{self.path}: no catalog snapshot here; `slatewise catalog build` makes one")
+        with self.path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            self._identity, self.size = _identity(status), status.st_size
+            self._end, self.manifest = self._read_manifest(file)
+            self._mapping = mmap.mmap(file.fileno(), self.size, access=mmap.ACCESS_READ)
+
+    def array(self, name: str, dtype: str, *shape: int) -> NDArray[Any]:
+        """A section, read in place. A first extent of -1 is however many rows there are."""
+        if name not in self.manifest.sections:
+            raise self._damaged(f"it has no section {name}")
+        offset, size = self.manifest.sections[name]
+        row_bytes = np.dtype(dtype).itemsize * math.prod(shape[1:])
+        rows = size // row_bytes if shape[0] < 0 else shape[0]
+        if offset % ALIGNMENT or not PREAMBLE.size <= offset <= self._end - size or size != rows * row_bytes:
+            raise self._damaged(f"section {name} has the wrong place or size")
+        return np.frombuffer(self._mapping, np.uint8, size, offset).view(dtype).reshape(rows, *shape[1:])
+
+    def optional_array(self, name: str, dtype: str, *shape: int) -> NDArray[Any] | None:
+        """A section that a snapshot may leave out."""
+        return self.array(name, dtype, *shape) if name in self.manifest.sections else None
+
+    def index(self) -> NDArray[np.int64]:
+        """The id index."""
+        index = self.array("index", "<i8", -1, 3)
+        if not self.manifest.items < len(index) < 2**32:
+            raise self._damaged("section index has the wrong place or size")
+        return index
+
+    def verify(self) -> None:
+        """Read every byte, and refuse a snapshot that has changed since it was built."""
+        if checksum(self._mapping, self._end) != self.manifest.checksum:
+            raise self._damaged("its contents do not match their checksum")
+
+    def is_current(self) -> bool:
+        """Whether the path still leads to the file that is mapped."""
+        try:
+            return _identity(self.path.stat()) == self._identity
+        except OSError:
+            return False
+
+    def _read_manifest(self, file: BinaryIO) -> tuple[int, Manifest]:
+        preamble = file.read(PREAMBLE.size)
+        if not MAGIC.startswith(preamble[: len(MAGIC)]):
+            raise InvalidInput(f"{self.path}: not a Slatewise catalog; `slatewise catalog build` makes one")
+        if len(preamble) < PREAMBLE.size:
+            raise InvalidInput(f"{self.path}: truncated: it has only {len(preamble)} bytes")
+        _, format_, crc, offset, size = PREAMBLE.unpack(preamble)
+        if format_ != FORMAT:
+            raise InvalidInput(
+                f"{self.path}: catalog format {format_}, but this Slatewise reads format {FORMAT}; "
+                "upgrade Slatewise or build the catalog again"
+            )
+        if self.size < offset + size:
+            raise InvalidInput(f"{self.path}: truncated: it has {self.size:,} of {offset + size:,} bytes")
+        if self.size > offset + size or size > _MAX_MANIFEST_BYTES:
+            raise self._damaged("it does not end with its manifest")
+        file.seek(offset)
+        encoded = file.read(size)
+        if zlib.crc32(encoded) != crc:
+            raise self._damaged("its manifest does not match its checksum")
+        try:
+            return offset, Manifest.from_mapping(dict(json.loads(encoded)))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise self._damaged(f"in its manifest, {error}") from None
+
+    def _damaged(self, problem: str) -> InvalidInput:
+        return InvalidInput(f"{self.path}: damaged: {problem}")
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,77 @@
+"""A hash table from keys to rows that can live in a file: open addressing, with linear probing.
+
+A slot is (low, high, row + 1), and is empty when the last is 0. With the key in the slot, a lookup
+costs one cache miss. No probe goes past `MAX_PROBES`, so a damaged table cannot hold up a call.
+"""
+
+import numpy as np
+
+from slatewise.engine.compiled.bits import address_of, prefetch, shift_right
+from slatewise.engine.compiled.kernel import entry, inline
+from slatewise.engine.compiled.types import InIntTable, Ints, IntTable
+from slatewise.engine.keys import mixed
+
+MAX_PROBES = 256
+"""In a half-full table, a key needs more with a chance below 1e-21."""
+
+_AHEAD = 16
+
+
+@inline
+def home_slot(keys: InIntTable, item: int, seed: int, slots: int) -> int:
+    """Where a key's probes start: the top half of its hash, scaled to `slots`, which is below 2**32."""
+    top = np.uint64(shift_right(mixed(keys[item, 0], keys[item, 1], seed), 32))
+    return int(np.int64((top * np.uint64(slots)) >> np.uint64(32)))
+
+
+@inline
+def _probe(index: InIntTable, home: int, low: int, high: int) -> int:
+    """The slot that holds the key, or else the empty one where it belongs, or else -1."""
+    slot = home
+    for _ in range(MAX_PROBES):
+        at = np.uint64(slot)
+        if ((index[at, 0] == low) & (index[at, 1] == high)) | (index[at, 2] == 0):
+            return slot
+        slot = slot + 1 if slot + 1 < len(index) else 0
+    return -1
+
+
+@inline
+def _prefetch_slot(index: InIntTable, slot: int) -> None:
+    prefetch(address_of(index) + 24 * slot)
+    prefetch(address_of(index) + 24 * slot + 47)  # the end of the next slot, where most probes stop
+
+
+@entry
+def find_rows(index: InIntTable, seed: int, items: int, keys: InIntTable, rows: Ints) -> bool:
+    """Write each key's row, or -1, to `rows`. False if the index, which is never empty, is damaged."""
+    for item in range(len(rows)):
+        rows[item] = home_slot(keys, item, seed, len(index))
+    for item in range(min(_AHEAD, len(rows))):
+        _prefetch_slot(index, rows[item])
+    for item in range(len(rows)):
+        if item + _AHEAD < len(rows):
+            _prefetch_slot(index, rows[item + _AHEAD])
+        slot = _probe(index, rows[item], keys[item, 0], keys[item, 1])
+        if slot < 0:
+            return False
+        stored = index[np.uint64(slot), 2]  # read once: the file could change between a check and a use
+        if not 0 <= stored <= items:
+            return False
+        rows[item] = stored - 1
+    return True
+
+
+@entry
+def add_rows(index: IntTable, seed: int, keys: InIntTable, first_row: int) -> int:
+    """Give `keys` the rows from `first_row` on. Returns the position of one that has a row already, or -1."""
+    for item in range(len(keys)):
+        if item + _AHEAD < len(keys):
+            _prefetch_slot(index, home_slot(keys, item + _AHEAD, seed, len(index)))
+        slot = _probe(index, home_slot(keys, item, seed, len(index)), keys[item, 0], keys[item, 1])
+        if slot < 0:
+            raise ValueError("the id index is full")
+        if index[slot, 2] != 0:
+            return item
+        index[slot, 0], index[slot, 1], index[slot, 2] = keys[item, 0], keys[item, 1], first_row + item + 1
+    return -1

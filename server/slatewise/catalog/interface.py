@@ -1,0 +1,97 @@
+"""What both kinds of catalog offer, and what both are made from."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.engine.fields import text
+
+if TYPE_CHECKING:  # these import Numba
+    from slatewise.engine.keys import Keys
+    from slatewise.engine.limits import Budget
+    from slatewise.engine.request import Found, Items
+
+DTYPES = {"float32": "<f4", "float16": "<f2", "int8": "i1"}
+"""How a catalog may store components, with NumPy's name for each."""
+
+MAX_DIM = 2**20
+MAX_ITEMS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class CatalogInfo:
+    """A description for people and metrics. None is what the catalog does not know."""
+
+    kind: str
+    version: str
+    items: int | None
+    dim: int | None
+    dtype: str | None
+    attributes: tuple[str, ...]
+    built_at: float | None
+    """Unix time."""
+
+
+class OpenCatalog(Protocol):
+    """The engine's `Catalog`, with what a server needs to watch and replace it."""
+
+    @property
+    def dim(self) -> int | None:
+        """Components in a vector; 0 if the catalog has none, and None if that is not known."""
+
+    @property
+    def attributes(self) -> tuple[str, ...] | None:
+        """The attributes that it supplies, or None if they are not known."""
+
+    @property
+    def version(self) -> str:
+        """Names the build or load that it serves."""
+
+    @property
+    def fetch_failures(self) -> int:
+        """Lookups so far that could not fetch or read something."""
+
+    def lookup(self, ids: "Keys", embeddings: bool, attributes: Sequence[str], budget: "Budget") -> "Found":
+        """Fetch some of its columns. Any number of threads may do so at once."""
+
+    def info(self) -> CatalogInfo:
+        """Describe it, without waiting for anything."""
+
+    def is_current(self) -> bool:
+        """False when opening it again would give something newer. Cheap."""
+
+    def close(self) -> None:
+        """Let go of its threads and connections. Calls in flight finish."""
+
+
+class Table(Protocol):
+    """Items to put in a catalog, in batches that each have ids and all of the table's columns."""
+
+    @property
+    def rows(self) -> int:
+        """Items in all batches together."""
+
+    @property
+    def dim(self) -> int:
+        """Components in a vector; 0 if there are no vectors."""
+
+    @property
+    def attributes(self) -> Sequence[str]:
+        """The names of the attributes."""
+
+    def __iter__(self) -> Iterator["Items"]: ...
+
+
+def new_version(built_at: float) -> str:
+    """A name that no other build has, and that sorts by time."""
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(built_at))}-{secrets.token_hex(4)}"
+
+
+def names(name: str, value: Any) -> tuple[str, ...]:
+    """The check on a stored list of attributes."""
+    if not isinstance(value, list | tuple):
+        raise InvalidInput(f"{name}: must be a list, not {quoted(value)}")
+    return tuple(text(name, entry) for entry in value)

@@ -1,0 +1,1 @@
+"""The Redis catalog: a hash an item, read through a cache."""
