@@ -1,0 +1,76 @@
+"""The arguments of a call, for type checkers and editors. The proto file documents each field."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, Required, TypedDict
+
+from numpy.typing import ArrayLike
+
+from slatewise_client.vectors import PackedVectors
+
+Id = str | int
+Matrix = ArrayLike | PackedVectors
+
+
+class Settings(Protocol):
+    """The library's `Policy`, `Similarity`, `Cap` or `Quota`, where the library is installed too."""
+
+    def to_mapping(self) -> Mapping[str, Any]: ...
+
+
+Fields = Mapping[str, Any] | Settings
+
+
+class History(TypedDict, total=False):
+    """Items already shown, oldest first, with what the candidates and the catalog cannot tell of them."""
+
+    ids: Required[Iterable[Id] | ArrayLike]
+    embeddings: Matrix | None
+    attributes: Mapping[str, Iterable[Any]] | None
+    success_probabilities: ArrayLike | None
+
+
+class PolicyFields(TypedDict, total=False):
+    """Overrides of the named policy. Caps and quotas add to its own."""
+
+    strategy: str | None
+    relevance_weight: float | None
+    normalization: str | None
+    similarity: str | Fields | Sequence[str | Fields] | None
+    lookback: int | None
+    missing_embeddings: str | None
+    min_relevance_retained: float | None
+    caps: Fields | Sequence[Fields] | None
+    quotas: Fields | Sequence[Fields] | None
+    max_similarity: float | None
+    min_score: float | None
+    intent_attribute: str | None
+    capacity: int | None
+    value_distribution: str | None
+    value_shape: float | None
+    homogeneity: float | None
+    catalog: str | None
+
+
+class Options(PolicyFields, total=False):
+    """The keywords of `rerank`. None means unset."""
+
+    k: int | None
+    ids: Iterable[Id] | ArrayLike | None
+    attributes: Mapping[str, Iterable[Any]] | None
+    similarity_matrix: Matrix | None
+    success_probabilities: ArrayLike | None
+    history: Iterable[Id] | ArrayLike | History | None
+    intents: Mapping[str, float] | Mapping[int, float] | None
+    pins: Mapping[str, int] | Mapping[int, int] | Iterable[tuple[Id, int] | Mapping[str, Id]] | None
+    exclude_ids: Iterable[Id] | ArrayLike | None
+    explain: bool
+    policy: Fields | None
+    policy_name: str | None
+    experiment_key: Id | None
+
+
+class Request(Options, total=False):
+    """One request of a batch."""
+
+    scores: Required[ArrayLike]
+    embeddings: Matrix | None

@@ -1,0 +1,130 @@
+"""The two clients. They differ only in how they wait."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypeVar, Unpack
+
+import grpc
+from numpy.typing import ArrayLike
+
+from slatewise_client.arguments import Matrix, Options, Request
+from slatewise_client.attempts import Attempts
+from slatewise_client.calls import BatchRerank, Call, Describe, Rerank
+from slatewise_client.connection import Connection, Metadata
+from slatewise_client.errors import SlatewiseError
+from slatewise_client.slate import Slate
+from slatewise_client.v1.rerank_pb2 import DescribeResponse
+
+T = TypeVar("T")
+
+
+class Client(Connection):
+    """A blocking client. Make one for a process, and share it between threads."""
+
+    def rerank(
+        self,
+        scores: ArrayLike,
+        embeddings: Matrix | None = None,
+        *,
+        timeout: float | None = None,
+        metadata: Metadata = (),
+        **options: Unpack[Options],
+    ) -> Slate:
+        """Choose a slate. Without `embeddings`, the policy's catalog supplies them by `ids`."""
+        call = Rerank({"scores": scores, "embeddings": embeddings, **options}, self.fallback)
+        return self._run(call, timeout, metadata)
+
+    def rerank_batch(
+        self,
+        requests: Iterable[Request | Mapping[str, Any]],
+        distinct: bool = False,
+        *,
+        timeout: float | None = None,
+        metadata: Metadata = (),
+    ) -> list[Slate | SlatewiseError]:
+        """A slate or an error for each mapping of `rerank`'s arguments. `distinct` slates share no item."""
+        return self._run(BatchRerank(requests, distinct, self.fallback), timeout, metadata)
+
+    def describe(self, *, timeout: float | None = None, metadata: Metadata = ()) -> DescribeResponse:
+        """The server's version, policies, experiments, strategies, similarities, catalogs and limits."""
+        return self._run(Describe(), timeout, metadata)
+
+    def close(self) -> None:
+        """End the connections, and any calls in flight."""
+        if self._channel is not None:
+            self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, call: Call[T], timeout: float | None, metadata: Metadata) -> T:
+        send = self._method(call.method, grpc)
+        attempts = Attempts(self.timeout if timeout is None else timeout, call.has_fallback)
+        while True:
+            try:
+                return call.answered(send(call.payload, timeout=attempts.seconds_left, metadata=metadata))
+            except grpc.RpcError as failure:
+                pause = attempts.pause_after(failure)
+            if pause is None:
+                return call.failed(attempts.error)
+            time.sleep(pause)
+
+
+class AsyncClient(Connection):
+    """`Client` for asyncio. It belongs to the event loop of its first call."""
+
+    async def rerank(
+        self,
+        scores: ArrayLike,
+        embeddings: Matrix | None = None,
+        *,
+        timeout: float | None = None,
+        metadata: Metadata = (),
+        **options: Unpack[Options],
+    ) -> Slate:
+        """See `Client.rerank`."""
+        call = Rerank({"scores": scores, "embeddings": embeddings, **options}, self.fallback)
+        return await self._run(call, timeout, metadata)
+
+    async def rerank_batch(
+        self,
+        requests: Iterable[Request | Mapping[str, Any]],
+        distinct: bool = False,
+        *,
+        timeout: float | None = None,
+        metadata: Metadata = (),
+    ) -> list[Slate | SlatewiseError]:
+        """See `Client.rerank_batch`."""
+        return await self._run(BatchRerank(requests, distinct, self.fallback), timeout, metadata)
+
+    async def describe(self, *, timeout: float | None = None, metadata: Metadata = ()) -> DescribeResponse:
+        """See `Client.describe`."""
+        return await self._run(Describe(), timeout, metadata)
+
+    async def close(self) -> None:
+        """See `Client.close`."""
+        if self._channel is not None:
+            await self._channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _run(self, call: Call[T], timeout: float | None, metadata: Metadata) -> T:
+        send = self._method(call.method, grpc.aio)
+        attempts = Attempts(self.timeout if timeout is None else timeout, call.has_fallback)
+        while True:
+            try:
+                reply = await send(call.payload, timeout=attempts.seconds_left, metadata=tuple(metadata))
+                return call.answered(reply)
+            except grpc.RpcError as failure:
+                pause = attempts.pause_after(failure)
+            if pause is None:
+                return call.failed(attempts.error)
+            await asyncio.sleep(pause)

@@ -1,0 +1,106 @@
+"""How a client reaches its servers: balancing, reconnection and TLS."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from slatewise_client.errors import InvalidInput
+from slatewise_client.v1.rerank_pb2 import DESCRIPTOR
+
+Metadata = Sequence[tuple[str, str | bytes]]
+
+_SERVICE = DESCRIPTOR.services_by_name["RerankService"]
+_CHANNEL_OPTIONS: dict[str, int | str] = {
+    # Use every address of the name, and look it up again soon after a connection ends.
+    "grpc.lb_policy_name": "round_robin",
+    "grpc.dns_min_time_between_resolutions_ms": 5_000,
+    # By default, reconnection backs off to two minutes, and new channels inherit the wait.
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1_000,
+    "grpc.use_local_subchannel_pool": 1,
+    # Drop a replica that vanished without closing its socket. Idle connections are not pinged.
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 5_000,
+    "grpc.max_receive_message_length": -1,
+}
+
+
+@dataclass(frozen=True)
+class Tls:
+    """Paths of PEM files. Without `ca` the usual public authorities are trusted."""
+
+    ca: str | PathLike[str] | None = None
+    cert: str | PathLike[str] | None = None
+    """This client's certificate, for mutual TLS."""
+    key: str | PathLike[str] | None = None
+    server_name: str | None = None
+    """The name in the server's certificate, if it is not the one that is dialled."""
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        """Read the files."""
+        if (self.cert is None) != (self.key is None):
+            raise InvalidInput("tls: mutual TLS needs both cert and key")
+        paths = (self.ca, self.key, self.cert)
+        return grpc.ssl_channel_credentials(
+            *(None if path is None else Path(path).read_bytes() for path in paths)
+        )
+
+
+class Connection:
+    """The settings that `Client` and `AsyncClient` share."""
+
+    def __init__(
+        self,
+        target: str = "localhost:50051",
+        *,
+        timeout: float = 3.0,
+        fallback: bool = False,
+        tls: Tls | None = None,
+        channel_options: Mapping[str, int | str] | None = None,
+    ) -> None:
+        """Nothing is dialled until the first call.
+
+        Args:
+            target: `host:port` or any other gRPC target. Calls go to each of its addresses in turn.
+            timeout: Seconds for a call that sets none, retries included.
+            fallback: On an outage, overload or timeout, answer in score order instead of raising.
+            tls: Without it, the connection is not encrypted.
+            channel_options: gRPC channel arguments, over the client's own.
+        """
+        self.target = target
+        self.timeout = timeout
+        self.fallback = fallback
+        self._credentials = None if tls is None else tls.credentials()
+        self._options = {**_CHANNEL_OPTIONS, **(channel_options or {})}
+        if tls is not None and tls.server_name is not None:
+            self._options["grpc.default_authority"] = tls.server_name
+        self._channel: Any = None
+        self._methods: dict[str, Any] = {}
+        self._opening = threading.Lock()
+
+    def _method(self, name: str, api: Any) -> Any:
+        """The callable for an RPC, bytes to bytes. `api` is `grpc` or `grpc.aio`.
+
+        The channel opens here, and so in the event loop, or the forked worker, that uses it.
+        """
+        if not self._methods:
+            with self._opening:
+                if not self._methods:
+                    self._open(api)
+        return self._methods[name]
+
+    def _open(self, api: Any) -> None:
+        options = list(self._options.items())
+        if self._credentials is None:
+            self._channel = api.insecure_channel(self.target, options)
+        else:
+            self._channel = api.secure_channel(self.target, self._credentials, options)
+        self._methods = {
+            method.name: self._channel.unary_unary(f"/{_SERVICE.full_name}/{method.name}")
+            for method in _SERVICE.methods
+        }
