@@ -1,0 +1,1 @@
+"""Tables on disk: reranking them, and tuning a policy on them."""

@@ -1,0 +1,78 @@
+"""Refuses a batch's first unreadable cell, by column and row."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.offline.tables import arrays
+from slatewise.offline.tables.cells import ROUNDED_ID
+from slatewise.offline.tables.source import Column
+from slatewise.offline.tables.table import Table
+
+
+class Check:
+    """The checks on one column, which a batch holds as `field`."""
+
+    def __init__(self, table: Table, column: Column, batch: pa.RecordBatch, field: str) -> None:
+        self._table = table
+        self._column = column
+        self._batch = batch
+        self._array = batch.column(field)
+
+    def keys(self) -> None:
+        """Every row has an id."""
+        if not self._array.null_count:
+            return
+        index = int(arrays.present(self._array).argmin())
+        if re.fullmatch(ROUNDED_ID, self._cell(index)):
+            raise self._error(index, "is an id that a spreadsheet has rounded; export the column as text")
+        raise self._error(index, "is not an exact id; save ids as text or integers")
+
+    def numbers(self, low: float = -np.inf, high: float = np.inf, *, blank: float = np.nan) -> None:
+        """Every row has a finite number from `low` to `high`. An empty cell stands for `blank`."""
+        numbers = arrays.numbers(self._array, blank)
+        if (index := _first(~np.isfinite(numbers))) is not None:
+            marked = re.fullmatch(r"[-+\d., ]*\d[.,]\d[\d., ]*", self._cell(index))
+            advice = "; if it is, name its decimal mark: --decimal . or --decimal ," if marked else ""
+            raise self._error(index, f"is not {'clearly ' if marked else ''}a finite number{advice}")
+        if (index := _first((numbers < low) | (numbers > high))) is not None:
+            raise self._error(index, f"must be {low:g} or more" + f", and at most {high:g}" * (high < np.inf))
+
+    def vectors(self, sizes: int | NDArray[np.int64], why: str, *, blanks: bool, bits: bool = False) -> None:
+        """Every row has `sizes` finite numbers or, if `blanks` are allowed, none."""
+        offsets, flat = arrays.lists(self._array)
+        components = arrays.numbers(flat, np.nan)
+        if not np.isfinite(components).all():
+            index = _owner(offsets, ~np.isfinite(components))
+            if "..." in self._cell(index):
+                raise self._error(index, "was cut short when it was printed; save vectors with .tolist()")
+            raise self._error(index, "is not a list of finite 32-bit numbers, such as [0.1, 0.2]")
+        lengths = np.diff(offsets)
+        if (index := _first((lengths != sizes) & ((lengths > 0) | (not blanks)))) is not None:
+            wanted = np.broadcast_to(sizes, lengths.shape)[index]
+            raise self._error(index, f"has {lengths[index]} numbers, but {why} {wanted}")
+        if bits and (wrong := (components != 0) & (components != 1)).any():
+            raise self._error(_owner(offsets, wrong), "must hold only 0 and 1, for a similarity over bits")
+
+    def _row(self, index: int) -> int:
+        return int(arrays.numbers(self._batch.column("row"), 0)[index])
+
+    def _cell(self, index: int) -> str:
+        return self._table.cell(self._column, self._row(index))
+
+    def _error(self, index: int, problem: str) -> InvalidInput:
+        cell = self._cell(index)
+        where = f"column {quoted(self._column.name)}, {self._table.place(self._row(index))}"
+        return self._table.error(f"{where}: {quoted(cell)} {problem}" if cell else f"{where}: is empty")
+
+
+def _first(wrong: NDArray[np.bool_]) -> int | None:
+    return int(wrong.argmax()) if wrong.any() else None
+
+
+def _owner(offsets: NDArray[np.int64], wrong: NDArray[np.bool_]) -> int:
+    """The list that holds the first wrong component."""
+    return int(np.searchsorted(offsets, wrong.argmax(), side="right")) - 1

@@ -1,0 +1,29 @@
+"""A private DuckDB that stays offline and within a fixed amount of memory."""
+
+from pathlib import Path
+
+import duckdb
+
+MEMORY_LIMIT = "512MB"
+"""Sorts and groupings that need more spill to the scratch folder."""
+
+
+def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    """An in-memory database. Parquet and JSON are built into DuckDB's wheel, so it needs no extension."""
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(scratch / "spill"),
+            "threads": 2,  # each one takes a share of the memory
+        }
+    )
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def literal(text: object) -> str:
+    """Text as an SQL constant. Bound parameters would make DuckDB import pandas, where it is installed."""
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

@@ -1,0 +1,170 @@
+"""An open table: finds columns by name, streams queries over them, and says where a fault is."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.offline.reading import Spelling
+from slatewise.offline.tables import cells
+from slatewise.offline.tables.database import connect
+from slatewise.offline.tables.formats import open_source
+from slatewise.offline.tables.source import Column, Source, folded
+
+HEAD_ROWS = 1000
+"""How many cells may show how a column is spelled."""
+BATCH_COMPONENTS = 2**20
+
+
+class Table:
+    """Every query sees the file's columns and `row`, which counts rows from 1."""
+
+    def __init__(
+        self, path: Path, spelling: Spelling, database: duckdb.DuckDBPyConnection, source: Source
+    ) -> None:
+        self.path = path
+        self.spelling = spelling
+        self.columns = [column for column in source.columns if _is_named(column)]
+        self.relation = f"(SELECT row_number() OVER () AS row, * FROM {source.relation})"
+        self._database = database
+        self._source = source
+        self._streams = ExitStack()
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name, or else the one that is spelled most like it."""
+        exact = [column for column in self.columns if column.name == name]
+        found = exact or [column for column in self.columns if folded(column.name) == folded(name)]
+        if len(found) > 1:
+            names = " and ".join(quoted(column.name) for column in found)
+            raise self.error(f"the columns {names} could each be {quoted(name)}; rename all but one")
+        return found[0] if found else None
+
+    def require(self, name: str, advice: str) -> Column:
+        """The same, for a column that must be there."""
+        if column := self.find(name):
+            return column
+        names = ", ".join(quoted(column.name) for column in self.columns[:30]) or "(none)"
+        raise self.error(f"has no column {quoted(name)}; its columns are {names}; {advice}")
+
+    def head(self, column: Column) -> list[str]:
+        """The first filled cells of a text column."""
+        if not column.is_text:
+            return []
+        text = cells.trimmed(column.sql)
+        rows = self.fetch(f"SELECT {text} FROM {self._source.relation} WHERE {text} <> '' LIMIT {HEAD_ROWS}")
+        return [cell for (cell,) in rows]
+
+    def count(self) -> int:
+        """The number of rows."""
+        return int(self.fetch(f"SELECT count(*) FROM {self._source.relation}")[0][0])
+
+    def dimensions(self, column: Column) -> int:
+        """The length of the first vector in `column`; 0 if it has none."""
+        sizes = f"SELECT len({self.sql(cells.vector, column)}) AS size FROM {self._source.relation}"
+        first = self.fetch(f"FROM ({sizes}) WHERE size > 0 LIMIT 1")
+        return int(first[0][0]) if first else 0
+
+    def sql(self, reader: Callable[..., str], column: Column) -> str:
+        """The expression by which a function of `cells` reads `column`."""
+        hints = {cells.number: self.spelling.decimal, cells.values: self.spelling.list_separator}
+        arguments = (self.head(column), hints[reader]) if reader in hints else ()
+        with _explained(self.path):
+            return reader(column, *arguments)
+
+    def select(self, fields: Mapping[str, str]) -> str:
+        """The query for `row` and these expressions, by name, in file order."""
+        return f"SELECT row, {', '.join(f'{sql} AS {name}' for name, sql in fields.items())} FROM {self.relation}"
+
+    def fetch(self, query: str) -> list[tuple[Any, ...]]:
+        """A small result. It has a cursor of its own, so that it ends no stream."""
+        with self._refusals(), self._database.cursor() as cursor:
+            return cursor.sql(query).fetchall()
+
+    def stream(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
+        """A result in batches. The next one is read, on another core, while the caller works on this one."""
+        with self._refusals():
+            cursor = self._streams.enter_context(self._database.cursor())
+            batches = iter(cursor.sql(query).to_arrow_reader(rows))
+            reader = self._streams.enter_context(ThreadPoolExecutor(1))
+            self._streams.callback(cursor.interrupt)
+            ahead = reader.submit(next, batches, None)
+            while (batch := ahead.result()) is not None:
+                ahead = reader.submit(next, batches, None)
+                yield batch
+
+    def schema(self, query: str) -> pa.Schema:
+        """The columns of a result, which may well have no batch."""
+        with self._refusals(), self._database.cursor() as cursor:
+            return cursor.sql(f"FROM ({query}) LIMIT 0").to_arrow_reader().schema
+
+    def cell(self, column: Column, row: int) -> str:
+        """One cell as text, for a message."""
+        found = self.fetch(f"SELECT {column.sql}::VARCHAR FROM {self.relation} WHERE row = {row} LIMIT 1")
+        return str(found[0][0] or "").strip()
+
+    def place(self, row: int) -> str:
+        """Where a user finds a row."""
+        line = self._source.line_of(row)
+        return f"row {row}" if line in (None, row) else f"row {row} (line {line})"
+
+    def error(self, problem: str) -> InvalidInput:
+        """A refusal that names this file."""
+        return InvalidInput(f"{self.path}: {problem}")
+
+    def close(self) -> None:
+        """End the streams that were not read to their end."""
+        self._streams.close()
+
+    @contextmanager
+    def _refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:  # Arrow passes DuckDB's on as OSError
+            raise self.error(self._source.fault() or _reason(error, self.path)) from None
+
+
+@contextmanager
+def open_table(
+    path: Path, wanted: Sequence[str], spelling: Spelling, *, bare: bool = False
+) -> Iterator[Table]:
+    """Open a table whose header has the `wanted` names, or a `bare` list of one column's values."""
+    with tempfile.TemporaryDirectory(prefix="slatewise-") as scratch, connect(Path(scratch)) as database:
+        with _explained(path):
+            source = open_source(database, Path(scratch), path, wanted, spelling.encoding, bare=bare)
+        table = Table(path, spelling, database, source)
+        try:
+            yield table
+        finally:
+            table.close()
+
+
+def batch_rows_for(dim: int) -> int:
+    """How many rows make a batch that stays in cache."""
+    return max(BATCH_COMPONENTS // max(dim, 32), 256)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
+    except duckdb.Error as error:
+        raise InvalidInput(f"{path}: {_reason(error, path)}") from None
+
+
+def _reason(error: Exception, path: Path) -> str:
+    """DuckDB's first line, about the user's file and not its stand-in."""
+    words = str(error).partition("\n")[0].split(" ")
+    return "cannot be read: " + " ".join(path.name if "slatewise-" in word else word for word in words)
+
+
+def _is_named(column: Column) -> bool:
+    """False for the row numbers that a data frame saves beside its columns."""
+    return column.name not in ("", "Unnamed: 0", "__index_level_0__")
