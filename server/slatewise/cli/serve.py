@@ -1,0 +1,37 @@
+"""`slatewise serve`."""
+
+import os
+import signal
+from typing import Any
+
+import typer
+
+from slatewise.cli.flags import with_flags
+from slatewise.cli.policy_flags import with_policy_flags
+from slatewise.service.options import Options
+
+app = typer.Typer(add_completion=False)
+
+# Read when the libraries load. BLAS would start a thread for each of the node's cores, whatever the
+# container's quota; gRPC's core would write lines that are not JSON.
+_LIBRARY_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "none"}
+
+
+@app.command()
+@with_policy_flags(environment=True)
+@with_flags(Options, "server_fields", panel="Server", environment=True)
+def serve(*, server_fields: dict[str, Any], policy_fields: dict[str, Any]) -> None:
+    """Run the gRPC server. Policy flags set the policy named "default".
+
+    Every flag can also be a variable: --max-queue is SLATEWISE_MAX_QUEUE.
+    """
+    options = Options(**server_fields)
+    for name, value in _LIBRARY_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    for stop in (signal.SIGTERM, signal.SIGINT):  # until it serves, there is nothing to drain
+        signal.signal(stop, lambda *_: os._exit(0))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    from slatewise.service.lifecycle import Server
+
+    Server(options, policy_fields).run()

@@ -1,0 +1,49 @@
+"""The frame around every call: admit it, wait for its message, drop it if it is late, time it."""
+
+from collections.abc import Callable, Iterator
+from time import perf_counter
+
+import grpc
+from grpc import StatusCode
+
+from slatewise.service.metrics import Metrics
+from slatewise.service.status import OVERLOADED, status_of
+from slatewise.service.workers import Workers
+
+
+def framed(
+    method: str, answer: Callable[[bytes], bytes], workers: Workers, metrics: Metrics
+) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    """The handler of a unary method.
+
+    It is declared to take a stream, which is the same on the wire. That way it runs before the message
+    is read, and so it sees the calls that are shed, that expire in the queue or that never send one.
+    """
+    rpc = metrics.rpcs[method]
+    count_start, count_success = rpc.started.add, rpc.handled[StatusCode.OK].add
+
+    def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        count_start()
+        arrived = workers.current.arrived
+        if arrived is None:
+            metrics.shed.add()
+            rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(None)  # its zero latency would hide the overload
+            context.abort(StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
+        message = workers.receive(messages, context, arrived)
+        if context.time_remaining() <= 0:
+            metrics.expired.add()
+            code, details = StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call could start"
+        elif message is None:
+            code, details = StatusCode.CANCELLED, "the call ended without a request message"
+        else:
+            try:
+                response = answer(message)
+            except Exception as error:
+                code, details = status_of(error)
+            else:
+                count_success(perf_counter() - arrived)
+                return response
+        rpc.handled[code].add(perf_counter() - arrived)
+        context.abort(code, details)
+
+    return grpc.stream_unary_rpc_method_handler(handle)

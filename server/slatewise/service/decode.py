@@ -1,0 +1,135 @@
+"""A RerankRequest as the engine's columns, with no Python object for a candidate."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.keys import Keys
+from slatewise.engine.labels import Labels
+from slatewise.engine.limits import Limits
+from slatewise.engine.policy import MAX_RULES
+from slatewise.engine.request import Items, Request
+from slatewise.engine.vectors import Dtype, Vectors
+from slatewise.service.wire import malformed, text_keys
+from slatewise_client.v1 import rerank_pb2 as pb
+
+_CANDIDATES = pb.RerankRequest.CANDIDATES_FIELD_NUMBER
+_HISTORY = pb.RerankRequest.HISTORY_FIELD_NUMBER
+_DTYPES = {0: Dtype.FLOAT32} | {dtype.value: dtype for dtype in Dtype}
+
+
+def parse_request(wire: bytes | memoryview) -> pb.RerankRequest:
+    """Parsed here and not by grpcio, which would call a caller's broken message INTERNAL."""
+    try:
+        return pb.RerankRequest.FromString(wire)  # type: ignore[arg-type]
+    except DecodeError:
+        raise malformed("RerankRequest") from None
+
+
+def decode_request(message: pb.RerankRequest, wire: bytes | memoryview, limits: Limits) -> Request:
+    """Everything but the policy. `wire` is what `message` was parsed from."""
+    candidates = message.candidates
+    request = Request(_items(candidates, wire, _CANDIDATES, "candidates"))
+    request.candidates.scores = np.asarray(candidates.scores)
+    if message.HasField("k"):
+        request.k = message.k
+    if message.HasField("history") and message.history.ListFields():
+        request.history = _items(message.history, wire, _HISTORY, "history")
+    if intents := message.intents:
+        limits.check("intents", len(intents), "max_intents")
+        request.intents = dict(sorted(intents.items()))  # a map's own order differs between processes
+    if pins := message.pins:
+        limits.check("pins", len(pins), "max_pins")
+        request.pins = [(pin.id, pin.position) for pin in pins]
+    if excluded := message.exclude_ids:
+        words = text_keys(wire, 0, pb.RerankRequest.EXCLUDE_IDS_FIELD_NUMBER, len(excluded))
+        request.exclude_ids = Keys(words, excluded)
+    if message.explain:
+        request.explain = True
+        _share_ids(request.candidates)
+        _share_ids(request.history)
+    return request
+
+
+def decode_policy(policy: Message) -> dict[str, Any]:
+    """The fields that are set, as `Policy.override` takes them."""
+    fields = {}
+    for field, value in policy.ListFields():
+        if field.message_type is not None and len(value) > MAX_RULES:
+            raise InvalidInput(f"{field.name}: {len(value)} entries, but no list may have over {MAX_RULES}")
+        fields[field.name] = value if field.message_type is None else [decode_policy(each) for each in value]
+    return fields
+
+
+def _items(message: pb.Items, wire: bytes | memoryview, number: int, field: str) -> Items:
+    items = Items()
+    texts, numbers = message.ids, message.numeric_ids
+    if texts and numbers:
+        raise InvalidInput(f"{field}: set ids or numeric_ids, not both")
+    if texts:
+        items.ids = Keys(text_keys(wire, number, pb.Items.IDS_FIELD_NUMBER, len(texts)), texts)
+    elif numbers:
+        items.ids = Keys.of_numbers(np.asarray(numbers))
+    if message.HasField("embeddings"):
+        items.embeddings = _matrix(message.embeddings, f"{field}.embeddings")
+    if attributes := message.attributes:
+        items.attributes = _Attributes(attributes, field)
+    if message.HasField("similarity_matrix"):
+        items.similarity_matrix = _matrix(message.similarity_matrix, f"{field}.similarity_matrix")
+    if chances := message.success_probabilities:
+        items.success_probabilities = np.asarray(chances)
+    return items
+
+
+def _matrix(matrix: pb.Matrix, field: str) -> Vectors | None:
+    data, values, dim = matrix.data, matrix.values, matrix.dim
+    dtype = _DTYPES.get(matrix.dtype)
+    if dtype is None:
+        raise InvalidInput(f"{field}.dtype: {matrix.dtype} is none of {', '.join(pb.Dtype.keys())}")
+    if not values:
+        return Vectors.from_bytes(data, dim, dtype, field) if data or dim else None
+    if data:
+        raise InvalidInput(f"{field}: set values or data, not both")
+    if dtype is not Dtype.FLOAT32:
+        raise InvalidInput(f"{field}.values: these are float32; send DTYPE_{dtype.name} as data")
+    if dim and len(values) % dim:
+        raise InvalidInput(f"{field}.values: {len(values)} numbers are not whole rows of dim {dim}")
+    return Vectors.from_bytes(np.asarray(values), dim, dtype, field)
+
+
+def _share_ids(items: Items | None) -> None:
+    """Protobuf copies a string at each reading, and every explanation may name the same long id."""
+    if items is not None and items.ids is not None and not isinstance(items.ids.source, np.ndarray):
+        items.ids.source = items.ids.source[:]  # type: ignore[index]
+
+
+class _Attributes(Mapping[str, Labels]):
+    """Converts only the attributes that the policy reads."""
+
+    def __init__(self, columns: Mapping[str, pb.Attribute], field: str) -> None:
+        self._columns = columns
+        self._field = field
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._columns))
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, name: str) -> Labels:
+        if name not in self._columns:  # a protobuf map would add it
+            raise KeyError(name)
+        column = self._columns[name]
+        values, counts = column.values, column.counts
+        keys = Keys(
+            text_keys(column.SerializeToString(), 0, pb.Attribute.VALUES_FIELD_NUMBER, len(values)), values
+        )
+        if not counts:
+            return Labels(keys)
+        return Labels.counted(keys, np.asarray(counts), f"{self._field}.attributes[{name!r}]")

@@ -1,0 +1,111 @@
+"""A server's life: load, bind, warm up, serve, drain."""
+
+import contextlib
+import gc
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import slatewise
+from slatewise.engine import pipeline
+from slatewise.service.admin import AdminServer
+from slatewise.service.calls import framed
+from slatewise.service.exposition import registry_of
+from slatewise.service.listener import grpc_server, listen
+from slatewise.service.logs import log, start_logging
+from slatewise.service.metrics import Metrics
+from slatewise.service.options import Options
+from slatewise.service.reload import Reloader
+from slatewise.service.servicer import SERVICE
+from slatewise.service.standard import StandardServices
+from slatewise.service.workers import Workers
+
+
+class Server:
+    """Everything that can be wrong with the flags, the files or the ports is raised on construction."""
+
+    def __init__(self, options: Options, policy_fields: Mapping[str, Any]) -> None:
+        start_logging(options.log_level)
+        self._options = options
+        self._ready = False
+        # Signal handlers may interrupt a thread that holds any lock, and only a SimpleQueue allows for that.
+        self._stops: SimpleQueue[int] = SimpleQueue()
+        self._reloads: SimpleQueue[int] = SimpleQueue()
+        metrics = Metrics()
+        self._reloader = Reloader(options, policy_fields, metrics)
+        servicer = self._reloader.servicer
+        workers = Workers(options.workers, options.max_queue, options.receive_timeout)
+        self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
+        handlers = {name: framed(name, answer, workers, metrics) for name, answer in servicer.methods.items()}
+        self._grpc.add_registered_method_handlers(SERVICE, handlers)
+        self._standard = StandardServices(SERVICE, options.receive_timeout)
+        self._standard.add_to(self._grpc)
+        self._bind(registry_of(metrics, lambda: servicer.routes, lambda: workers.in_flight))
+
+    def run(self) -> None:
+        """Serve until SIGTERM or SIGINT. Must be called on the main thread."""
+        signal.signal(signal.SIGHUP, lambda number, _: self._reloads.put(number))
+        log("starting", version=slatewise.__version__, **self._addresses)
+        began = time.monotonic()
+        pipeline.warm_up()
+        gc.freeze()  # or each full collection would stall a call while it walks all of Numba
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda number, _: self._stops.put(number))
+        self._grpc.start()
+        threading.Thread(target=self._keep_reloading, name="reloader", daemon=True).start()
+        self._ready = True
+        log("ready", warm_up_seconds=round(time.monotonic() - began, 3), **self._addresses)
+        while (number := _next_signal(self._stops, 1)) is None:
+            pass  # a signal that another thread took is handled only when this one wakes
+        self._drain(signal.Signals(number))
+
+    def _bind(self, registry: Any) -> None:
+        options, certificates = self._options, self._reloader.certificates
+        host, admin_host = options.host.strip("[]"), (options.admin_host or options.host).strip("[]")
+        with _binding("--port", host, options.port):
+            port = listen(self._grpc, host, options.port, certificates)
+        with _binding("--admin-port", admin_host, options.admin_port):
+            admin = AdminServer(admin_host, options.admin_port, registry, lambda: self._ready)
+        self._addresses: dict[str, Any] = {
+            "host": host,
+            "port": port,
+            "admin_port": admin.port,
+            "tls": "mutual" if options.tls_client_ca else "on" if certificates else "off",
+        }
+
+    def _keep_reloading(self) -> None:
+        while True:
+            _next_signal(self._reloads, self._options.reload_interval or None)
+            self._reloader.reload()
+
+    def _drain(self, cause: signal.Signals) -> None:
+        self._ready = False
+        self._standard.stop_serving()
+        log("draining", signal=cause.name)
+        _next_signal(self._stops, self._options.shutdown_delay)  # a second signal cuts the delay short
+        stopped = self._grpc.stop(self._options.shutdown_grace)
+        while not stopped.is_set():
+            self._standard.end_streams()
+            stopped.wait(0.05)
+        log("stopped")
+
+
+def _next_signal(signals: SimpleQueue[int], seconds: float | None) -> int | None:
+    try:
+        return signals.get(timeout=seconds)
+    except Empty:
+        return None
+
+
+@contextlib.contextmanager
+def _binding(flag: str, host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, TypeError) as error:  # a socket raises TypeError for a name that it cannot encode
+        number = getattr(error, "errno", None) or 0
+        reason = os.strerror(number) if number > 0 else error
+        raise OSError(f"cannot listen on {host}:{port} ({flag}): {reason}") from None

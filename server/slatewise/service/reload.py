@@ -1,0 +1,133 @@
+"""Load the config and its catalogs, and take up new versions of them and of the certificates."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from slatewise.catalog import CatalogConfig
+from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
+from slatewise.service.config import Config, parse_config, read_config
+from slatewise.service.logs import log, log_bug
+from slatewise.service.metrics import Metrics
+from slatewise.service.options import Options
+from slatewise.service.routes import OpenCatalog, Routes
+from slatewise.service.servicer import Servicer
+from slatewise.service.tls import Certificates
+
+SETTLE_SECONDS = 0.1
+
+
+class Reloader:
+    """Keeps `servicer` and `certificates` at the last good version of what is on disk.
+
+    Files are compared by content and opened by path each time, so swapped symlinks are followed.
+    """
+
+    def __init__(self, options: Options, policy_fields: Mapping[str, Any], metrics: Metrics) -> None:
+        self._options, self._policy_fields, self._metrics = options, policy_fields, metrics
+        self._content = self._seen = self._read()
+        self._refusals: dict[tuple[str, str], object] = {}
+        config = self._parse(self._content)
+        self.servicer = Servicer(Routes(config, _open_all(config, {}), metrics), metrics)
+        self.certificates = None
+        if options.tls_cert and options.tls_key:
+            self.certificates = Certificates(options.tls_cert, options.tls_key, options.tls_client_ca)
+
+    def reload(self) -> None:
+        """Look at everything once. What was refused is tried again, since its cause may be gone."""
+        earlier, self._refusals = self._refusals, {}
+        self._attempt("config", "", self._reload_config, earlier)
+        for name in self.servicer.routes.catalogs:
+            self._attempt("catalog", name, partial(self._reload_catalog, name), earlier)
+        if self.certificates is not None:
+            self._attempt("tls", "", self.certificates.refresh, earlier)
+        for kind, counts in self._metrics.reloads.items():
+            counts.healthy = all(refused != kind for refused, _ in self._refusals)
+
+    def _attempt(
+        self, kind: str, name: str, reload: Callable[[], bool], earlier: Mapping[Any, object]
+    ) -> None:
+        """Run one reload, and report a failure unless it is the same as last time."""
+        about: dict[str, Any] = {"kind": kind, "catalog": name} if name else {"kind": kind}
+        try:
+            if reload():
+                self._metrics.reloads[kind].successes += 1
+                log("reloaded", **about)
+        except Exception as error:
+            refusal = self._refusals[kind, name] = (str(error), self._seen if kind == "config" else b"")
+            if refusal == earlier.get((kind, name)):
+                return
+            self._metrics.reloads[kind].failures += 1
+            if isinstance(error, SlatewiseError | OSError):
+                log("reload_failed", logging.ERROR, **about, error=str(error))
+            else:
+                log_bug("reload_failed", error, **about)
+
+    def _reload_config(self) -> bool:
+        content = self._read()
+        while content != self._seen:  # it may be half written: wait until it stays the same
+            self._seen = content
+            time.sleep(SETTLE_SECONDS)
+            content = self._read()
+        if content == self._content:
+            return False
+        if not content.strip():
+            raise InvalidInput(f"{self._options.config}: empty; write {{}} if the defaults are what you want")
+        config, current = self._parse(content), self.servicer.routes
+        if config.limits.max_message_bytes != current.config.limits.max_message_bytes:
+            raise InvalidInput(f"{self._options.config}: limits.max_message_bytes: a change needs a restart")
+        self._install(config, _open_all(config, current.catalogs))
+        self._content = content
+        return True
+
+    def _reload_catalog(self, name: str) -> bool:
+        routes = self.servicer.routes
+        old = routes.catalogs[name]
+        if old.catalog.is_current():
+            return False
+        new = _open(name, old.config)
+        _check_nothing_lost(name, old, new, routes.config)
+        self._install(routes.config, {**routes.catalogs, name: new})
+        return True
+
+    def _install(self, config: Config, catalogs: Mapping[str, OpenCatalog]) -> None:
+        replaced = self.servicer.routes.catalogs
+        self.servicer.routes = Routes(config, catalogs, self._metrics)
+        for name, old in replaced.items():
+            if catalogs.get(name) is not old:
+                self._metrics.earlier_fetch_failures[name] += old.catalog.fetch_failures
+
+    def _read(self) -> bytes:
+        return read_config(self._options.config) if self._options.config else b""
+
+    def _parse(self, content: bytes) -> Config:
+        config = parse_config(content, self._options.config or "")
+        return config.with_default(self._policy_fields, self._options.catalog)
+
+
+def _open_all(config: Config, already: Mapping[str, OpenCatalog]) -> dict[str, OpenCatalog]:
+    return {
+        name: already[name] if name in already and already[name].config == wanted else _open(name, wanted)
+        for name, wanted in config.catalogs.items()
+    }
+
+
+def _open(name: str, config: CatalogConfig) -> OpenCatalog:
+    try:
+        return OpenCatalog(config)
+    except InvalidInput as error:
+        raise InvalidInput(f"catalogs.{name}: {error}") from None
+
+
+def _check_nothing_lost(name: str, old: OpenCatalog, new: OpenCatalog, config: Config) -> None:
+    """A sound snapshot is still a bad one if calls that work now would fail with it."""
+    if old.catalog.dim and not new.catalog.dim:
+        raise InvalidInput(f"catalogs.{name}: the new version has no vectors")
+    lost = set(old.catalog.attributes) - set(new.catalog.attributes)
+    for policy_name, policy in config.policies.items():
+        if policy.catalog == name and (needed := sorted(lost.intersection(policy.attributes))):
+            raise InvalidInput(
+                f"catalogs.{name}: the new version lacks {quoted(needed[0])}, which policies.{policy_name} reads"
+            )

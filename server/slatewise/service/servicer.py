@@ -1,0 +1,73 @@
+"""RerankService, from a request's bytes to its response's."""
+
+from collections.abc import Callable
+
+from slatewise.engine import pipeline
+from slatewise.engine.batch import Batch
+from slatewise.engine.limits import Budget
+from slatewise.service.census import SMALL_MESSAGE, charge_parsing
+from slatewise.service.decode import decode_request, parse_request
+from slatewise.service.describe import describe
+from slatewise.service.encode import encode_error, encode_result, encode_slate
+from slatewise.service.metrics import Metrics
+from slatewise.service.routes import Routes
+from slatewise.service.status import status_of
+from slatewise.service.wire import split_batch
+from slatewise_client.v1 import rerank_pb2 as pb
+
+SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
+
+
+class Servicer:
+    """Answers from `routes`, which a reload replaces."""
+
+    def __init__(self, routes: Routes, metrics: Metrics) -> None:
+        self.routes = routes
+        self._metrics = metrics
+
+    @property
+    def methods(self) -> dict[str, Callable[[bytes], bytes]]:
+        """The service's methods by their gRPC names."""
+        return {"Rerank": self.rerank, "BatchRerank": self.batch_rerank, "Describe": self.describe}
+
+    def rerank(self, message: bytes) -> bytes:
+        """One slate."""
+        routes = self.routes
+        budget = Budget(routes.config.limits)
+        if len(message) > SMALL_MESSAGE:
+            charge_parsing(message, budget)
+        return _slate(message, routes, budget, None)
+
+    def batch_rerank(self, message: bytes) -> bytes:
+        """A slate or an error for each request. Each is parsed only when its turn comes."""
+        routes = self.routes
+        requests, distinct = split_batch(message, routes.config.limits)
+        batch = Batch(routes.config.limits, distinct)
+        results = []
+        for request in requests:
+            try:
+                if len(message) > SMALL_MESSAGE:
+                    charge_parsing(request, batch.budget)
+                results.append(encode_result(_slate(request, routes, batch.budget, batch)))
+            except Exception as error:
+                code, details = status_of(error)
+                self._metrics.batch_errors[code].add()
+                results.append(encode_error(code.value[0], details))
+        return b"".join(results)
+
+    def describe(self, _: bytes) -> bytes:
+        """What this server offers."""
+        return describe(self.routes).SerializeToString()
+
+
+def _slate(wire: bytes | memoryview, routes: Routes, budget: Budget, batch: Batch | None) -> bytes:
+    message = parse_request(wire)
+    route = routes.find(message)
+    request = decode_request(message, wire, budget.limits)
+    if batch is None:
+        slate = pipeline.run(request, route.policy, route.catalog, budget)
+    else:
+        slate = batch.run(request, route.policy, route.catalog)
+    response = encode_slate(slate, route, budget)
+    route.metrics.record(slate, len(message.candidates.scores), route.policy.relevance_weight == 1)
+    return response

@@ -1,0 +1,35 @@
+"""The one place where an exception becomes a gRPC status."""
+
+import time
+
+from grpc import StatusCode
+
+from slatewise.engine.errors import NotFound, SlatewiseError, Unavailable
+from slatewise.service.logs import log_bug
+
+MAX_MESSAGE_BYTES = 1000
+"""Clients drop a status above 8 KiB, and the wire spends three bytes on each one outside ASCII."""
+
+OVERLOADED = "overloaded: the server's queue is full; retry later or on another replica"
+
+_last_bug = -1.0
+
+
+def status_of(error: Exception) -> tuple[StatusCode, str]:
+    """A refusal keeps its message. Anything else is a bug: logged, once a second at most, and not told."""
+    global _last_bug
+    if not isinstance(error, SlatewiseError):
+        if time.monotonic() - _last_bug >= 1:
+            _last_bug = time.monotonic()
+            log_bug("internal_error", error)
+        return StatusCode.INTERNAL, "internal error; the server's log has the details"
+    message = str(error).encode(errors="backslashreplace")
+    if len(message) > MAX_MESSAGE_BYTES:
+        message = message[: MAX_MESSAGE_BYTES - 3] + b"..."
+    return _code_of(error), message.decode(errors="ignore")
+
+
+def _code_of(error: SlatewiseError) -> StatusCode:
+    if isinstance(error, NotFound):
+        return StatusCode.NOT_FOUND
+    return StatusCode.UNAVAILABLE if isinstance(error, Unavailable) else StatusCode.INVALID_ARGUMENT

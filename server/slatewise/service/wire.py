@@ -1,0 +1,131 @@
+"""Protobuf's wire format, for the few jobs where a Python object an entry would cost too much.
+
+The kernels take any bytes: every position comes from `next_field`, which keeps it inside the message.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.engine.compiled.kernel import entry, inline
+from slatewise.engine.compiled.types import InBytes, IntTable
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.keys import set_key
+from slatewise.engine.limits import Limits
+
+VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+MALFORMED = -1
+"""In place of a wire type. Groups count as malformed: no proto3 message has one."""
+
+_REQUESTS, _DISTINCT = 1, 2  # the fields of BatchRerankRequest
+
+
+def malformed(message: str) -> InvalidInput:
+    """The refusal for bytes that are no `message`."""
+    return InvalidInput(f"the bytes are not a valid slatewise.v1.{message}, or a string in it is not UTF-8")
+
+
+def delimited(number: int, payload: bytes) -> bytes:
+    """Field `number`, below 16, holding a message, a string or packed numbers."""
+    size = len(payload)
+    head = [number << 3 | DELIMITED]
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    head.append(size)
+    return bytes(head) + payload
+
+
+def split_batch(message: bytes, limits: Limits) -> tuple[list[memoryview], bool]:
+    """A BatchRerankRequest's requests, still serialized, and its `distinct`."""
+    spans = np.empty((min(limits.max_batch, len(message) // 2), 2), np.int64)
+    wire = np.frombuffer(message, np.uint8)
+    count = _find_requests.call(wire, spans)
+    if count < 0:
+        raise malformed("BatchRerankRequest")
+    limits.check("requests", count, "max_batch")
+    whole = memoryview(message)
+    return [whole[start:stop] for start, stop in spans[:count].tolist()], _is_distinct.call(wire)
+
+
+def text_keys(message: bytes | memoryview, parent: int, number: int, count: int) -> NDArray[np.int64]:
+    """The keys of the `count` strings in field `number` of field `parent`; 0 is the message itself."""
+    words = np.empty((count, 2), np.int64)
+    if _text_keys.call(np.frombuffer(message, np.uint8), parent, number, words) != count:
+        raise malformed("RerankRequest")
+    return words
+
+
+@inline
+def _varint(wire: InBytes, at: int, end: int) -> tuple[int, int]:
+    """A varint's value and the position after it, which is beyond `end` if it is broken."""
+    value = shift = 0
+    while at < end and shift < 70:
+        byte = int(np.int64(wire[np.uint64(at)]))
+        value |= (byte & 127) << shift
+        at += 1
+        shift += 7
+        if byte < 128:
+            return value, at
+    return 0, end + 1
+
+
+@inline
+def next_field(wire: InBytes, at: int, end: int) -> tuple[int, int, int, int]:
+    """The number and wire type of the field at `at`, and where its payload starts and stops."""
+    tag, start = _varint(wire, at, end)
+    wire_type, size = tag & 7, -1
+    if wire_type == DELIMITED:
+        size, start = _varint(wire, start, end)
+    elif wire_type == VARINT:
+        size = _varint(wire, start, end)[1] - start
+    elif wire_type == FIXED64:
+        size = 8
+    elif wire_type == FIXED32:
+        size = 4
+    if tag < 8 or size < 0 or size > end - start:
+        return 0, MALFORMED, end, end
+    return tag >> 3, wire_type, start, start + size
+
+
+@entry
+def _find_requests(wire: InBytes, spans: IntTable) -> int:
+    """Count the requests, and note where they are for as long as `spans` has room. -1 if malformed."""
+    count = at = 0
+    while at < len(wire):
+        number, wire_type, start, at = next_field(wire, at, len(wire))
+        if wire_type == MALFORMED:
+            return -1
+        if number == _REQUESTS and wire_type == DELIMITED:
+            if count < len(spans):
+                spans[count, 0], spans[count, 1] = start, at
+            count += 1
+    return count
+
+
+@entry
+def _is_distinct(wire: InBytes) -> bool:
+    distinct, at = False, 0
+    while at < len(wire):
+        number, wire_type, start, at = next_field(wire, at, len(wire))
+        if number == _DISTINCT and wire_type == VARINT:
+            distinct = _varint(wire, start, at)[0] != 0
+    return distinct
+
+
+@entry
+def _text_keys(wire: InBytes, parent: int, wanted: int, words: IntTable) -> int:
+    """Count the strings, and write their keys for as long as `words` has room. -1 if malformed."""
+    count = at = 0
+    parent_end = 0 if parent else len(wire)
+    while at < len(wire):
+        inside = at < parent_end
+        number, wire_type, start, at = next_field(wire, at, parent_end if inside else len(wire))
+        if wire_type == MALFORMED:
+            return -1
+        if wire_type == DELIMITED and inside and number == wanted:
+            if count < len(words):
+                set_key(wire, start, at, words, count)
+            count += 1
+        elif wire_type == DELIMITED and not inside and number == parent:  # protobuf merges repeats of it
+            at, parent_end = start, at
+    return count

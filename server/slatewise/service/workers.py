@@ -1,0 +1,102 @@
+"""The threads that run calls: a bounded queue that knows when each call came, and that no client can block."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from time import perf_counter
+from typing import Any, TypeVar
+
+import grpc
+
+T = TypeVar("T")
+
+TICK_SECONDS = 0.05
+MAX_SPARE_THREADS = 64
+
+_Job = tuple[Callable[..., object], tuple[Any, ...], float]
+
+
+class _Current(threading.local):
+    arrived: float | None = None
+
+
+class Workers(ThreadPoolExecutor):
+    """An executor for grpcio, whose handlers take their request as a stream and read it with `receive`.
+
+    It shares only its type with `ThreadPoolExecutor`: grpcio insists on that, and never reads a result.
+    """
+
+    def __init__(self, threads: int, max_queue: int, receive_timeout: float) -> None:
+        super().__init__(1)
+        self.current = _Current()
+        """`current.arrived` is when this thread's call came, or None if its handler must refuse it."""
+        self._capacity = threads + max_queue
+        self._receive_timeout = receive_timeout
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._admitted: list[None] = []  # a counter: append and pop are atomic
+        self._receiving: dict[grpc.ServicerContext, float] = {}
+        self._size = 0
+        self._done: Future[Any] = Future()
+        self._done.set_result(None)
+        self._resize(threads)
+        threading.Thread(target=self._watch, args=[threads], name="watchdog", daemon=True).start()
+
+    @property
+    def in_flight(self) -> int:
+        """Calls that are queued or running."""
+        return len(self._admitted)
+
+    def submit(self, job: Callable[..., T], /, *args: Any, **_: Any) -> Future[T]:
+        """Queue a call. When the queue is full, run it here and now, so that its handler refuses it."""
+        if len(self._admitted) < self._capacity:
+            self._admitted.append(None)
+            self._jobs.put((job, args, perf_counter()))
+        else:
+            job(*args)
+        return self._done
+
+    def receive(self, messages: Iterator[T], context: grpc.ServicerContext, since: float) -> T | None:
+        """A call's next message. None if the call ended, or had none within the timeout from `since`."""
+        self._receiving[context] = since
+        try:
+            return next(messages, None)
+        except grpc.RpcError:
+            return None
+        finally:
+            del self._receiving[context]
+
+    def stop_waiting(self) -> None:
+        """From now on, cancel any call whose client keeps it waiting."""
+        self._receive_timeout = 0
+
+    def _work(self) -> None:
+        while (entry := self._jobs.get()) is not None:
+            job, args, self.current.arrived = entry
+            try:
+                job(*args)
+            finally:
+                self._admitted.pop()
+            del entry, job, args  # an idle thread must not keep a call's buffers alive
+
+    def _watch(self, threads: int) -> None:
+        """Stand in for threads that wait on slow clients, and cancel those calls when their time is up."""
+        before: dict[grpc.ServicerContext, float] = {}
+        while True:
+            time.sleep(TICK_SECONDS)
+            now = self._receiving.copy()
+            stalled = [context for context, since in now.items() if before.get(context) == since]
+            for context in stalled:
+                if perf_counter() - now[context] > self._receive_timeout:
+                    context.cancel()
+            # Two for one, so that a queue full of such calls is got through in a few ticks.
+            self._resize(threads + min(2 * len(stalled), MAX_SPARE_THREADS))
+            before = now
+
+    def _resize(self, size: int) -> None:
+        for _ in range(self._size, size):
+            threading.Thread(target=self._work, name="worker", daemon=True).start()
+        for _ in range(size, self._size):
+            self._jobs.put(None)
+        self._size = size
