@@ -1,0 +1,44 @@
+"""The measures of a slate, slowly and in float64."""
+
+from itertools import combinations
+from math import log2
+from statistics import fmean
+
+from tests.support import reference_intents
+
+
+def diversity(scene, slate):
+    pairs = list(combinations([item for item in slate if scene.comparable[item]], 2))
+    return fmean(1 - scene.similarity_to(earlier)[later] for earlier, later in pairs) if pairs else None
+
+
+def relevance_retained(scene, slate):
+    def discounted(items):
+        return sum(scene.worth[item] / log2(position + 1) for position, item in enumerate(items, 1))
+
+    ideal = discounted(scene.eligible[: len(slate)])
+    return discounted(slate) / ideal if ideal else 1.0
+
+
+def overlap(scene, slate):
+    top = scene.eligible[: scene.k]
+    return len(set(top) & set(slate)) / len(top) if top else 1.0
+
+
+def intent_coverage(scene, slate):
+    return sum(p for kind, p in scene.likelihoods.items() if any(kind in scene.types[i] for i in slate))
+
+
+def measures(scene, slate):
+    """By name, all that have a closed form."""
+    found = {
+        "diversity": diversity(scene, slate),
+        "baseline_diversity": diversity(scene, scene.eligible[: scene.k]),
+        "relevance_retained": relevance_retained(scene, slate),
+        "overlap": overlap(scene, slate),
+    }
+    if scene.get("intent_attribute") and slate:
+        found["intent_coverage"] = intent_coverage(scene, slate)
+        found["intent_divergence"] = reference_intents.divergence(scene, slate)
+        found["expected_value"] = reference_intents.expected_value(scene, slate)
+    return found

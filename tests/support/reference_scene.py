@@ -1,0 +1,131 @@
+"""The keywords of `slatewise.rerank`, read into plain lists and float64 arrays.
+
+Items are numbered: the candidates first, then the history. Nothing here imports the engine.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from tests.support import reference_intents, reference_similarity, reference_strategies
+from tests.support.reference_scores import normalise
+
+DEFAULTS = {
+    "strategy": "mmr",
+    "relevance_weight": 0.7,
+    "normalization": "min_max",
+    "similarity": [{"kind": "cosine"}],
+    "missing_embeddings": "keep_rank",
+    "capacity": 1,
+    "value_distribution": "bernoulli",
+    "homogeneity": 1,
+    "caps": [],
+    "quotas": [],
+    "pins": {},
+    "exclude_ids": [],
+    "attributes": {},
+    "min_score": -np.inf,
+}
+HISTORY_COMPARED = 10
+
+
+class Scene:
+    def __init__(self, request):
+        self.request = request
+        self.scores = np.asarray(request["scores"], np.float64)
+        self.n = len(self.scores)
+        self.k = min(request.get("k", self.n), self.n)
+        past = request.get("history", [])
+        self.past = past if isinstance(past, dict) else {"ids": past}
+        self.ids = [str(each) for each in (*request.get("ids", range(self.n)), *self.past["ids"])]
+        self.history = list(range(self.n, len(self.ids)))
+
+        self.best_copy = {}
+        for item in sorted(range(self.n), key=lambda item: -self.scores[item]):
+            self.best_copy.setdefault(self.ids[item], item)
+        self.pins = {position - 1: self.best_copy[str(id_)] for id_, position in self.get("pins").items()}
+        self.pool = [item for item in self.best_copy.values() if self._survives(item)]
+        self.eligible = [item for item in self.pool if self.ids[item] not in self.ids[self.n :]]
+        self.relevance = normalise(self.scores, self.get("normalization"), self.pool)
+        self.worth = normalise(self.scores, "min_max", self.pool).clip(0, 1)
+        self.terms = self.get("similarity")
+        self.over_intents = self.get("strategy") in ("capacity", "calibrated")
+        self._similarities, self._gains = {}, {}
+
+    def get(self, field):
+        return self.request.get(field, DEFAULTS.get(field))
+
+    def similarity_to(self, chosen):
+        if chosen not in self._similarities:
+            self._similarities[chosen] = reference_similarity.weighted_mean(self, chosen)
+        return self._similarities[chosen]
+
+    def gains(self, slate, weight):
+        if (key := (weight, *slate)) not in self._gains:
+            self._gains[key] = reference_strategies.gains(self, slate, weight)
+        return self._gains[key]
+
+    def window(self, slate, history=HISTORY_COMPARED):
+        """S: history, then the slate so far, cut to `lookback`."""
+        if self.get("lookback"):
+            return (self.history + slate)[-self.get("lookback") :]
+        return self.history[-history:] + slate
+
+    def compared(self, slate):
+        return [item for item in self.window(slate) if self.comparable[item]]
+
+    @cached_property
+    def comparable(self):
+        return reference_similarity.comparable(self)
+
+    @cached_property
+    def vectors(self):
+        own = self.request.get("embeddings", np.full((self.n, 1), np.nan))
+        rows = self._with_history(own, self.past.get("embeddings"), np.full(np.shape(own)[1], np.nan))
+        return np.array(rows, np.float64)
+
+    @cached_property
+    def matrix(self):
+        padded = np.pad(np.array(self.request["similarity_matrix"], float), (0, 1), constant_values=np.nan)
+        rows = self._with_history(range(self.n), None, self.n)
+        return padded[np.ix_(rows, rows)]
+
+    @cached_property
+    def values(self):
+        past = self.past.get("attributes", {})
+        return {
+            name: [_as_set(entry) for entry in self._with_history(column, past.get(name), None)]
+            for name, column in self.get("attributes").items()
+        }
+
+    @cached_property
+    def types(self):
+        return self.values[self.get("intent_attribute")]
+
+    @cached_property
+    def likelihoods(self):
+        return reference_intents.likelihoods(self)
+
+    @cached_property
+    def chances(self):
+        derived = reference_intents.CHANCE_FLOOR + reference_intents.CHANCE_SPAN * self.worth
+        own = np.asarray(self.request.get("success_probabilities", derived))
+        usual = own[self.pool].mean() if self.pool else 0
+        return self._with_history(own, self.past.get("success_probabilities"), usual)
+
+    def _survives(self, item):
+        scored = self.scores[item] >= self.get("min_score") or item in self.pins.values()
+        return scored and self.ids[item] not in map(str, self.get("exclude_ids"))
+
+    def _with_history(self, column, own, absent):
+        """History takes a column from its `own`, else from the candidate with the same id."""
+        if own is None:
+            copies = [self.best_copy.get(self.ids[item]) for item in self.history]
+            own = [absent if copy is None else column[copy] for copy in copies]
+        return [*column, *own]
+
+
+def _as_set(entry):
+    return {
+        str(value) for value in (entry if isinstance(entry, list) else [entry]) if value not in (None, "")
+    }

@@ -1,0 +1,114 @@
+"""Each strategy's definition, slowly and in float64, from scratch at every slot.
+
+A strategy gives the term that 1 - λ multiplies, for every item, and how far float32 rounding may move it.
+"""
+
+import numpy as np
+
+from tests.support.reference_intents import divergence, expected_value
+
+ROUNDING = 4e-6
+RANK_CUT = 1e-5
+
+
+def mmr(scene, slate):
+    similarities = _to_window(scene, slate)
+    closest = similarities.max(axis=0) if len(similarities) else np.zeros(len(scene.ids))
+    return -closest, rounding(scene)
+
+
+def msd(scene, slate):
+    similarities = _to_window(scene, slate)
+    return (1 - similarities).sum(axis=0), rounding(scene) * (1 + len(similarities))
+
+
+def dpp(scene, slate):
+    points = _lifted(scene) / np.sqrt(2)  # their inner products are (1 + cos) / 2
+    basis = []
+    for item in scene.compared(slate):
+        if _residual_variance(points[[item]], points[basis])[0][0] > RANK_CUT:
+            basis.append(item)
+    variance, error = _residual_variance(points, points[basis])
+    low, middle, high = (np.log(np.maximum(variance + shift, RANK_CUT)) for shift in (-error, 0, error))
+    return middle, high - low
+
+
+def ssd(scene, slate):
+    lookback = scene.get("lookback")
+    points, directions, shortest = _lifted(scene), [], 1.0
+
+    def residual(vectors):
+        recent = np.reshape(directions[-lookback:] if lookback else directions, (-1, points.shape[1]))
+        return vectors - vectors @ recent.T @ recent
+
+    for item in scene.history + slate if lookback else scene.window(slate):
+        rest = residual(points[item])
+        adds = scene.comparable[item] and rest @ rest > 2 * RANK_CUT
+        directions.append(rest / np.linalg.norm(rest) if adds else np.zeros(len(rest)))
+        shortest = min(shortest, np.linalg.norm(rest)) if adds else shortest
+    squares, error = np.sum(residual(points) ** 2, axis=1), ROUNDING / shortest
+    spent = squares <= 2 * RANK_CUT + error
+    low = np.where(spent, 0, np.sqrt(np.maximum(squares - error, 0)))
+    return np.sqrt(squares), np.sqrt(squares + error) - low
+
+
+def cover(scene, slate):
+    pool = [item for item in scene.pool if scene.comparable[item]]
+    covered = _to_window(scene, slate)[:, pool].max(axis=0, initial=0)
+    rises, alone = np.zeros((2, len(scene.ids)))
+    for item in pool:
+        similarities = scene.similarity_to(item)[pool]
+        rises[item] = np.maximum(similarities, covered).sum() - covered.sum()
+        alone[item] = np.maximum(similarities, 0).sum()
+    return rises / (alone.max() or 1), 10 * ROUNDING
+
+
+def capacity(scene, slate):
+    shown = scene.window(slate, history=len(scene.history))
+    before = expected_value(scene, shown)
+    rises = np.array([expected_value(scene, [*shown, item]) - before for item in range(scene.n)])
+    return rises / (max(expected_value(scene, [item]) for item in scene.pool) or 1), 1e-9
+
+
+def calibrated(scene, slate):
+    shown = scene.window(slate, history=len(scene.history))
+    return np.array([-(len(shown) + 1) * divergence(scene, [*shown, item]) for item in range(scene.n)]), 1e-8
+
+
+STRATEGIES = {each.__name__: each for each in (mmr, msd, dpp, ssd, cover, capacity, calibrated)}
+
+
+def gains(scene, slate, weight):
+    """Every candidate's gain for the next slot, and its tolerance."""
+    relevance = weight * scene.relevance
+    slack = 1e-9 * (1 + np.abs(relevance))
+    if weight == 1:
+        return relevance, slack
+    term, error = STRATEGIES[scene.get("strategy")](scene, slate)
+    able = scene.over_intents or scene.comparable[: scene.n]
+    term, error = (np.where(able, np.broadcast_to(x, len(term))[: scene.n], 0) for x in (term, error))
+    return relevance + (1 - weight) * term, slack + (1 - weight) * error
+
+
+def rounding(scene):
+    """How far a float32 similarity may be from the exact one. Only dot grows with the vectors."""
+    if any(term["kind"] == "dot" for term in scene.terms):
+        return ROUNDING * max(1, np.nansum(scene.vectors**2, axis=1).max())
+    return ROUNDING
+
+
+def _to_window(scene, slate):
+    return np.reshape([scene.similarity_to(item) for item in scene.compared(slate)], (-1, len(scene.ids)))
+
+
+def _lifted(scene):
+    """[unit vector, 1]"""
+    vectors = np.where(scene.comparable[:, None], scene.vectors, 1)
+    return np.column_stack([vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.ones(len(vectors))])
+
+
+def _residual_variance(points, basis):
+    """What regression on `basis` leaves. Large coefficients magnify the rounding of the kernel."""
+    coefficients = points @ np.linalg.pinv(basis)
+    variance = np.sum((points - coefficients @ basis) ** 2, axis=1)
+    return variance, ROUNDING / 4 * (1 + np.sum(coefficients**2, axis=1))
