@@ -1,0 +1,236 @@
+"""The protobuf runtime must read, from the client's bytes, the message that a caller would build by hand."""
+
+import re
+import struct
+from typing import get_type_hints
+
+import numpy as np
+import pytest
+
+from slatewise_client import Applied, InvalidInput, Measures, NoteCode, PackedVectors, Request, wire
+from slatewise_client.arguments import PolicyFields
+from slatewise_client.request import encode_request
+from slatewise_client.v1 import rerank_pb2 as pb
+
+SIZES = [1, 3, wire.LONG - 1, wire.LONG, 3000]
+ROWS = [[1, 2, 3], [4, 0, 6]]
+
+
+def sent(scores=(2, 1), **arguments):
+    return pb.RerankRequest.FromString(b"".join(encode_request({"scores": scores, **arguments}).parts))
+
+
+def test_every_field_arrives():
+    request = sent(
+        embeddings=[[1, 0], [0, 1]],
+        k=np.int64(0),
+        ids=["a", "b"],
+        attributes={"genre": [["x", 7], None], "year": np.array([1999, 2001])},
+        similarity_matrix=np.eye(2, dtype=np.int8),
+        success_probabilities=[0.25, 0.5],
+        history={"ids": [5], "embeddings": [[True, False]], "attributes": {"genre": ["x"]}},
+        intents={"x": 3, 7: np.float32(0.5)},
+        pins={"a": 2},
+        exclude_ids=["c", 9],
+        explain=True,
+        policy_name="home",
+        experiment_key=42,
+        relevance_weight=0,
+        similarity=["cosine", {"kind": "jaccard", "attribute": "genre", "weight": 2}],
+        caps={"attribute": "year", "value": 1999, "max_count": 0, "soft": False},
+        quotas=[{"attribute": "genre", "value": "x", "min_count": 1, "within": None}],
+    )
+    assert request == pb.RerankRequest(
+        candidates=pb.Items(
+            ids=["a", "b"],
+            scores=[2, 1],
+            embeddings=pb.Matrix(dim=2, data=struct.pack("<4f", 1, 0, 0, 1), dtype=pb.DTYPE_FLOAT32),
+            attributes={
+                "genre": pb.Attribute(values=["x", "7"], counts=[2, 0]),
+                "year": pb.Attribute(values=["1999", "2001"]),
+            },
+            similarity_matrix=pb.Matrix(dim=2, data=b"\1\0\0\1", dtype=pb.DTYPE_INT8),
+            success_probabilities=[0.25, 0.5],
+        ),
+        k=0,
+        history=pb.Items(
+            numeric_ids=[5],
+            embeddings=pb.Matrix(dim=2, data=b"\x80", dtype=pb.DTYPE_BINARY),
+            attributes={"genre": pb.Attribute(values=["x"])},
+        ),
+        intents={"x": 3, "7": 0.5},
+        pins=[pb.Pin(id="a", position=2)],
+        exclude_ids=["c", "9"],
+        explain=True,
+        policy_name="home",
+        experiment_key="42",
+        policy=pb.Policy(
+            relevance_weight=0,
+            similarity=[
+                pb.Similarity(kind="cosine"),
+                pb.Similarity(kind="jaccard", attribute="genre", weight=2),
+            ],
+            caps=[pb.Cap(attribute="year", value="1999", max_count=0, soft=False)],
+            quotas=[pb.Quota(attribute="genre", value="x", min_count=1)],
+        ),
+    )
+
+
+def test_the_typed_names_are_the_contracts():
+    def names(message):
+        return set(message.DESCRIPTOR.fields_by_name)
+
+    assert set(get_type_hints(PolicyFields)) == names(pb.Policy)
+    every = (names(pb.Policy) | names(pb.Items) | names(pb.RerankRequest)) - {"candidates", "numeric_ids"}
+    assert set(Request.__annotations__) == every
+    assert (set(Measures._fields), set(Applied._fields)) == (names(pb.Measures), names(pb.Applied))
+    assert {f"NOTE_CODE_{code.name}": code for code in NoteCode} == dict(pb.NoteCode.items())
+
+
+def test_none_means_unset():
+    unset = dict.fromkeys(set(Request.__annotations__) - {"scores"})
+    assert sent(**unset) == sent(history=[]) == pb.RerankRequest(candidates=pb.Items(scores=[2, 1]))
+
+
+def test_keywords_override_a_policy_and_add_to_its_rules():
+    first, second = ({"attribute": name, "max_count": 1} for name in "ab")
+    policy = {"strategy": "msd", "lookback": 3, "similarity": "dot", "caps": [first]}
+    assert sent(policy=policy, lookback=5, similarity="euclidean", caps=second).policy == pb.Policy(
+        strategy="msd", lookback=5, similarity=[{"kind": "euclidean"}], caps=[first, second]
+    )
+
+
+@pytest.mark.parametrize("pins", [{7: 2}, [(7, 2)], [["7", 2]], [{"id": np.int32(7), "position": 2}]])
+def test_every_spelling_of_pins(pins):
+    assert list(sent(pins=pins).pins) == [pb.Pin(id="7", position=2)]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_integers_of_every_width(size):
+    random = np.random.default_rng(size)
+    for top in [0, *(2**bits + step for bits in range(7, 63, 7) for step in (-1, 0)), 2**63 - 1]:
+        for low in (0, -top - 1):
+            ids = random.integers(low, top, size, endpoint=True)
+            ids[0], ids[-1] = low, top
+            assert list(sent(np.ones(size), ids=ids).candidates.numeric_ids) == ids.tolist()
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(
+    "odd", ["", "\0", "a\n\0b", "\n", "λ映画🎬", "x" * 127, "x" * 128, "é" * 64, "x" * 300]
+)
+def test_texts_of_every_kind(size, odd):
+    for place in (0, size // 2, size - 1):
+        ids = [f"item-{index}" for index in range(size)]
+        ids[place] = odd
+        items = sent(np.ones(size), ids=ids, attributes={odd: ids}).candidates
+        assert list(items.ids) == list(items.attributes[odd].values) == ids
+
+
+@pytest.mark.parametrize("size", [2, wire.LONG])
+@pytest.mark.parametrize("dtype", ["i1", "u1", ">i4", "u4", "i8", "u8", ">u8", object])
+def test_ids_of_any_integer_dtype_are_numeric(dtype, size):
+    expected = [index % 100 for index in range(size)]
+    strided = np.repeat(np.array(expected, dtype), 2)[::2]
+    for ids in (strided, list(strided), iter(expected)):
+        assert list(sent(np.ones(size), ids=ids).candidates.numeric_ids) == expected
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (np.array([2**64 - 1, 1], np.uint64), ["18446744073709551615", "1"]),
+        ([2**70, 1], ["1180591620717411303424", "1"]),
+        (["007", 7], ["007", "7"]),
+        ([np.int16(7), "b"], ["7", "b"]),
+        (np.array(["a", "bc"]), ["a", "bc"]),
+    ],
+)
+def test_other_ids_travel_as_text(ids, expected):
+    assert list(sent(ids=ids).candidates.ids) == expected
+
+
+def layouts(array):
+    wide = np.repeat(np.repeat(array, 2, axis=0), 2, axis=1)
+    return [array, np.asfortranarray(array), wide[::2, ::2], array[::-1].copy()[::-1]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "code", "packing"),
+    [
+        *(
+            (dtype, pb.DTYPE_FLOAT32, "<6f")
+            for dtype in ("f4", ">f4", ">f2", "f8", "g", "u1", "i4", "i8", "O")
+        ),
+        ("f2", pb.DTYPE_FLOAT16, "<6e"),
+        ("i1", pb.DTYPE_INT8, "6b"),
+    ],
+)
+def test_any_dtype_and_layout_is_sent_by_rows_and_left_as_it_was(dtype, code, packing):
+    for array in layouts(np.array(ROWS, dtype)):
+        array.flags.writeable = False
+        items = sent(array[:, 0], embeddings=array).candidates
+        assert items.embeddings == pb.Matrix(dim=3, dtype=code, data=struct.pack(packing, 1, 2, 3, 4, 0, 6))
+        assert list(items.scores) == [1, 4]
+
+
+def test_bits_are_padded_row_by_row():
+    bits = np.array([[1, 0, 0, 0, 0, 0, 0, 1, 1], [0, 1, 0, 0, 0, 0, 0, 0, 0]], bool)
+    packed = PackedVectors(np.packbits(bits, axis=1), 9, "binary")
+    for embeddings in [*layouts(bits), packed]:
+        expected = pb.Matrix(dim=9, dtype=pb.DTYPE_BINARY, data=b"\x81\x80\x40\x00")
+        assert sent(embeddings=embeddings).candidates.embeddings == expected
+
+
+def test_packed_bfloat16_is_sent_as_it_is():
+    matrix = sent(embeddings=PackedVectors(b"\x80\x3f\x00\x40", 1, "bfloat16")).candidates.embeddings
+    assert matrix == pb.Matrix(dim=1, dtype=pb.DTYPE_BFLOAT16, data=b"\x80\x3f\x00\x40")
+
+
+def test_a_negligible_component_may_round_to_zero():
+    matrix = sent([1, 2, 3], embeddings=[[1e25, 1e-300], [1e-25, 1e-60], [0, 0]]).candidates.embeddings
+    assert matrix.data == struct.pack("<6f", 1e25, 0, 1e-25, 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"embeddings": [[1, 0], [1e39, 1]]}, "candidates.embeddings[1]: its largest component, 1e+39"),
+        ({"embeddings": [[1e-60, 0], [0, 1]]}, "candidates.embeddings[0]: its largest component, 1e-60"),
+        ({"embeddings": [[1, 0], [-3e-45, 2e-45]]}, "candidates.embeddings[1]: its largest component, 3e-45"),
+        ({"embeddings": [[1, 0], [1]]}, "candidates.embeddings: must be rows of numbers of one length"),
+        ({"embeddings": [1, 0]}, "candidates.embeddings: must have a row an item"),
+        ({"embeddings": [[1j], [1]]}, "candidates.embeddings: must hold real numbers"),
+        ({"embeddings": []}, "candidates.embeddings: 0 entries, but scores has 2"),
+        ({"embeddings": PackedVectors(b"abc", 1, "float16")}, "3 bytes are not whole rows"),
+        ({"embeddings": PackedVectors(b"ab", 1, "int4")}, "candidates.embeddings.dtype: unknown name 'int4'"),
+        ({"scores": None}, "scores: required"),
+        ({"scores": ["1", "2"]}, "candidates.scores: must be a list of real numbers"),
+        ({"scores": [1j, 2]}, "candidates.scores: must be a list of real numbers"),
+        ({"scores": [[1], [2]]}, "candidates.scores: must have one dimension"),
+        ({"ids": []}, "candidates.ids: 0 entries, but scores has 2"),
+        ({"ids": "ab"}, "candidates.ids: must be a list"),
+        ({"ids": [1, 2.0]}, "candidates.ids[1]: must be a string or an integer"),
+        ({"ids": [True, False]}, "candidates.ids[0]: must be a string or an integer"),
+        ({"ids": ["a", None]}, "candidates.ids[1]: must be a string or an integer"),
+        ({"ids": ["a", "\ud800"]}, "valid Unicode"),
+        ({"attributes": {"genre": ["a"]}}, "candidates.attributes['genre']: 1 entries"),
+        ({"attributes": {"genre": ["a", 0.5]}}, "candidates.attributes['genre'].values[1]: must be a string"),
+        ({"attributes": ["a", "b"]}, "candidates.attributes: must be a mapping"),
+        ({"exclude_ids": "ab"}, "exclude_ids: must be a list"),
+        ({"history": {"id": [1]}}, "history.field: unknown name 'id'; valid names: attributes, embeddings"),
+        ({"history": {"ids": [1], "embeddings": ROWS}}, "history.embeddings: 2 entries, but ids has 1"),
+        ({"k": -1}, "k: must be a whole number from 0"),
+        ({"k": 2.5}, "k: must be a whole number from 0"),
+        ({"k": True}, "k: must be a whole number from 0"),
+        ({"relevance_weight": "0.5"}, "relevance_weight: must be a number"),
+        ({"lamda": 0.5}, "unknown name 'lamda'; valid names: attributes, capacity"),
+        ({"policy": "home"}, "policy: must be a mapping of fields"),
+        ({"caps": [{"attribute": "a", "max": 1}]}, "caps[0].field: unknown name 'max'"),
+        ({"pins": {"a": -1}}, "pins[0].position: must be a whole number"),
+        ({"intents": {"a": "much"}}, "intents['a']: must be a number"),
+    ],
+)
+def test_what_cannot_be_sent_faithfully_is_refused_by_name(arguments, message):
+    with pytest.raises(InvalidInput, match=re.escape(message)):
+        sent(**arguments)

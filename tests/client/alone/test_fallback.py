@@ -1,0 +1,121 @@
+import re
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+
+from slatewise_client import (
+    DeadlineExceeded,
+    InvalidInput,
+    Overloaded,
+    PackedVectors,
+    SlatewiseError,
+    Unavailable,
+)
+from slatewise_client.v1 import rerank_pb2 as pb
+
+SCORES = [0.2, 0.9, 0.5, 0.9, 0.7]
+REQUEST = {"scores": SCORES, "ids": list("abcde"), "k": 2}
+
+
+@pytest.fixture
+def cut_off(connect, nobody):
+    return connect(nobody, fallback=True)
+
+
+@pytest.mark.parametrize(
+    ("step", "timeout", "kind"),
+    [
+        ((StatusCode.UNAVAILABLE, "going away"), 60, Unavailable),
+        ((StatusCode.RESOURCE_EXHAUSTED, "overloaded: the queue is full"), 60, Overloaded),
+        ("hang", 0.05, DeadlineExceeded),
+    ],
+)
+def test_outage_overload_and_timeout_give_flagged_score_order(connect, scripted, step, timeout, kind):
+    scripted.script = [step]
+    slate = connect(scripted.address, fallback=True).rerank(SCORES, timeout=timeout)
+    assert (slate.indices.tolist(), slate.ids) == ([1, 3, 4, 2, 0], None)
+    assert slate.scores.tolist() == [0.9, 0.9, 0.7, 0.5, 0.2]
+    assert (slate.fallback, type(slate.fallback_error)) == (True, kind)
+    assert (slate.measures.diversity, slate.relevance_weight) == (None, 1)
+    assert len(scripted.requests) <= 3
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        (StatusCode.INVALID_ARGUMENT, "scores[0]: wrong"),
+        (StatusCode.NOT_FOUND, "policy_name: unknown"),
+        (StatusCode.RESOURCE_EXHAUSTED, "Received message larger than max"),
+        (StatusCode.UNAUTHENTICATED, "who is this"),
+    ],
+)
+def test_a_refused_request_never_falls_back(connect, scripted, status):
+    scripted.script = [status]
+    client = connect(scripted.address, fallback=True)
+    with pytest.raises(SlatewiseError, match=re.escape(status[1])):
+        client.rerank(**REQUEST)
+    with pytest.raises(SlatewiseError, match=re.escape(status[1])):
+        client.rerank_batch([REQUEST])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "ids"),
+    [
+        ({"ids": list("abcde"), "exclude_ids": ["b"], "history": ["e", "z"]}, ["d", "c", "a"]),
+        ({"ids": np.arange(5), "exclude_ids": ["1", "03"], "history": ["4"], "k": 2}, [3, 2]),
+        ({"ids": list("01234"), "exclude_ids": [1], "history": {"ids": np.array([3])}}, ["4", "2", "0"]),
+        ({"ids": [0, "b", 2**64, "d", 4], "exclude_ids": {"d"}}, ["b", 4, 2**64, 0]),
+        ({"ids": list("abcde"), "min_score": 0.7}, ["b", "d", "e"]),
+        ({"ids": list("abcde"), "k": 0}, []),
+    ],
+)
+def test_fallback_leaves_out_what_the_request_does(cut_off, arguments, ids):
+    assert cut_off.rerank(SCORES, **arguments).ids == ids
+
+
+def test_a_repeated_id_keeps_its_best_copy(cut_off):
+    assert cut_off.rerank(SCORES, ids=list("aabba")).indices.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"scores": [1, np.nan]}, "candidates.scores[1]: must be finite"),
+        ({"embeddings": [[1], [np.inf]]}, "candidates.embeddings: must be finite"),
+        ({"embeddings": np.float16([[1], [np.nan]])}, "candidates.embeddings: must be finite"),
+        (
+            {"embeddings": PackedVectors(b"\0\0\x80\xff", 1, "bfloat16")},
+            "candidates.embeddings: must be finite",
+        ),
+        ({"ids": ["a"]}, "candidates.ids: 1 entries"),
+        ({"relevance_weight": 1.5}, "relevance_weight: must be a number in [0, 1]"),
+        ({"exclude_ids": ["a"]}, "exclude_ids: needs candidate ids"),
+        ({"history": ["a"]}, "history: needs candidate ids"),
+    ],
+)
+def test_an_outage_does_not_hide_a_bad_request(cut_off, arguments, message):
+    with pytest.raises(InvalidInput, match=re.escape(message)):
+        cut_off.rerank(**{"scores": [1, 2], **arguments})
+
+
+def test_the_largest_finite_components_are_not_bad(cut_off):
+    for dtype in (np.float16, np.float32):
+        assert cut_off.rerank([1], np.array([[np.finfo(dtype).max, -1]], dtype)).fallback
+
+
+@pytest.mark.parametrize(("distinct", "last"), [(False, ["b", "d"]), (True, ["e", "c"])])
+def test_a_batch_falls_back_request_by_request(cut_off, distinct, last):
+    bad = [{**REQUEST, "k": -1}, {**REQUEST, "relevance_weight": 2}]
+    results = cut_off.rerank_batch([REQUEST, *bad, REQUEST], distinct=distinct)
+    assert [type(result) for result in results[1:3]] == [InvalidInput, InvalidInput]
+    assert [results[0].ids, results[3].ids] == [["b", "d"], last]
+
+
+def test_one_unavailable_result_falls_back_around_the_other_slates(connect, scripted):
+    down = pb.BatchResult(error=pb.Error(code=14, message="the catalog is out of reach"))
+    served = pb.BatchResult(response=pb.RerankResponse(indices=[1, 2], ids=["b", "c"]))
+    scripted.script = [pb.BatchRerankResponse(results=[down, served])]
+    first, second = connect(scripted.address, fallback=True).rerank_batch([REQUEST] * 2, distinct=True)
+    assert (first.ids, first.fallback, second.ids, second.fallback) == (["d", "e"], True, ["b", "c"], False)
+    assert type(connect(scripted.address).rerank_batch([REQUEST] * 2)[0]) is Unavailable
