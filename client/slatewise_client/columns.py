@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from numbers import Integral
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,13 +73,20 @@ def as_list(column: Any, field: str) -> Sequence[Any]:
     return list(column)
 
 
-def as_texts(values: Sequence[Any], field: str) -> list[str]:
+def as_texts(values: Sequence[Any], field: str) -> Sequence[str]:
     """Strings as they are, and integers in decimal form."""
-    odd = {kind for kind in set(map(type, values)) if not (issubclass(kind, str) or _is_integer(kind))}
-    if odd:
-        index = next(index for index, value in enumerate(values) if type(value) in odd)
+    kinds = set(map(type, values))
+    others = {kind for kind in kinds if not issubclass(kind, str)}
+    if not others:
+        return values
+    if not all(map(_is_integer, others)):
+        index = next(
+            at for at, value in enumerate(values) if type(value) in others and not _is_integer(type(value))
+        )
         raise wrong(f"{field}[{index}]", "a string or an integer", values[index])
-    return [value if isinstance(value, str) else f"{value:d}" for value in values]
+    if others == kinds:
+        return ("%d " * len(values) % tuple(values)).split()  # twice as fast as a call of str for each
+    return [value if isinstance(value, str) else str(int(value)) for value in values]
 
 
 def _is_integer(kind: type) -> bool:
@@ -103,27 +111,24 @@ def _encode_attribute(name: Any, column: Any, field: str) -> tuple[int, wire.Par
     if not isinstance(name, str):
         raise wrong(field, "named by a string", name)
     entries = as_list(column, field)
-    try:
-        attribute = _encode_values(entries, field)
-    except InvalidInput:
-        groups = [entry if isinstance(entry, _SEVERAL) else _alone(entry) for entry in entries]
-        attribute = _encode_values(list(chain.from_iterable(groups)), f"{field}.values")
-        attribute += wire.integers(list(map(len, groups)))
-    return len(entries), wire.texts([name]) + wire.nested(2, attribute)
+    return len(entries), wire.texts([name]) + wire.nested(2, _encode_entries(entries, field))
 
 
-def _encode_values(values: Sequence[Any], field: str) -> wire.Parts:
-    if values and isinstance(values[0], str):
-        try:
-            return wire.texts(values)
-        except TypeError:
-            pass
-    return wire.texts(as_texts(values, field))
-
-
-def _alone(entry: Any) -> tuple[Any, ...]:
-    """None, and the NaN that data frames put in its place, are no value."""
-    return () if entry is None or (isinstance(entry, float) and entry != entry) else (entry,)
+def _encode_entries(entries: Sequence[Any], field: str) -> wire.Parts:
+    kinds = set(map(type, entries))
+    if any(kind is NoneType or issubclass(kind, float) for kind in kinds):
+        # None, and the NaN that data frames put in its place, become the empty string: no value.
+        entries = [
+            "" if entry is None or (isinstance(entry, float) and entry != entry) else entry
+            for entry in entries
+        ]
+    several = [issubclass(kind, _SEVERAL) for kind in kinds]
+    if not any(several):
+        return wire.texts(entries if kinds == {str} else as_texts(entries, field))
+    if not all(several):
+        entries = [entry if isinstance(entry, _SEVERAL) else (entry,) for entry in entries]
+    values = as_texts(list(chain.from_iterable(entries)), f"{field}.values")
+    return wire.texts(values) + wire.integers(list(map(len, entries)))
 
 
 def _check_sizes(sizes: dict[str, int], owner: str) -> None:

@@ -12,7 +12,7 @@ from slatewise_client.v1 import rerank_pb2_grpc
 
 
 class ScriptedServer(rerank_pb2_grpc.RerankServiceServicer):
-    """Records requests, and plays `script`: a reply, a (code, message) or "hang" for each. The last repeats."""
+    """Answers each request from `script`: a reply, a (code, message) or "hang". The last repeats."""
 
     def __init__(self):
         self.script, self.requests, self.metadata = [pb.RerankResponse()], [], {}

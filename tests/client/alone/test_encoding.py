@@ -46,7 +46,7 @@ def test_every_field_arrives():
             scores=[2, 1],
             embeddings=pb.Matrix(dim=2, data=struct.pack("<4f", 1, 0, 0, 1), dtype=pb.DTYPE_FLOAT32),
             attributes={
-                "genre": pb.Attribute(values=["x", "7"], counts=[2, 0]),
+                "genre": pb.Attribute(values=["x", "7", ""], counts=[2, 1]),
                 "year": pb.Attribute(values=["1999", "2001"]),
             },
             similarity_matrix=pb.Matrix(dim=2, data=b"\1\0\0\1", dtype=pb.DTYPE_INT8),
@@ -74,6 +74,11 @@ def test_every_field_arrives():
             quotas=[pb.Quota(attribute="genre", value="x", min_count=1)],
         ),
     )
+
+
+@pytest.mark.parametrize("missing", [None, float("nan"), ""])
+def test_an_item_may_have_no_value(missing):
+    assert sent(attributes={"a": [missing, 7]}).candidates.attributes["a"] == pb.Attribute(values=["", "7"])
 
 
 def test_the_typed_names_are_the_contracts():
@@ -215,7 +220,7 @@ def test_a_negligible_component_may_round_to_zero():
         ({"ids": ["a", None]}, "candidates.ids[1]: must be a string or an integer"),
         ({"ids": ["a", "\ud800"]}, "valid Unicode"),
         ({"attributes": {"genre": ["a"]}}, "candidates.attributes['genre']: 1 entries"),
-        ({"attributes": {"genre": ["a", 0.5]}}, "candidates.attributes['genre'].values[1]: must be a string"),
+        ({"attributes": {"genre": ["a", 0.5]}}, "candidates.attributes['genre'][1]: must be a string"),
         ({"attributes": ["a", "b"]}, "candidates.attributes: must be a mapping"),
         ({"exclude_ids": "ab"}, "exclude_ids: must be a list"),
         ({"history": {"id": [1]}}, "history.field: unknown name 'id'; valid names: attributes, embeddings"),
