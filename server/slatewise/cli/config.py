@@ -21,7 +21,7 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
     loaded = load_config(file)
     print(f"{file}: ok")
     for name, catalog in loaded.catalogs.items():
-        print(f"catalog {name!r}: {catalog.path or 'Redis'}")
+        print(f"catalog {name!r}: {catalog.location}")
     for name, policy in loaded.policies.items():
         rules = (
             f", {len(policy.caps)} caps, {len(policy.quotas)} quotas" if policy.caps or policy.quotas else ""

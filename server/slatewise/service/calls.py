@@ -44,6 +44,6 @@ def framed(
                 count_success(perf_counter() - arrived)
                 return response
         rpc.handled[code].add(perf_counter() - arrived)
-        context.abort(code, details)
+        return context.abort(code, details)
 
     return grpc.stream_unary_rpc_method_handler(handle)

@@ -4,12 +4,13 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from slatewise.catalog import CatalogConfig
 from slatewise.engine.errors import InvalidInput, unknown
-from slatewise.engine.fields import Check, Settings, label, setting
+from slatewise.engine.fields import Check, Settings, label
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise.service.experiment import Experiment
@@ -61,7 +62,7 @@ class Config(Settings):
     catalogs: Mapping[str, CatalogConfig] = _section(CatalogConfig)
     policies: Mapping[str, Policy] = _section(Policy)
     experiments: Mapping[str, Experiment] = _section(Experiment)
-    limits: Limits = setting(lambda name, value: _nested(Limits, name, value), DEFAULT_LIMITS)
+    limits: Limits = dataclasses.field(default=DEFAULT_LIMITS, metadata={"check": partial(_nested, Limits)})
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,7 +80,7 @@ class Config(Settings):
                     raise InvalidInput(unknown(field, arm.policy, self.policies))
 
     def with_default(self, fields: Mapping[str, Any], catalog: str | None = None) -> Self:
-        """This config with the command line's policy `fields` and `catalog` folder in its default policy."""
+        """This config with the command line's policy `fields` and `catalog` in its default policy."""
         if not fields and catalog is None:
             return self
         if DEFAULT not in self.policies:
@@ -88,7 +89,7 @@ class Config(Settings):
             )
         catalogs = dict(self.catalogs)
         if catalog is not None:
-            catalogs[DEFAULT] = CatalogConfig(path=catalog)
+            catalogs[DEFAULT] = CatalogConfig.at(catalog)
             fields = {**fields, "catalog": DEFAULT}
         policies = {**self.policies, DEFAULT: self.policies[DEFAULT].override(fields)}
         return dataclasses.replace(self, catalogs=catalogs, policies=policies)

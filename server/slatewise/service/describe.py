@@ -2,7 +2,7 @@
 
 import slatewise
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
-from slatewise.service.routes import OpenCatalog, Routes
+from slatewise.service.routes import HeldCatalog, Routes
 from slatewise_client.v1 import rerank_pb2 as pb
 
 
@@ -23,13 +23,13 @@ def describe(routes: Routes) -> pb.DescribeResponse:
     )
 
 
-def _catalog_info(source: OpenCatalog) -> pb.CatalogInfo:
+def _catalog_info(source: HeldCatalog) -> pb.CatalogInfo:
     info = source.catalog.info()
     return pb.CatalogInfo(
         kind=info.kind,
         version=info.version,
         items=info.items,
         dim=info.dim,
-        dtype=f"DTYPE_{info.dtype.name}" if info.dim else None,
+        dtype=f"DTYPE_{info.dtype.upper()}" if info.dim and info.dtype else None,
         attributes=info.attributes,
     )

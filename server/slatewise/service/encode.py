@@ -24,7 +24,7 @@ def encode_slate(slate: Slate, route: Route, budget: Budget) -> bytes:
         (response.ids if isinstance(ids[0], str) else response.numeric_ids).extend(ids)  # type: ignore[arg-type]
     _set_measures(response.measures, slate)
     for note in slate.notes:
-        response.notes.add(code=note.code.value, count=note.count, message=note.message)  # type: ignore[arg-type]
+        response.notes.add(code=note.code.value, count=note.count, message=note.message)
     if slate.explanations:
         _add_explanations(response, slate.explanations, budget)
     return b"".join(

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from grpc import StatusCode
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -13,8 +14,6 @@ from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
 from slatewise.service.servicer import SERVICE
 from slatewise.service.tally import Histogram
-
-Labelled = Mapping[tuple[str, ...], float | None]
 
 _RPC = ("grpc_type", "grpc_service", "grpc_method")
 _SLATE = ("policy", "strategy", "experiment")
@@ -76,14 +75,14 @@ class _Collector(Collector):
 
 def _rpc_families(metrics: Metrics) -> Iterator[Metric]:
     rpcs = {("unary", SERVICE, method): rpc for method, rpc in metrics.rpcs.items()}
-    handled: Labelled = {
+    handled = {
         (*labels, name): rpc.handled[code].fold()
         for labels, rpc in rpcs.items()
         for code, name in _CODES.items()
     }
-    started: Labelled = {labels: rpc.started.read() for labels, rpc in rpcs.items()}
+    started = {labels: rpc.started.read() for labels, rpc in rpcs.items()}
     seconds = {labels: rpc.seconds for labels, rpc in rpcs.items()}
-    errors: Labelled = {(_CODES[code],): metrics.batch_errors[code].read() for code in _BATCH_CODES}
+    errors = {(_CODES[code],): metrics.batch_errors[code].read() for code in _BATCH_CODES}
     yield _counter("grpc_server_started", "Calls started.", _RPC, started)
     yield _counter("grpc_server_handled", "Calls ended, by status.", (*_RPC, "grpc_code"), handled)
     yield _histogram(
@@ -101,11 +100,11 @@ def _rpc_families(metrics: Metrics) -> Iterator[Metric]:
 def _slate_families(metrics: Metrics) -> Iterator[Metric]:
     series = list(metrics.series.copy().items())
     yield _counter("slatewise_slates", "Slates served.", _SLATE, {key: each.fold() for key, each in series})
-    controls: Labelled = {key: each.controls.read() for key, each in series}
+    controls = {key: each.controls.read() for key, each in series}
     yield _counter("slatewise_control_slates", "Slates whose policy asked for score order.", _SLATE, controls)
-    missing: Labelled = {key: each.missing_vectors for key, each in series}
+    missing = {key: each.missing_vectors for key, each in series}
     yield _counter("slatewise_missing_vectors", "Candidates without a vector.", _SLATE, missing)
-    notes: Labelled = {
+    notes = {
         (*key, code.name.lower()): count.read() for key, each in series for code, count in each.notes.items()
     }
     yield _counter("slatewise_notes", "Slates with a note, by its code.", (*_SLATE, "code"), notes)
@@ -122,9 +121,9 @@ def _slate_families(metrics: Metrics) -> Iterator[Metric]:
 
 def _catalog_families(metrics: Metrics, routes: Routes) -> Iterator[Metric]:
     infos = {name: source.catalog.info() for name, source in routes.catalogs.items()}
-    items: Labelled = {(name,): info.items for name, info in infos.items()}
-    ages: Labelled = {(name,): time.time() - info.built_at for name, info in infos.items() if info.built_at}
-    failures: Labelled = {
+    items = {(name,): info.items for name, info in infos.items()}
+    ages = {(name,): time.time() - info.built_at for name, info in infos.items() if info.built_at}
+    failures = {
         (name,): metrics.earlier_fetch_failures[name] + source.catalog.fetch_failures
         for name, source in routes.catalogs.items()
     }
@@ -135,9 +134,9 @@ def _catalog_families(metrics: Metrics, routes: Routes) -> Iterator[Metric]:
 
 def _reload_families(metrics: Metrics) -> Iterator[Metric]:
     kinds = metrics.reloads.items()
-    successes: Labelled = {(kind,): each.successes for kind, each in kinds}
-    failures: Labelled = {(kind,): each.failures for kind, each in kinds}
-    healthy: Labelled = {(kind,): each.healthy for kind, each in kinds}
+    successes = {(kind,): each.successes for kind, each in kinds}
+    failures = {(kind,): each.failures for kind, each in kinds}
+    healthy = {(kind,): each.healthy for kind, each in kinds}
     yield _counter("slatewise_reloads", "New versions taken into use.", ["kind"], successes)
     yield _counter("slatewise_reload_failures", "New versions refused.", ["kind"], failures)
     yield _gauge(
@@ -145,24 +144,22 @@ def _reload_families(metrics: Metrics) -> Iterator[Metric]:
     )
 
 
-def _counter(name: str, about: str, labels: Iterable[str], values: Labelled) -> Metric:
+def _counter(name: str, about: str, labels: Iterable[str], values: Mapping[Any, float | None]) -> Metric:
     return _filled(CounterMetricFamily(name, about, labels=list(labels)), values)
 
 
-def _gauge(name: str, about: str, labels: Iterable[str], values: Labelled) -> Metric:
+def _gauge(name: str, about: str, labels: Iterable[str], values: Mapping[Any, float | None]) -> Metric:
     return _filled(GaugeMetricFamily(name, about, labels=list(labels)), values)
 
 
-def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Labelled) -> Metric:
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[Any, float | None]) -> Metric:
     for labels, value in values.items():
         if value is not None:
             family.add_metric(labels, value)
     return family
 
 
-def _histogram(
-    name: str, about: str, labels: Iterable[str], histograms: Mapping[tuple[str, ...], Histogram]
-) -> Metric:
+def _histogram(name: str, about: str, labels: Iterable[str], histograms: Mapping[Any, Histogram]) -> Metric:
     family = HistogramMetricFamily(name, about, labels=list(labels))
     for values, histogram in histograms.items():
         buckets, total = histogram.read()

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from prometheus_client import CollectorRegistry
+
 import slatewise
 from slatewise.engine import pipeline
 from slatewise.service.admin import AdminServer
@@ -23,6 +25,8 @@ from slatewise.service.reload import Reloader
 from slatewise.service.servicer import SERVICE
 from slatewise.service.standard import StandardServices
 from slatewise.service.workers import Workers
+
+RECONNECT_SECONDS = 2
 
 
 class Server:
@@ -63,7 +67,7 @@ class Server:
             pass  # a signal that another thread took is handled only when this one wakes
         self._drain(signal.Signals(number))
 
-    def _bind(self, registry: Any) -> None:
+    def _bind(self, registry: CollectorRegistry) -> None:
         options, certificates = self._options, self._reloader.certificates
         host, admin_host = options.host.strip("[]"), (options.admin_host or options.host).strip("[]")
         with _binding("--port", host, options.port):
@@ -78,9 +82,12 @@ class Server:
         }
 
     def _keep_reloading(self) -> None:
+        interval = self._options.reload_interval
         while True:
-            _next_signal(self._reloads, self._options.reload_interval or None)
-            self._reloader.reload()
+            if _next_signal(self._reloads, interval or RECONNECT_SECONDS) or interval:
+                self._reloader.reload()
+            else:
+                self._reloader.reconnect()
 
     def _drain(self, cause: signal.Signals) -> None:
         self._ready = False
@@ -94,7 +101,7 @@ class Server:
         log("stopped")
 
 
-def _next_signal(signals: SimpleQueue[int], seconds: float | None) -> int | None:
+def _next_signal(signals: SimpleQueue[int], seconds: float) -> int | None:
     try:
         return signals.get(timeout=seconds)
     except Empty:

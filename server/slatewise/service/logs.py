@@ -38,7 +38,7 @@ class _JsonFormatter(logging.Formatter):
         if (fields := getattr(record, "fields", None)) is not None:
             entry |= {"event": record.msg, **fields}
         else:
-            entry |= {"event": "message", "logger": record.name, "message": record.getMessage()}
+            entry |= {"event": getattr(record, "event", record.name), "message": record.getMessage()}
         if record.exc_info and record.exc_info[0]:  # without its text, which may quote a request
             frames = traceback.extract_tb(record.exc_info[2])
             entry["exception"] = record.exc_info[0].__name__

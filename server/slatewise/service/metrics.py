@@ -8,7 +8,8 @@ from grpc import StatusCode
 from slatewise.engine.slate import NoteCode, Slate
 from slatewise.service.tally import Count, Histogram, Tally
 
-_SECONDS = [5e-5, 1e-4, 1.5e-4, 2.5e-4, 5e-4, 7.5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10]  # fmt: skip
+_MICROSECONDS = [50, 100, 150, 250, 500, 750, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000]
+_SECONDS = [*(bound / 1e6 for bound in _MICROSECONDS), 0.1, 0.25, 0.5, 1, 2.5, 5, 10]
 _TENTHS = [step / 10 for step in range(11)]
 _DIVERSITY = [*(step / 20 for step in range(1, 21)), 1.25, 1.5, 2]
 _RETAINED = [0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 1]

@@ -20,7 +20,7 @@ class Options(Settings):
     """Every flag of the server but the policy's."""
 
     config: str | None = setting(text, None, doc="A YAML file of catalogs, policies, experiments and limits.")
-    catalog: str | None = setting(text, None, doc="The folder of the default policy's catalog.")
+    catalog: str | None = setting(text, None, doc="The default policy's catalog: a folder or a Redis URL.")
     host: str = setting(text, "127.0.0.1", doc="The address to serve gRPC on; 0.0.0.0 is all of them.")
     port: int = setting(_PORT, 50051, doc="The gRPC port; 0 picks a free one.")
     admin_host: str | None = setting(text, None, doc="The address of the admin port. Default: --host.")

@@ -12,7 +12,7 @@ from slatewise.service.config import Config, parse_config, read_config
 from slatewise.service.logs import log, log_bug
 from slatewise.service.metrics import Metrics
 from slatewise.service.options import Options
-from slatewise.service.routes import OpenCatalog, Routes
+from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.servicer import Servicer
 from slatewise.service.tls import Certificates
 
@@ -45,6 +45,12 @@ class Reloader:
             self._attempt("tls", "", self.certificates.refresh, earlier)
         for kind, counts in self._metrics.reloads.items():
             counts.healthy = all(refused != kind for refused, _ in self._refusals)
+
+    def reconnect(self) -> None:
+        """Reopen only the catalogs that were out of reach when they were opened."""
+        for name, held in self.servicer.routes.catalogs.items():
+            if held.catalog.dim is None:
+                self._attempt("catalog", name, partial(self._reload_catalog, name), self._refusals.copy())
 
     def _attempt(
         self, kind: str, name: str, reload: Callable[[], bool], earlier: Mapping[Any, object]
@@ -92,7 +98,7 @@ class Reloader:
         self._install(routes.config, {**routes.catalogs, name: new})
         return True
 
-    def _install(self, config: Config, catalogs: Mapping[str, OpenCatalog]) -> None:
+    def _install(self, config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
         replaced = self.servicer.routes.catalogs
         self.servicer.routes = Routes(config, catalogs, self._metrics)
         for name, old in replaced.items():
@@ -107,27 +113,27 @@ class Reloader:
         return config.with_default(self._policy_fields, self._options.catalog)
 
 
-def _open_all(config: Config, already: Mapping[str, OpenCatalog]) -> dict[str, OpenCatalog]:
+def _open_all(config: Config, already: Mapping[str, HeldCatalog]) -> dict[str, HeldCatalog]:
     return {
         name: already[name] if name in already and already[name].config == wanted else _open(name, wanted)
         for name, wanted in config.catalogs.items()
     }
 
 
-def _open(name: str, config: CatalogConfig) -> OpenCatalog:
+def _open(name: str, config: CatalogConfig) -> HeldCatalog:
     try:
-        return OpenCatalog(config)
+        return HeldCatalog(config)
     except InvalidInput as error:
         raise InvalidInput(f"catalogs.{name}: {error}") from None
 
 
-def _check_nothing_lost(name: str, old: OpenCatalog, new: OpenCatalog, config: Config) -> None:
+def _check_nothing_lost(name: str, old: HeldCatalog, new: HeldCatalog, config: Config) -> None:
     """A sound snapshot is still a bad one if calls that work now would fail with it."""
-    if old.catalog.dim and not new.catalog.dim:
+    if old.catalog.dim and new.catalog.dim == 0:
         raise InvalidInput(f"catalogs.{name}: the new version has no vectors")
-    lost = set(old.catalog.attributes) - set(new.catalog.attributes)
+    had, has = old.catalog.attributes, new.catalog.attributes
+    lost = set() if had is None or has is None else set(had) - set(has)
     for policy_name, policy in config.policies.items():
         if policy.catalog == name and (needed := sorted(lost.intersection(policy.attributes))):
-            raise InvalidInput(
-                f"catalogs.{name}: the new version lacks {quoted(needed[0])}, which policies.{policy_name} reads"
-            )
+            reader = f"which policies.{policy_name} reads"
+            raise InvalidInput(f"catalogs.{name}: the new version lacks {quoted(needed[0])}, {reader}")

@@ -15,7 +15,7 @@ MAX_CACHED_OVERRIDES = 1024
 MAX_CACHED_OVERRIDE_BYTES = 2048
 
 
-class OpenCatalog:
+class HeldCatalog:
     """A catalog that closes when the last version or call that uses it lets go of this object."""
 
     def __init__(self, config: CatalogConfig) -> None:
@@ -28,7 +28,7 @@ class Route:
     """A resolved policy, with all that is the same for each of its calls worked out once."""
 
     def __init__(
-        self, name: str, experiment: str, policy: Policy, source: OpenCatalog | None, metrics: Metrics
+        self, name: str, experiment: str, policy: Policy, source: HeldCatalog | None, metrics: Metrics
     ) -> None:
         self.name, self.experiment, self.policy = name, experiment, policy
         self._source = source
@@ -56,7 +56,7 @@ class Route:
 class Routes:
     """A reload replaces this object whole, and a call reads it once, so each call sees one version."""
 
-    def __init__(self, config: Config, catalogs: Mapping[str, OpenCatalog], metrics: Metrics) -> None:
+    def __init__(self, config: Config, catalogs: Mapping[str, HeldCatalog], metrics: Metrics) -> None:
         self.config = config
         self.catalogs = catalogs
         self._metrics = metrics

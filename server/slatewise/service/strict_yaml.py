@@ -26,9 +26,6 @@ class _Loader(yaml.SafeLoader):
     }
 
 
-_PLAIN_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "seq", "map")}
-
-
 def parse_yaml(content: bytes) -> Any:
     """One document as plain data. Errors give the line but not its text, which may hold a password."""
     if len(content) > MAX_BYTES:
@@ -38,7 +35,7 @@ def parse_yaml(content: bytes) -> Any:
         root = loader.get_single_node()
         if root is None:
             return None
-        _check_tree(root, loader)
+        _check_tree(root)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -51,11 +48,11 @@ def parse_yaml(content: bytes) -> Any:
         raise InvalidInput("an escape or a directive holds a number that is out of range") from None
 
 
-def _check_tree(root: yaml.Node, loader: _Loader) -> None:
+def _check_tree(root: yaml.Node) -> None:
     """Walk the document as its aliases expand it, before anything is built."""
     nodes = [root]
     for node in nodes:
-        if node.tag not in _PLAIN_TAGS and node.tag != loader.resolve(type(node), node.value, (True, False)):  # type: ignore[no-untyped-call]
+        if not _is_plain(node):
             raise _at(node, f"the tag {quoted(node.tag)} is not allowed")
         if isinstance(node, yaml.MappingNode):
             _check_keys(node)
@@ -66,6 +63,14 @@ def _check_tree(root: yaml.Node, loader: _Loader) -> None:
             raise _at(node, "an escape names half of a character; type the character itself")
         if len(nodes) > MAX_NODES:
             raise InvalidInput(f"more than {MAX_NODES:,} entries once aliases are expanded")
+
+
+def _is_plain(node: yaml.Node) -> bool:
+    """Whether its tag is one that it could have had without being given one."""
+    tag = node.tag.removeprefix("tag:yaml.org,2002:")
+    if tag in _SCALARS and isinstance(node, yaml.ScalarNode):
+        return re.fullmatch(_SCALARS[tag], node.value) is not None
+    return tag in ("str", "seq", "map")
 
 
 def _check_keys(mapping: yaml.MappingNode) -> None:

@@ -21,9 +21,8 @@ class Certificates:
 
     def credentials(self) -> grpc.ServerCredentials:
         """What to open the port with."""
-        return grpc.dynamic_ssl_server_credentials(
-            self._fresh.pop(), self._fetch, require_client_authentication=self._client_ca is not None
-        )
+        mutual = self._client_ca is not None
+        return grpc.dynamic_ssl_server_credentials(self._fresh.pop(), self._fetch, mutual)  # type: ignore[arg-type]
 
     def refresh(self) -> bool:
         """Take the files into use if they have changed and are sound. False if there is nothing new."""
@@ -38,6 +37,7 @@ class Certificates:
         return True
 
     def _fetch(self) -> grpc.ServerCertificateConfiguration | None:
+        """grpcio asks before each handshake. None keeps what it has."""
         try:
             return self._fresh.pop()
         except IndexError:

@@ -1,4 +1,4 @@
-"""The threads that run calls: a bounded queue that knows when each call came, and that no client can block."""
+"""The threads that run calls, behind a bounded queue that no client can block."""
 
 import threading
 import time
