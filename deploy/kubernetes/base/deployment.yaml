@@ -1,0 +1,91 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: slatewise
+  labels:
+    slatewise/role: server
+spec:
+  # No `replicas`: the autoscaler owns that number, and each apply would reset it.
+  # gRPC clients look up new addresses at most every 30 s. A faster rollout would leave them none.
+  minReadySeconds: 35
+  strategy:
+    rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      slatewise/role: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: slatewise
+        slatewise/role: server
+    spec:
+      automountServiceAccountToken: false
+      # A Service called slatewise-admin, say, would set SLATEWISE_ADMIN_PORT to a URL.
+      enableServiceLinks: false
+      # Longer than the shutdown delay and the shutdown grace together.
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              slatewise/role: server
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              slatewise/role: server
+      containers:
+        - name: slatewise
+          image: slatewise:0.1.0
+          args: [serve]
+          env:
+            - {name: SLATEWISE_CONFIG, value: /etc/slatewise/config/config.yaml}
+            - {name: SLATEWISE_HOST, value: 0.0.0.0}
+            - {name: SLATEWISE_WORKERS, value: "2"}
+            - {name: SLATEWISE_MAX_QUEUE, value: "32"}
+            - {name: SLATEWISE_SHUTDOWN_DELAY, value: "5"}
+            - {name: SLATEWISE_SHUTDOWN_GRACE, value: "15"}
+            - {name: SLATEWISE_MAX_CONNECTION_AGE, value: "30"}
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: slatewise-admin, containerPort: 9464}
+          # A new pod compiles its kernels before it is ready. This allows for a crowded node.
+          startupProbe:
+            httpGet: {path: /readyz, port: slatewise-admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: slatewise-admin}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: slatewise-admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          # See Sizing in docs/deployment.md. No CPU limit: throttling stalls calls for milliseconds.
+          resources:
+            requests: {cpu: "1", memory: 384Mi}
+            limits: {memory: 1280Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            # A whole folder: a subPath mount would never see an edit.
+            - {name: slatewise-config, mountPath: /etc/slatewise/config, readOnly: true}
+            - {name: slatewise-kernels, mountPath: /var/cache/slatewise}
+      volumes:
+        - name: slatewise-config
+          configMap: {name: slatewise-config}
+        - name: slatewise-kernels
+          emptyDir: {sizeLimit: 128Mi}

@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: slatewise-catalog
+spec:
+  # Your job writes with `slatewise catalog build` while replicas on many nodes read.
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: {storage: 10Gi}
