@@ -29,6 +29,7 @@ R = TypeVar("R")
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _KERNELS: list["Kernel[..., Any]"] = []
 _COMPILING = threading.RLock()
+_TYPING = numba.core.registry.cpu_target.typing_context
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
@@ -101,7 +102,9 @@ class Kernel(Generic[P, R]):
 
     @cached_property
     def _linked(self) -> Any:
-        return _caller(self._signature, self._symbol)
+        linked = _caller(self._signature, self._symbol)
+        _TYPING.refresh()  # or Numba would not know of it until the next compile
+        return _TYPING.resolve_value_type(linked)
 
 
 def by_address(prototype: Callable[..., R]) -> Callable[..., R]:
@@ -111,7 +114,7 @@ def by_address(prototype: Callable[..., R]) -> Callable[..., R]:
 
 @typeof_impl.register(Kernel)  # type: ignore[untyped-decorator]
 def _type_of_kernel(value: Kernel[..., Any], context: Any) -> Any:
-    return numba.core.registry.cpu_target.typing_context.resolve_value_type(value._linked)
+    return value._linked
 
 
 def _caller(signature: Any, symbol: str | None) -> Any:
