@@ -1,41 +1,46 @@
 """What a user may have to say about a table. Importing this loads no table library."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.engine.fields import Settings, setting, text
+
+
+def _decimal_mark(name: str, value: Any) -> str:
+    if value not in (".", ","):
+        raise InvalidInput(f"{name}: must be '.' or ',', not {quoted(value)}")
+    return str(value)
+
+
+def _column(name: str, value: Any) -> str:
+    return "" if value == "" and name not in ("id_column", "score_column") else text(name, value)
 
 
 @dataclass(frozen=True)
-class Spelling:
+class Spelling(Settings):
     """What a text file cannot say about itself."""
 
-    encoding: str = "utf-8-sig"
-    decimal: str | None = None
-    """"." or ",". Unset, a number that could be read both ways is refused."""
-    list_separator: str | None = None
-    """What stands between an attribute's values, as "|" does in "Action|Comedy"."""
+    encoding: str | None = setting(text, None, doc="The file's encoding, if it is not UTF-8.")
+    decimal: str | None = setting(_decimal_mark, None, doc="'.' or ',', where 1,234 could be read both ways.")
+    list_separator: str | None = setting(
+        text, None, doc="What stands between an attribute's values: '|' in Action|Comedy."
+    )
 
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InvalidInput(f"--decimal: must be '.' or ',', not {quoted(self.decimal)}")
-        if self.list_separator == "":
-            raise InvalidInput("--list-separator: must not be empty")
+
+@dataclass(frozen=True)
+class Names(Settings):
+    """A log's columns, by role. A name other than the default must exist, and "" means that there is none."""
+
+    id_column: str = setting(_column, "id", doc="The candidate's id.")
+    score_column: str = setting(_column, "score", doc="Its score.")
+    embedding_column: str = setting(_column, "embedding", doc="Its vector.")
+    request_column: str = setting(_column, "request_id", doc="The request that it belongs to.")
+    label_column: str = setting(_column, "label", doc="What the user made of it: 0, 1 or a grade.")
+    title_column: str = setting(_column, "title", doc="What to call it in the report.")
+    probability_column: str = setting(_column, "success_probability", doc="Its chance of pleasing the user.")
+    matrix_column: str = setting(_column, "similarity_matrix", doc="Its row of precomputed similarities.")
 
 
 DEFAULT_SPELLING = Spelling()
-
-
-@dataclass(frozen=True)
-class Names:
-    """A log's columns, by role. Only id and score must be there, and any that differs from its default."""
-
-    id: str = "id"
-    score: str = "score"
-    embedding: str = "embedding"
-    request: str = "request_id"
-    label: str = "label"
-    probability: str = "success_probability"
-    similarity: str = "similarity"
-
-
 DEFAULT_NAMES = Names()

@@ -3,6 +3,7 @@
 Buffers are read directly: Arrow's own conversions import pandas wherever it is installed.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,13 @@ def of_numbers(values: NDArray[np.int64] | NDArray[np.float64]) -> pa.Array:
     """The other way: NumPy numbers as an Arrow column."""
     data = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
+
+
+def of_texts(texts: Iterable[str]) -> pa.Array:
+    """Strings as an Arrow column."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
 def _buffer(array: pa.Array, dtype: Any, count: int) -> NDArray[Any]:

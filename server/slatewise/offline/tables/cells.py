@@ -20,7 +20,8 @@ _BLANKS = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '<na>', '\\n')"
 ROUNDED_ID = r"\d\.\d+E\+\d\d"
 """What a spreadsheet leaves of a long number."""
 _SURELY_DECIMAL_COMMA = re.compile(
-    r"[-+−]?(0?,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+|\d{1,3}([. \xa0\u202f]\d{3})+,\d+|\d,\d+(?=[eE]))([eE][-+]?\d+)?"
+    r"[-+−]?(0?,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+"
+    r"|\d{1,3}([. \xa0\u202f]\d{3})+,\d+|\d,\d+(?=[eE]))([eE][-+]?\d+)?"
 )
 _QUOTED_LIST = r"""\[\s*(['"].*['"])?\s*\]"""
 
@@ -115,6 +116,15 @@ def values(column: Column, head: Sequence[str], separator: str | None) -> str:
     plain = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
     found = f"coalesce(CASE WHEN regexp_full_match({text}, {is_list}) THEN {listed} END, {plain})"
     return f"list_transform({found}, lambda value: {trimmed('value')})"
+
+
+def unchanged(column: Column) -> str:
+    """A column that is only passed on. Types that Arrow would round, or cannot write, become text."""
+    kept = _NUMERIC.fullmatch(column.type.removesuffix("[]")) and "HUGEINT" not in column.type
+    kept = kept or column.type in ("VARCHAR[]", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
+    if column.type.startswith(_NESTED) or (column.is_list and not kept):
+        return f"to_json({column.sql})::VARCHAR"
+    return column.sql if kept else f"{column.sql}::VARCHAR"
 
 
 def _value(column: Column) -> str:

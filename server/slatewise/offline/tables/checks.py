@@ -46,10 +46,10 @@ class Check:
         offsets, flat = arrays.lists(self._array)
         components = arrays.numbers(flat, np.nan)
         if not np.isfinite(components).all():
-            index = _owner(offsets, ~np.isfinite(components))
-            if "..." in self._cell(index):
-                raise self._error(index, "was cut short when it was printed; save vectors with .tolist()")
-            raise self._error(index, "is not a list of finite 32-bit numbers, such as [0.1, 0.2]")
+            owner = _owner(offsets, ~np.isfinite(components))
+            if "..." in self._cell(owner):
+                raise self._error(owner, "was cut short when it was printed; save vectors with .tolist()")
+            raise self._error(owner, "is not a list of finite 32-bit numbers, such as [0.1, 0.2]")
         lengths = np.diff(offsets)
         if (index := _first((lengths != sizes) & ((lengths > 0) | (not blanks)))) is not None:
             wanted = np.broadcast_to(sizes, lengths.shape)[index]

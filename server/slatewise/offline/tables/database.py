@@ -20,7 +20,8 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
             "threads": 2,  # each one takes a share of the memory
         }
     )
-    database.execute("SET enable_progress_bar = false")
+    database.execute("SET GLOBAL disable_parquet_prefetching = true")  # it loads whole row groups
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
     return database
 
 

@@ -78,7 +78,7 @@ def _types(database: duckdb.DuckDBPyConnection, file_sql: str) -> dict[str, str]
 
 
 def _kept(detected: str) -> str:
-    """Numbers and lists keep their type. All else is text, so that an id that looks like a date is not one."""
+    """Numbers and lists keep their type. All else is text, even if it looks like a date."""
     if _PLAIN_TYPE.fullmatch(detected):
         return detected
     return "VARCHAR[]" if _TEXT_LIST_TYPE.fullmatch(detected) else "VARCHAR"

@@ -14,7 +14,7 @@ from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.reading import Spelling
 from slatewise.offline.tables import cells
 from slatewise.offline.tables.database import connect
-from slatewise.offline.tables.formats import open_source
+from slatewise.offline.tables.opening import open_source
 from slatewise.offline.tables.source import Column, Source, folded
 
 HEAD_ROWS = 1000
@@ -79,12 +79,18 @@ class Table:
 
     def select(self, fields: Mapping[str, str]) -> str:
         """The query for `row` and these expressions, by name, in file order."""
-        return f"SELECT row, {', '.join(f'{sql} AS {name}' for name, sql in fields.items())} FROM {self.relation}"
+        listed = ", ".join(f'{sql} AS "{name}"' for name, sql in fields.items())
+        return f"SELECT row, {listed} FROM {self.relation}"
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
         """A small result. It has a cursor of its own, so that it ends no stream."""
         with self._refusals(), self._database.cursor() as cursor:
             return cursor.sql(query).fetchall()
+
+    def execute(self, statement: str) -> None:
+        """A statement without a result."""
+        with self._refusals():
+            self._database.execute(statement)
 
     def stream(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
         """A result in batches. The next one is read, on another core, while the caller works on this one."""
@@ -136,7 +142,9 @@ def open_table(
     """Open a table whose header has the `wanted` names, or a `bare` list of one column's values."""
     with tempfile.TemporaryDirectory(prefix="slatewise-") as scratch, connect(Path(scratch)) as database:
         with _explained(path):
-            source = open_source(database, Path(scratch), path, wanted, spelling.encoding, bare=bare)
+            source = open_source(
+                database, Path(scratch), path, wanted, spelling.encoding or "utf-8-sig", bare=bare
+            )
         table = Table(path, spelling, database, source)
         try:
             yield table

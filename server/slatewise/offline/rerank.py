@@ -1,0 +1,159 @@
+"""Reranks every request of a log, and lays the slates out as rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from slatewise.catalog import OpenCatalog
+from slatewise.engine import pipeline
+from slatewise.engine.errors import SlatewiseError
+from slatewise.engine.limits import Budget
+from slatewise.engine.request import Request
+from slatewise.engine.slate import NoteCode, Slate
+from slatewise.offline.setup import Setup, require_reachable
+from slatewise.offline.tables import arrays
+from slatewise.offline.tables.block import Block
+from slatewise.offline.tables.log import Log, RequestRefused
+
+_EXPLANATION = pa.schema(
+    {"score_rank": pa.int64(), "closest_id": pa.string(), "similarity": pa.float64(), "rule": pa.string()}
+)
+
+
+class Reranked(NamedTuple):
+    """A block's slates, one a request."""
+
+    block: Block
+    slates: Sequence[Slate]
+
+
+def rerank_block(block: Block, setup: Setup, catalog: OpenCatalog | None, explain: bool = False) -> Reranked:
+    """Run the engine on each request."""
+    slates: list[Slate] = []
+    try:
+        for candidates in block:
+            request = Request(candidates, setup.k, explain=explain)
+            slates.append(pipeline.run(request, setup.policy, catalog, Budget(setup.limits)))
+    except SlatewiseError as error:
+        raise RequestRefused.of(block, len(slates), error) from None
+    require_reachable(catalog)
+    return Reranked(block, slates)
+
+
+@dataclass
+class Notes:
+    """How many requests had each kind of note, and one of them in words."""
+
+    counts: Counter[NoteCode] = field(default_factory=Counter)
+    first: dict[NoteCode, str] = field(default_factory=dict)
+
+    def add(self, slate: Slate) -> None:
+        for note in slate.notes:
+            self.counts[note.code] += 1
+            self.first.setdefault(note.code, note.message)
+
+    def merge(self, later: "Notes") -> None:
+        self.counts += later.counts
+        self.first = later.first | self.first
+
+    def __iter__(self) -> Iterator[str]:
+        for code, count in sorted(self.counts.items()):
+            yield f"{code.name.lower()} in {counted(count, 'request')}; the first: {self.first[code]}"
+
+
+@dataclass
+class Summary:
+    """Running means over all slates."""
+
+    requests: int = 0
+    retained: float = 0.0
+    measured: int = 0
+    before: float = 0.0
+    after: float = 0.0
+    notes: Notes = field(default_factory=Notes)
+
+    def add(self, slates: Sequence[Slate]) -> None:
+        self.requests += len(slates)
+        for slate in slates:
+            measures = slate.measures
+            self.retained += measures.relevance_retained
+            if measures.diversity is not None and measures.baseline_diversity is not None:
+                self.measured += 1
+                self.before += measures.baseline_diversity
+                self.after += measures.diversity
+            if slate.notes:
+                self.notes.add(slate)
+
+    def __str__(self) -> str:
+        if not self.requests:
+            return "The table has no rows."
+        before, after = (
+            total / self.measured if self.measured else None for total in (self.before, self.after)
+        )
+        said = effect(before, after, self.retained / self.requests)
+        return f"Reranked {counted(self.requests, 'request')}: {said}."
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 request" and "2,000 requests"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def effect(before: float | None, after: float | None, retained: float) -> str:
+    """What reranking did, in words."""
+    diversity = "" if before is None or after is None else f"diversity {before:.3f} to {after:.3f}, "
+    return f"{diversity}relevance retained {retained:.1%}"
+
+
+class SlateRows:
+    """A row a pick: request_id, position, id, score, gain, any explanation, and the file's other columns."""
+
+    def __init__(self, log: Log, explain: bool) -> None:
+        given = log.schema()
+        self._lead = ["request"] if log.has("request") else []
+        self._extras = [f"extra{at}" for at in range(len(log.layout.extras))]
+        self._explain = explain
+        types = {"request_id": given.field("request").type} if self._lead else {}
+        types |= {
+            "position": pa.int64(),
+            "id": given.field("id").type,
+            "score": pa.float64(),
+            "gain": pa.float64(),
+        }
+        types |= {each.name: each.type for each in _EXPLANATION if explain}
+        for name, source in zip(log.layout.extras, self._extras, strict=True):
+            while name.lower() in map(str.lower, types):  # logs often have a position of their own
+                name = f"input_{name}"
+            types[name] = given.field(source).type
+        self.schema = pa.schema(types)
+
+    def of(self, reranked: Reranked) -> pa.RecordBatch:
+        """The rows of one block's slates."""
+        block, slates = reranked
+        sizes = np.array([len(slate.indices) for slate in slates])
+        rows = np.concatenate([slate.indices for slate in slates]) + np.repeat(block.bounds[:-1], sizes)
+        positions = np.arange(1, len(rows) + 1) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        picked = block.batch.select([*self._lead, "id", "score", *self._extras]).take(arrays.of_numbers(rows))
+        columns = [
+            *(picked[name] for name in self._lead),
+            arrays.of_numbers(positions),
+            picked["id"],
+            picked["score"],
+            arrays.of_numbers(np.concatenate([slate.gains for slate in slates])),
+            *(_explanations(slates) if self._explain else ()),
+            *(picked[name] for name in self._extras),
+        ]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+
+def _explanations(slates: Sequence[Slate]) -> list[pa.Array]:
+    reasons = [
+        why._asdict() | {"closest_id": None if why.closest_id is None else str(why.closest_id)}
+        for slate in slates
+        for why in slate.explanations
+    ]
+    return list(pa.RecordBatch.from_pylist(reasons, _EXPLANATION).columns)

@@ -1,0 +1,47 @@
+"""What every request of a log is reranked with."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from slatewise.catalog import CatalogConfig, OpenCatalog, open_catalog
+from slatewise.engine.errors import Unavailable
+from slatewise.engine.limits import DEFAULT_LIMITS, Limits
+from slatewise.engine.policy import Policy
+
+REDIS_TIMEOUT = 10.0
+"""A server would rather answer without a vector than wait for it. Here the opposite holds."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A policy, the catalog that it names, and the slates' length; without one, all candidates."""
+
+    policy: Policy
+    k: int | None
+    catalog: CatalogConfig | None = None
+    limits: Limits = DEFAULT_LIMITS
+
+    def open_catalog(self) -> OpenCatalog | None:
+        """The catalog, which the caller closes."""
+        config = self.catalog
+        if config is not None and config.redis is not None:
+            config = dataclasses.replace(config, timeout=max(config.timeout, REDIS_TIMEOUT))
+        return None if config is None else open_catalog(config)
+
+    @contextmanager
+    def opened(self) -> Iterator[OpenCatalog | None]:
+        """The catalog, for the length of a block."""
+        catalog = self.open_catalog()
+        try:
+            yield catalog
+        finally:
+            if catalog is not None:
+                catalog.close()
+
+
+def require_reachable(catalog: OpenCatalog | None) -> None:
+    """Refuse results for which the catalog left out items that it may well hold."""
+    if catalog is not None and (catalog.fetch_failures or catalog.dim is None):
+        raise Unavailable("the catalog could not be reached, so its vectors and attributes would be missing")

@@ -1,0 +1,212 @@
+"""A log of candidates: one request, or many that are told apart by a column."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
+from slatewise.engine.limits import DEFAULT_LIMITS, Limits
+from slatewise.engine.policy import Policy
+from slatewise.engine.registry import SIMILARITIES, Reads
+from slatewise.offline.reading import DEFAULT_NAMES, DEFAULT_SPELLING, Names, Spelling
+from slatewise.offline.tables import arrays, cells
+from slatewise.offline.tables.block import Block, Layout
+from slatewise.offline.tables.checks import Check
+from slatewise.offline.tables.source import Column
+from slatewise.offline.tables.table import Table, batch_rows_for, open_table
+
+
+class RequestRefused(Exception):
+    """The engine refused one request. Its arguments are the request's first row, its id and the reason."""
+
+    @classmethod
+    def of(cls, block: Block, request: int, error: SlatewiseError) -> "RequestRefused":
+        name = block.name(request)
+        row = block.batch["row"][int(block.bounds[request])].as_py()
+        return cls(row, name, str(error))
+
+
+class Log:
+    """Iterates over blocks of whole requests, in the order in which the requests first appear.
+
+    Only what `policy` reads is parsed, and labels only if the log is `labelled`.
+    """
+
+    def __init__(self, table: Table, names: Names, policy: Policy, limits: Limits, labelled: bool) -> None:
+        self.table = table
+        self.warnings: list[str] = []
+        """Readings that are legal, but that the user may not have meant."""
+        self.names = names
+        self._columns: dict[str, Column] = {}
+        self._fields: dict[str, str] = {}
+        self.layout = self._choose_fields(policy, labelled)
+        self.rows, self.requests, longest, self._adjacent = self._survey()
+        if longest > limits.max_candidates:
+            advice = "" if self.has("request") else "; name the column of requests with --request-column"
+            raise table.error(
+                f"a request has {longest:,} rows, above the limit of {limits.max_candidates:,} "
+                f"(max_candidates){advice}"
+            )
+
+    def has(self, field: str) -> bool:
+        """Whether blocks have this field."""
+        return field in self._fields
+
+    def schema(self) -> pa.Schema:
+        """The fields of a block."""
+        return self.table.schema(self.table.select(self._fields))
+
+    def role(self, role: str) -> Column | None:
+        """The column that has a role of `Names`, if there is one."""
+        name = getattr(self.names, f"{role}_column")
+        if role in ("id", "score") or name not in ("", getattr(DEFAULT_NAMES, f"{role}_column")):
+            return self.table.require(name, f"name the right one with --{role}-column")
+        return self.table.find(name) if name else None
+
+    def __iter__(self) -> Iterator[Block]:
+        return self.blocks(batch_rows_for(self.layout.dim))
+
+    def blocks(self, rows: int) -> Iterator[Block]:
+        """Blocks of about so many rows. Only a request that spans two batches is copied."""
+        unfinished: list[pa.RecordBatch] = []
+        for batch in self.table.stream(self._query(), rows):
+            self._check(batch)
+            starts = self._starts(batch, unfinished[-1] if unfinished else None)
+            if not len(starts):
+                unfinished.append(batch)
+                continue
+            if unfinished:
+                yield self._joined([*unfinished, batch[: starts[0]]])
+            if len(starts) > 1:
+                yield self._block(batch[starts[0] : starts[-1]], starts - starts[0])
+            unfinished = [batch[starts[-1] :]]
+        if unfinished:
+            yield self._joined(unfinished)
+
+    def refusal(self, refused: RequestRefused) -> InvalidInput:
+        """The engine's reason, with the request's place in the file."""
+        row, name, reason = refused.args
+        where = "" if name is None else f"request {quoted(name)}, from {self.table.place(row)}: "
+        return self.table.error(where + reason)
+
+    def _choose_fields(self, policy: Policy, labelled: bool) -> Layout:
+        reads = {SIMILARITIES[term.kind].reads for term in policy.similarity}
+        wanted = {
+            "request": cells.key,
+            "id": cells.key,
+            "score": cells.number,
+            "embedding": cells.vector if reads & {Reads.VECTORS, Reads.BITS} else None,
+            "matrix": cells.vector if Reads.MATRIX in reads else None,
+            "probability": cells.number if policy.intent_attribute else None,
+            "label": cells.number if labelled else None,
+        }
+        roles = {role: self.role(role) for role in ("id", "score", *wanted)}
+        for role, reader in wanted.items():
+            if reader and (column := roles[role]):
+                self._add(role, reader, column)
+        found = {name: column for name in policy.attributes if (column := self.table.find(name))}
+        for at, column in enumerate(found.values()):
+            self._add(f"attribute{at}", cells.values, column)
+            if not self.table.spelling.list_separator and any(
+                "|" in cell for cell in self.table.head(column)
+            ):
+                self.warnings.append(
+                    f"cells of {quoted(column.name)} that hold '|' were read as one value; "
+                    "to split them, pass --list-separator '|'"
+                )
+        known = [roles[role] for role in ("request", "id", "score", "embedding", "matrix")]
+        extras = [column for column in self.table.columns if column not in known]
+        self._fields |= {f"extra{at}": cells.unchanged(column) for at, column in enumerate(extras)}
+        dim = self.table.dimensions(self._columns["embedding"]) if self.has("embedding") else 0
+        label = roles["label"].name if roles["label"] else None
+        return Layout(dim, Reads.BITS in reads, tuple(found), tuple(column.name for column in extras), label)
+
+    def _add(self, field: str, reader: Callable[..., str], column: Column) -> None:
+        self._columns[field], self._fields[field] = column, self.table.sql(reader, column)
+
+    def _survey(self) -> tuple[int, int, int, bool]:
+        """Rows, requests, the longest request's rows, and whether each request's rows are adjacent."""
+        if not self.has("request"):
+            rows = self.table.count()
+            return rows, min(rows, 1), rows, True
+        summary = self.table.fetch(
+            "SELECT sum(size), count(*), max(size) FILTER (request IS NOT NULL), "
+            f"bool_and(size = last - first + 1) FROM ({self._spans()})"
+        )[0]
+        return summary[0] or 0, summary[1], summary[2] or 0, summary[3] is not False
+
+    def _spans(self) -> str:
+        requests = self.table.select({"request": self._fields["request"]})
+        return (
+            f"SELECT request, count(*) size, min(row) first, max(row) last FROM ({requests}) GROUP BY request"
+        )
+
+    def _query(self) -> str:
+        rows = self.table.select(self._fields)
+        if self._adjacent:
+            return rows
+        # Rows of one request keep their order, because ties go to the earlier candidate.
+        self.table.execute(f"CREATE TABLE IF NOT EXISTS spans AS {self._spans()}")
+        return (
+            f"SELECT log.* FROM ({rows}) AS log JOIN spans ON log.request IS NOT DISTINCT FROM spans.request "
+            "ORDER BY first, row"
+        )
+
+    def _check(self, batch: pa.RecordBatch) -> None:
+        check = {field: Check(self.table, column, batch, field) for field, column in self._columns.items()}
+        for field in ("request", "id"):
+            if field in check:
+                check[field].keys()
+        check["score"].numbers()
+        if "label" in check:
+            check["label"].numbers(0, blank=0)
+        if "probability" in check:
+            check["probability"].numbers(0, 1)
+        if self.layout.dim:
+            check["embedding"].vectors(
+                self.layout.dim, "the first vector has", blanks=True, bits=self.layout.bits
+            )
+
+    def _starts(self, batch: pa.RecordBatch, before: pa.RecordBatch | None) -> NDArray[np.int64]:
+        """The rows of `batch` at which a request starts, given the batch `before` it."""
+        changes = np.zeros(len(batch), np.bool_)
+        changes[0] = before is None
+        if self.has("request"):
+            words = arrays.keys(batch["request"]).words
+            changes[1:] = (words[1:, 0] != words[:-1, 0]) | (words[1:, 1] != words[:-1, 1])
+            changes[0] = before is None or before["request"][-1] != batch["request"][0]
+        return np.flatnonzero(changes)
+
+    def _joined(self, parts: list[pa.RecordBatch]) -> Block:
+        batch = pa.concat_batches(parts)
+        return self._block(batch, np.array([0, len(batch)]))
+
+    def _block(self, batch: pa.RecordBatch, bounds: NDArray[np.int64]) -> Block:
+        if self.has("matrix"):
+            sizes = np.repeat(np.diff(bounds), np.diff(bounds))
+            check = Check(self.table, self._columns["matrix"], batch, "matrix")
+            check.vectors(sizes, "its request's rows number", blanks=False)
+        return Block(batch, bounds, self.layout)
+
+
+@contextmanager
+def read_log(
+    path: Path,
+    policy: Policy,
+    *,
+    names: Names = DEFAULT_NAMES,
+    spelling: Spelling = DEFAULT_SPELLING,
+    limits: Limits = DEFAULT_LIMITS,
+    labelled: bool = False,
+) -> Iterator[Log]:
+    """Open a log, with the columns that `policy` reads. A `RequestRefused` inside is given its row."""
+    with open_table(path, [names.id_column, names.score_column], spelling) as table:
+        log = Log(table, names, policy, limits, labelled)
+        try:
+            yield log
+        except RequestRefused as refused:
+            raise log.refusal(refused) from None

@@ -1,0 +1,1 @@
+"""Tries many policies on a log, and recommends one."""

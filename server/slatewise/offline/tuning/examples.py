@@ -1,0 +1,90 @@
+"""Slates before and after, from a random draw of the held-out requests."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from slatewise.catalog import OpenCatalog
+from slatewise.engine.policy import Policy
+from slatewise.engine.slate import Measures, Slate
+from slatewise.offline.rerank import rerank_block
+from slatewise.offline.setup import Setup
+from slatewise.offline.shown import descriptions, readable
+from slatewise.offline.tables.block import Block
+from slatewise.offline.tables.source import folded
+from slatewise.offline.tuning.plan import HELD_OUT, Plan, lot_of, part_of
+
+DRAWN = 21
+MOST_PICKS = 20
+SHOWN = {"A typical change": 0.5, "A large change": 0.9, "A small change": 0.1}
+"""Quantiles of the rise in diversity, so that the examples are no showcase."""
+
+
+class Pick(NamedTuple):
+    """One item of an example slate."""
+
+    id: str
+    title: str | None
+    details: Sequence[str]
+    liked: bool
+
+
+class Example(NamedTuple):
+    """One request under top-k and under the recommended policy."""
+
+    kind: str
+    request: str
+    before: Sequence[Pick]
+    after: Sequence[Pick]
+    measures: tuple[Measures, Measures]
+
+
+class Draw:
+    """Keeps the held-out requests with the lowest lots."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, Block] = {}
+
+    def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Pass blocks on, drawing from each."""
+        for block in blocks:
+            for request in range(len(block)):
+                lot = lot_of(block.name(request) or "")
+                if part_of(lot) == HELD_OUT and (len(self._kept) < DRAWN or lot < max(self._kept)):
+                    self._kept[lot] = block.copy(request, request + 1)
+                    if len(self._kept) > DRAWN:
+                        del self._kept[max(self._kept)]
+            yield block
+
+    def examples(self, plan: Plan, policy: Policy, catalog: OpenCatalog | None, title: str) -> list[Example]:
+        """What `policy` does to some of the drawn requests. Items go by their `title` column."""
+        setups = [dataclasses.replace(plan.setup, policy=each) for each in (plan.policies[0], policy)]
+        drawn = [_example(block, setups, catalog, title) for _, block in sorted(self._kept.items())]
+        drawn.sort(key=lambda each: (each.measures[1].diversity or 0) - (each.measures[0].diversity or 0))
+        kinds: dict[int, str] = {}
+        for kind, quantile in SHOWN.items():
+            kinds.setdefault(round(quantile * (len(drawn) - 1)), kind)
+        return [drawn[at]._replace(kind=kind) for at, kind in kinds.items()]
+
+
+def _example(block: Block, setups: Sequence[Setup], catalog: OpenCatalog | None, title: str) -> Example:
+    old, new = (rerank_block(block, setup, catalog).slates[0] for setup in setups)
+    before, after = (
+        _picks(block, slate, catalog, [title, *setups[1].policy.attributes]) for slate in (old, new)
+    )
+    return Example("", readable(block.name(0)), before, after, (old.measures, new.measures))
+
+
+def _picks(block: Block, slate: Slate, catalog: OpenCatalog | None, first: list[str]) -> list[Pick]:
+    rows, labels = slate.indices[:MOST_PICKS].tolist(), block.numbers("label")
+    details = {folded(name): cells for name, cells in descriptions(block, rows, catalog, first, 3).items()}
+    titles = details.pop(folded(first[0]), None)
+    return [
+        Pick(
+            readable(block.ids.text(row)),
+            titles[at] if titles else None,
+            [cells[at] for cells in details.values()],
+            labels is not None and bool(labels[row] > 0),
+        )
+        for at, row in enumerate(rows)
+    ]

@@ -1,0 +1,56 @@
+"""Means and paired intervals from running sums, which take the same memory for any number of requests."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+SUMS = 4
+_NORMAL = 1.959963984540054
+_SMALL_T = {1: 12.7062, 2: 4.3027, 3: 3.1824, 4: 2.7764}
+
+
+class Estimate(NamedTuple):
+    """A policy's mean, and its mean difference from top-k on the same requests, with a 95% interval."""
+
+    mean: float
+    change: float
+    low: float
+    high: float
+    requests: int
+
+
+def paired_sums(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Sums over the first axis (requests), of each policy on the second against the first policy.
+
+    A NaN on either side leaves that request out of the pair.
+    """
+    changes = values - values[:, :1]
+    paired = ~np.isnan(changes)
+    terms = (paired, values, changes, changes**2)
+    return np.stack([np.sum(term, axis=0, where=paired, dtype=np.float64) for term in terms], axis=-1)
+
+
+def estimate(sums: NDArray[np.float64]) -> Estimate | None:
+    """Student's paired interval, from one entry of `paired_sums`. It takes two requests."""
+    count, total, changes, squares = sums.tolist()
+    if count < 2:
+        return None
+    change = changes / count
+    variance = max(squares - changes * change, 0) / (count - 1)
+    margin = student_t(int(count) - 1) * math.sqrt(variance / count)
+    return Estimate(total / count, change, change - margin, change + margin, int(count))
+
+
+def student_t(freedom: int) -> float:
+    """The 97.5th percentile of Student's t, to three decimals, by Fisher's expansion about the normal's."""
+    z = _NORMAL
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return _SMALL_T.get(freedom, sum(term / freedom**power for power, term in enumerate(terms)))

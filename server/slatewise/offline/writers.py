@@ -1,0 +1,114 @@
+"""Writes Arrow batches as CSV, JSON Lines or Parquet."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from slatewise.offline.formats import Format, Guard
+from slatewise.offline.tables.arrays import of_texts
+
+GATHER_ROWS = 65_536
+
+_FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  # spreadsheets take the wide forms too
+_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
+_CONVERTED = r"(?i)^\s*([.(]?\d|(true|false)\s*$|[a-z]{3,9}[-/ ]?\d+$)"
+
+
+def write_table(
+    file: IO[bytes], kind: Format, schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: Guard
+) -> int:
+    """Write all `batches`. Returns how many cells the `guard` changed."""
+    gathered = _gathered(batches)
+    if kind is Format.CSV:
+        return _write_csv(file, schema, gathered, guard)
+    if kind is Format.PARQUET:
+        _write_parquet(file, schema, gathered)
+    else:
+        _write_json_lines(file, gathered)
+    return 0
+
+
+def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Batches that are large enough to be row groups."""
+    held, rows, size = [], 0, 0
+    for batch in batches:
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        if rows >= GATHER_ROWS or size >= 2**24:
+            yield pa.concat_batches(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)
+
+
+def _write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_json_lines(file: IO[bytes], batches: Iterable[pa.RecordBatch]) -> None:
+    for batch in batches:
+        file.write("".join(f"{_json(row)}\n" for row in batch.to_pylist()).encode())
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
+
+
+def _json(value: Any) -> str:
+    try:
+        return _encode(value)
+    except ValueError:
+        return _encode(_finite(value))
+
+
+def _finite(value: Any) -> Any:
+    """With null for NaN and infinity, which JSON lacks."""
+    if isinstance(value, dict):
+        return {name: _finite(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_finite(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _write_csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: Guard) -> int:
+    import pyarrow.csv
+
+    names = _guarded(of_texts(schema.names), guard)[0].to_pylist()
+    flat = [pa.string() if pa.types.is_list(kind) else kind for kind in schema.types]
+    if guard is Guard.ALL:
+        file.write("\ufeff".encode())
+    changed = 0
+    with pyarrow.csv.CSVWriter(file, pa.schema(zip(names, flat, strict=True))) as writer:
+        for batch in batches:
+            columns, counts = zip(*(_guarded(_flat(column), guard) for column in batch.columns), strict=True)
+            writer.write_batch(pa.RecordBatch.from_arrays(list(columns), names))
+            changed += sum(counts)
+    return changed
+
+
+def _flat(column: pa.Array) -> pa.Array:
+    """Lists as JSON, which the table reader takes back."""
+    if not pa.types.is_list(column.type):
+        return column
+    return of_texts(_json(entries or []) for entries in column.to_pylist())
+
+
+def _guarded(column: pa.Array, guard: Guard) -> tuple[pa.Array, int]:
+    import pyarrow.compute as pc
+
+    if guard is Guard.NONE or column.type != pa.string():
+        return column, 0
+    risky = pc.match_substring_regex(column, _FORMULA)
+    if guard is Guard.ALL:
+        risky = pc.or_(risky, pc.match_substring_regex(column, _CONVERTED))
+    elif risky.true_count:
+        risky = pc.and_not(risky, pc.match_substring_regex(column, _NEGATIVE_NUMBER))
+    if not risky.true_count:
+        return column, 0
+    return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column), risky.true_count
