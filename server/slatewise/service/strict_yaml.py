@@ -44,6 +44,8 @@ def parse_yaml(content: bytes) -> Any:
         raise InvalidInput(f"not UTF-8 text: {error.reason} at position {error.position}") from None
     except RecursionError:
         raise InvalidInput("nested too deeply") from None
+    except InvalidInput:
+        raise
     except (ValueError, OverflowError):  # from PyYAML's scanner
         raise InvalidInput("an escape or a directive holds a number that is out of range") from None
 
