@@ -89,7 +89,9 @@ class Keys:
         wrong = {kind for kind in kinds if kind is bool or not issubclass(kind, str | Integral)}
         if wrong:
             index = next(index for index, value in enumerate(values) if type(value) in wrong)
-            raise InvalidInput(f"{field}[{index}]: must be a string or an integer, not {quoted(values[index])}")
+            raise InvalidInput(
+                f"{field}[{index}]: must be a string or an integer, not {quoted(values[index])}"
+            )
         if kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63:
             return cls.of_numbers(np.array(values, np.int64))
         return cls(cls.of_texts([str(value) for value in values]).words, values)
@@ -120,7 +122,7 @@ def _word(utf8: InBytes, start: int, end: int) -> int:
         return int(load_word(address_of(utf8) + start) & shift_right(-1, 64 - 8 * size))
     word = 0
     for offset in range(size):
-        word |= int(np.int64(utf8[start + offset])) << (8 * offset)
+        word |= int(utf8[start + offset]) << (8 * offset)
     return word
 
 
@@ -133,7 +135,7 @@ def _decimal(utf8: InBytes, start: int, end: int) -> tuple[bool, int]:
         return False, 0
     below = 0  # summed below zero, where int64 reaches one further
     for at in range(first, end):
-        digit = int(np.int64(utf8[at])) - 48
+        digit = int(utf8[at]) - 48
         if not 0 <= digit <= 9 or below < -922337203685477580:
             return False, 0
         if below == -922337203685477580 and digit > 7 + negative:
@@ -196,7 +198,7 @@ def _keys_of_joined(utf8: InBytes, words: IntTable) -> bool:
     start = 0
     for row in range(len(words)):
         end = start
-        while end < len(utf8) and utf8[np.uint64(end)] != 0:
+        while end < len(utf8) and utf8[end] != 0:
             end += 1
         set_key(utf8, start, end, words, row)
         start = end + 1

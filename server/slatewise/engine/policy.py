@@ -3,11 +3,15 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.fields import Settings, flag, label, list_of, number, one_of, setting, text, whole
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads
+
+if TYPE_CHECKING:
+    from slatewise.engine.plan import Plan
 
 NORMALIZATIONS = ("min_max", "z_score", "rank", "none")
 MISSING_EMBEDDINGS = ("keep_rank", "last", "reject")
@@ -121,6 +125,17 @@ class Policy(Settings):
         named = [part.attribute for part in (*self.caps, *self.quotas, *self.similarity)]
         return tuple(dict.fromkeys(name for name in (*named, self.intent_attribute) if name is not None))
 
+    @cached_property
+    def plan(self) -> "Plan":
+        """What the engine works out from a policy once. Reusing a policy reuses it."""
+        from slatewise.engine.plan import Plan  # it loads Numba, which checking a policy does not need
+
+        return Plan(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A plan holds addresses, which mean nothing in a copy or in another process."""
+        return {name: value for name, value in vars(self).items() if name != "plan"}
+
     def _check_strategy(self) -> None:
         strategy = STRATEGIES[self.strategy]
         if strategy.over_intents and self.intent_attribute is None:
@@ -130,7 +145,9 @@ class Policy(Settings):
                 supported = " or ".join(strategy.similarities)
                 raise InvalidInput(f"similarity: {self.strategy} works with {supported}, not {term.kind}")
         if {Reads.BITS, Reads.VECTORS} <= {SIMILARITIES[term.kind].reads for term in self.similarity}:
-            raise InvalidInput("similarity: hamming reads embeddings as bits, so no other kind can share them")
+            raise InvalidInput(
+                "similarity: hamming reads embeddings as bits, so no other kind can share them"
+            )
 
     def _check_values(self) -> None:
         if self.value_distribution in ("beta", "pareto") and self.value_shape is None:

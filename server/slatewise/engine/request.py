@@ -56,12 +56,12 @@ class Catalog(Protocol):
     """Item id -> vector and attributes."""
 
     @property
-    def dim(self) -> int:
-        """Components in a vector; 0 if the catalog has none."""
+    def dim(self) -> int | None:
+        """Components in a vector; 0 if the catalog has none, and None if it cannot tell for now."""
 
     @property
-    def attributes(self) -> tuple[str, ...]:
-        """The attributes that it supplies."""
+    def attributes(self) -> tuple[str, ...] | None:
+        """The attributes that it supplies, or None if it cannot tell for now."""
 
     def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
         """Fetch some of its columns. Copies and fetches are charged to `budget` before they are made."""

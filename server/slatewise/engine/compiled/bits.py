@@ -46,9 +46,9 @@ prefetch = _on_words(1, _prefetch)
 
 @intrinsic  # type: ignore[untyped-decorator]
 def address_of(typing_context: Any, array: Any) -> Any:
-    """Where an array's first element is."""
+    """Where a span's first element is."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, _WORD)
+        return builder.ptrtoint(builder.extract_value(values[0], 0), _WORD)
 
     return types.int64(array), generate

@@ -49,7 +49,12 @@ def reduction(function: Callable[P, R]) -> "Kernel[P, R]":
 
 
 def entry(function: Callable[P, R]) -> "Kernel[P, R]":
-    """A `kernel` that Python calls too, through `.call`, without the GIL."""
+    """A `kernel` that Python calls too, through `.call`. It keeps the GIL: a hand-over costs more."""
+    return Kernel(function)
+
+
+def long_entry(function: Callable[P, R]) -> "Kernel[P, R]":
+    """An `entry` that lets other threads run meanwhile."""
     return Kernel(function, nogil=True)
 
 
@@ -63,7 +68,7 @@ class Kernel(Generic[P, R]):
     """A function with one signature, compiled when it is first needed. Other types are an error."""
 
     def __init__(self, function: Callable[P, R], **options: Any) -> None:
-        self._function = function
+        self.function = function
         self._options = options
         self._symbol = f"{function.__module__}.{function.__qualname__}"
         self._signature = _signature_of(function)
@@ -87,12 +92,12 @@ class Kernel(Generic[P, R]):
         return _address_of(self.call)
 
     def _compile(self) -> Any:
-        for callee in _callees(self._function):
+        for callee in _callees(self.function):
             callee.address  # noqa: B018  # its symbol must exist before this kernel is linked
         # Numba notices edits to a function's own file only. Naming the cache entry after all the
         # code that can be compiled into it keeps stale machine code from ever running.
-        self._function.__qualname__ += f"_{_engine_digest()}"
-        compiled = numba.njit(**_OPTIONS, **self._options)(self._function)
+        self.function.__qualname__ += f"_{_engine_digest()}"
+        compiled = numba.njit(**_OPTIONS, **self._options)(self.function)
         with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at every start
             compiled.enable_caching()
         compiled.compile(self._signature)
@@ -127,7 +132,9 @@ def _caller(signature: Any, symbol: str | None) -> Any:
             callee = builder.inttoptr(given.pop(0)[0], shape.as_pointer())
         else:
             callee = cgutils.get_or_insert_function(builder.module, shape, symbol)
-        args = [context.cast(builder, *arg, wanted) for arg, wanted in zip(given, signature.args, strict=True)]
+        args = [
+            context.cast(builder, *arg, wanted) for arg, wanted in zip(given, signature.args, strict=True)
+        ]
         status, result = context.call_conv.call_function(
             builder, callee, signature.return_type, signature.args, args
         )
@@ -156,7 +163,7 @@ def _callees(function: Any) -> Iterator[Kernel[..., Any]]:
     """The kernels that `function` names, itself or through its inline helpers."""
     for name in function.__code__.co_names:
         value = function.__globals__.get(name)
-        if isinstance(value, Kernel) and value._function is not function:
+        if isinstance(value, Kernel) and value.function is not function:
             yield value
         elif isinstance(value, numba.core.dispatcher.Dispatcher) and value.py_func is not function:
             yield from _callees(value.py_func)

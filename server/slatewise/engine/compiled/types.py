@@ -6,33 +6,31 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from slatewise.engine.compiled.span import Span
 
-def _array(element: Any, dimensions: int = 1, *, readonly: bool = False) -> Any:
-    return types.Array(element, dimensions, "C", readonly=readonly)
-
-
-Floats = Annotated[NDArray[np.float64], _array(types.float64)]
-Singles = Annotated[NDArray[np.float32], _array(types.float32)]
-Ints = Annotated[NDArray[np.int64], _array(types.int64)]
-IntTable = Annotated[NDArray[np.int64], _array(types.int64, 2)]
-Bytes = Annotated[NDArray[np.uint8], _array(types.uint8)]
-# Unsigned, so that indexing with one skips Numba's test for a negative index.
-Indices = Annotated[NDArray[np.uint32], _array(types.uint32)]
+Floats = Annotated[NDArray[np.float64], Span(types.float64)]
+Singles = Annotated[NDArray[np.float32], Span(types.float32)]
+Ints = Annotated[NDArray[np.int64], Span(types.int64)]
+IntTable = Annotated[NDArray[np.int64], Span(types.int64, 2)]
+Bytes = Annotated[NDArray[np.uint8], Span(types.uint8)]
+Indices = Annotated[NDArray[np.uint32], Span(types.uint32)]
 
 # What callers own. Writable arrays are accepted too, so one signature serves both.
-InFloats = Annotated[NDArray[np.float64], _array(types.float64, readonly=True)]
-InSingles = Annotated[NDArray[np.float32], _array(types.float32, readonly=True)]
-InInts = Annotated[NDArray[np.int64], _array(types.int64, readonly=True)]
-InIntTable = Annotated[NDArray[np.int64], _array(types.int64, 2, readonly=True)]
-InBytes = Annotated[NDArray[np.uint8], _array(types.uint8, readonly=True)]
-InByteTable = Annotated[NDArray[np.uint8], _array(types.uint8, 2, readonly=True)]
-InIndices = Annotated[NDArray[np.uint32], _array(types.uint32, readonly=True)]
+InFloats = Annotated[NDArray[np.float64], Span(types.float64, readonly=True)]
+InSingles = Annotated[NDArray[np.float32], Span(types.float32, readonly=True)]
+InInts = Annotated[NDArray[np.int64], Span(types.int64, readonly=True)]
+InIntTable = Annotated[NDArray[np.int64], Span(types.int64, 2, readonly=True)]
+InBytes = Annotated[NDArray[np.uint8], Span(types.uint8, readonly=True)]
+InByteTable = Annotated[NDArray[np.uint8], Span(types.uint8, 2, readonly=True)]
+InIndices = Annotated[NDArray[np.uint32], Span(types.uint32, readonly=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
 
 
 def numba_type(annotation: Any) -> Any:
-    """The Numba type of a scalar, of one of the arrays above, or of a `Struct`."""
+    """The Numba type of a scalar, of a tuple, of one of the arrays above, or of a `Struct`."""
     if get_origin(annotation) is Annotated:
         return get_args(annotation)[1]
+    if get_origin(annotation) is tuple:
+        return types.Tuple([numba_type(each) for each in get_args(annotation)])
     return _SCALARS[annotation] if annotation in _SCALARS else annotation.numba_type

@@ -1,0 +1,166 @@
+"""Sixteen numbers at a time. LLVM maps these onto whatever vector registers the CPU has.
+
+Loops that LLVM vectorises by itself sum in an order that depends on the loop. These have one
+order, so a pair of vectors has the same similarity to the last bit wherever it is computed.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from slatewise.engine.vectors import Dtype
+
+WIDTH = 16
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_SINGLES = ir.VectorType(ir.FloatType(), WIDTH)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_WORDS = ir.VectorType(_I32, WIDTH)
+_STORED = {
+    Dtype.FLOAT32: ir.FloatType(),
+    Dtype.FLOAT16: ir.HalfType(),
+    Dtype.BFLOAT16: ir.IntType(16),
+    Dtype.INT8: ir.IntType(8),
+}
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    """Sixteen float32s in registers."""
+
+
+_LANES = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _SINGLES))
+
+
+def _typed(signature: Any, build: Any) -> tuple[Any, Any]:
+    return signature, lambda context, builder, _, values: build(builder, *values)
+
+
+def _pointer(builder: Any, address: Any, index: Any, element: Any) -> Any:
+    first = builder.gep(builder.inttoptr(address, element.as_pointer()), [index])
+    return builder.bitcast(first, ir.VectorType(element, WIDTH).as_pointer())
+
+
+def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
+    return builder.shuffle_vector(left, right, ir.VectorType(_I32, len(order))(list(order)))
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, _I32(0))
+    return _shuffle(builder, one, one, [0] * WIDTH)
+
+
+def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
+    count = vector.type.count
+    return (
+        _shuffle(builder, vector, vector, range(count // 2)),
+        _shuffle(builder, vector, vector, range(count // 2, count)),
+    )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def zeros(context: Any) -> Any:
+    """Lanes of 0."""
+    return _typed(_LANES(), lambda builder: _SINGLES([0.0] * WIDTH))
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def load(context: Any, row: Any, index: Any, dtype: Any) -> Any:
+    """Components `index` to `index + 15` of the row at an address. `dtype` is a constant `int(Dtype)`."""
+    stored = Dtype(dtype.literal_value)
+
+    def build(builder: Any, row: Any, index: Any, _: Any) -> Any:
+        vector = builder.load(_pointer(builder, row, index, _STORED[stored]), align=1)
+        if stored is Dtype.FLOAT16:
+            return builder.fpext(vector, _SINGLES)
+        if stored is Dtype.BFLOAT16:
+            return builder.bitcast(builder.shl(builder.zext(vector, _WORDS), _WORDS([16] * WIDTH)), _SINGLES)
+        return builder.sitofp(vector, _SINGLES) if stored is Dtype.INT8 else vector
+
+    return _typed(_LANES(types.int64, types.int64, dtype), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def last(context: Any, lanes: Any, count: Any) -> Any:
+    """The last `count` lanes, with 0 in the others."""
+
+    def build(builder: Any, lanes: Any, count: Any) -> Any:
+        from_end = _WORDS(list(range(WIDTH, 0, -1)))
+        kept = builder.icmp_signed("<=", from_end, _spread(builder, builder.trunc(count, _I32)))
+        return builder.select(kept, lanes, _SINGLES([0.0] * WIDTH))
+
+    return _typed(_LANES(_LANES, types.int64), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply_add(context: Any, left: Any, right: Any, total: Any) -> Any:
+    """`left * right + total`."""
+
+    def build(builder: Any, left: Any, right: Any, total: Any) -> Any:
+        return builder.fadd(builder.fmul(left, right, flags=["contract"]), total, flags=["contract"])
+
+    return _typed(_LANES(_LANES, _LANES, _LANES), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_into(context: Any, row: Any, index: Any, lanes: Any, weight: Any) -> Any:
+    """Add `lanes * weight` to the float32 row at an address. Not fused, so that x·w - x·w is 0."""
+
+    def build(builder: Any, row: Any, index: Any, lanes: Any, weight: Any) -> Any:
+        target = _pointer(builder, row, index, ir.FloatType())
+        product = builder.fmul(lanes, _spread(builder, weight))
+        builder.store(builder.fadd(builder.load(target, align=1), product), target, align=1)
+        return cgutils.voidptr_t(None)
+
+    return _typed(types.none(types.int64, types.int64, _LANES, types.float32), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def sums(context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sums of four sets of lanes."""
+
+    def pairwise(builder: Any, left: Any, right: Any) -> Any:
+        even = [0, 2, 8, 10, 4, 6, 12, 14]
+        odd = [index + 1 for index in even]
+        return builder.fadd(_shuffle(builder, left, right, even), _shuffle(builder, left, right, odd))
+
+    def build(builder: Any, *lanes: Any) -> Any:
+        a, b, c, d = (builder.fadd(*_halves(builder, each)) for each in lanes)
+        eight = pairwise(builder, pairwise(builder, a, b), pairwise(builder, c, d))
+        four = builder.fpext(builder.fadd(*_halves(builder, eight)), ir.VectorType(ir.DoubleType(), 4))
+        return cgutils.pack_array(builder, [builder.extract_element(four, _I32(lane)) for lane in range(4)])
+
+    return _typed(types.UniTuple(types.float64, 4)(*[_LANES] * 4), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def largest(context: Any, array: Any, index: Any, among: Any) -> Any:
+    """The largest of 16 float64s from `index` at an address, among those whose bit is set; else -inf."""
+
+    def build(builder: Any, array: Any, index: Any, among: Any) -> Any:
+        words = ir.VectorType(_I64, WIDTH)
+        bits = words([1 << lane for lane in range(WIDTH)])
+        counted = builder.icmp_signed("==", builder.and_(_spread(builder, among), bits), bits)
+        values = builder.load(_pointer(builder, array, index, ir.DoubleType()), align=8)
+        values = builder.select(counted, values, _DOUBLES([float("-inf")] * WIDTH))
+        while values.type.count > 1:
+            low, high = _halves(builder, values)
+            values = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+        return builder.extract_element(values, _I32(0))
+
+    return _typed(types.float64(types.int64, types.int64, types.int64), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def at_least(context: Any, array: Any, index: Any, floor: Any) -> Any:
+    """A bit for each of 16 float64s from `index` at an address: set where it is at least `floor`."""
+
+    def build(builder: Any, array: Any, index: Any, floor: Any) -> Any:
+        values = builder.load(_pointer(builder, array, index, ir.DoubleType()), align=8)
+        reached = builder.fcmp_ordered(">=", values, _spread(builder, floor))
+        return builder.zext(builder.bitcast(reached, ir.IntType(WIDTH)), _I64)
+
+    return _typed(types.int64(types.int64, types.int64, types.float64), build)

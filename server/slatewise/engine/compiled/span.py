@@ -1,0 +1,192 @@
+"""What an array is inside a kernel: a pointer and a shape, with no owner and no strides.
+
+A span has `len`, `shape`, iteration, indexing, and in one dimension slices without a step. Integers
+are read as int64. An index is never negative, and is checked when NUMBA_BOUNDSCHECK is set. Against
+Numba's own arrays that saves reference counts, a test on every index, and half the compile time.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast, lower_getattr
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
+from numba.extending import NativeValue, models, register_model, unbox
+
+
+class Span(types.IterableType):  # type: ignore[misc]
+    """Python passes any C-contiguous array of the same dtype and rank for one."""
+
+    def __init__(self, dtype: Any, ndim: int = 1, *, readonly: bool = False) -> None:
+        self.dtype, self.ndim, self.readonly = dtype, ndim, readonly
+        self.element = types.int64 if isinstance(dtype, types.Integer) else dtype
+        super().__init__(f"span({dtype}, {ndim}d{', readonly' if readonly else ''})")
+
+    @property
+    def array_type(self) -> Any:
+        return types.Array(self.dtype, self.ndim, "C", readonly=self.readonly)
+
+    @property
+    def iterator_type(self) -> Any:
+        return _Cursor(self)
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        given = other.array_type if isinstance(other, Span) else other
+        fits = isinstance(given, types.Array) and given.copy(
+            readonly=False, layout="C"
+        ) == self.array_type.copy(readonly=False)
+        return Conversion.safe if fits and given.layout == "C" and (self.readonly or given.mutable) else None
+
+
+class _Cursor(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        super().__init__(f"iter({span})", span.element)
+
+
+@register_model(Span)
+class _SpanModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, span: Span) -> None:
+        members = [("data", types.CPointer(span.dtype)), ("shape", types.UniTuple(types.int64, span.ndim))]
+        super().__init__(manager, span, members)
+
+
+@register_model(_Cursor)
+class _CursorModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, cursor: _Cursor) -> None:
+        super().__init__(
+            manager, cursor, [("span", cursor.span), ("index", types.EphemeralPointer(types.int64))]
+        )
+
+
+def make_span(builder: Any, data: Any, shape: Any) -> Any:
+    """A span's value, from an LLVM pointer and a list of sizes."""
+    return cgutils.make_anonymous_struct(builder, [data, cgutils.pack_array(builder, shape)])
+
+
+def _is_index(span: Any, index: Any) -> bool:
+    parts = index.types if isinstance(index, types.BaseTuple) else [index]
+    return (
+        isinstance(span, Span)
+        and len(parts) == span.ndim
+        and all(isinstance(part, types.Integer) for part in parts)
+    )
+
+
+@infer_global(operator.getitem)
+class _GetItem(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        span, index = args
+        if (
+            isinstance(span, Span)
+            and span.ndim == 1
+            and isinstance(index, types.SliceType)
+            and not index.has_step
+        ):
+            return span(span, types.slice2_type)
+        return span.element(span, index) if _is_index(span, index) else None
+
+
+@infer_global(operator.setitem)
+class _SetItem(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        span, index, value = args
+        return types.none(*args) if _is_index(span, index) and not span.readonly else None
+
+
+@infer_global(len)
+class _Length(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        return types.int64(*args) if isinstance(args[0], Span) else None
+
+
+@infer_getattr
+class _Shape(AttributeTemplate):  # type: ignore[misc]
+    key = Span
+
+    def resolve_shape(self, span: Span) -> Any:
+        return types.UniTuple(types.int64, span.ndim)
+
+
+def _element(context: Any, builder: Any, span: Any, kind: Any, index: Any) -> Any:
+    """A pointer to one element."""
+    several = isinstance(kind, types.BaseTuple)
+    parts = zip(cgutils.unpack_tuple(builder, index), kind, strict=True) if several else [(index, kind)]
+    offset = None
+    for axis, (value, value_kind) in enumerate(parts):
+        at, size = (
+            context.cast(builder, value, value_kind, types.int64),
+            builder.extract_value(span, [1, axis]),
+        )
+        if config.BOUNDSCHECK:
+            with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", at, size)):
+                context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+        offset = at if offset is None else builder.add(builder.mul(offset, size), at)
+    return builder.gep(builder.extract_value(span, 0), [offset], inbounds=True)
+
+
+@lower_builtin(operator.getitem, Span, types.Integer)  # type: ignore[untyped-decorator]
+@lower_builtin(operator.getitem, Span, types.BaseTuple)  # type: ignore[untyped-decorator]
+def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span, index = signature.args
+    value = builder.load(_element(context, builder, args[0], index, args[1]))
+    return context.cast(builder, value, span.dtype, span.element)
+
+
+@lower_builtin(operator.setitem, Span, types.Any, types.Any)  # type: ignore[untyped-decorator]
+def _set(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span, index, value = signature.args
+    builder.store(
+        context.cast(builder, args[2], value, span.dtype), _element(context, builder, args[0], index, args[1])
+    )
+    return context.get_dummy_value()
+
+
+@lower_builtin(operator.getitem, Span, types.SliceType)  # type: ignore[untyped-decorator]
+def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def at_most(value: Any, limit: Any) -> Any:
+        return builder.select(builder.icmp_unsigned("<", value, limit), value, limit)
+
+    stop = at_most(builder.extract_value(args[1], 1), builder.extract_value(args[0], [1, 0]))
+    start = at_most(builder.extract_value(args[1], 0), stop)
+    data = builder.gep(builder.extract_value(args[0], 0), [start], inbounds=True)
+    return make_span(builder, data, [builder.sub(stop, start)])
+
+
+lower_builtin(len, Span)(lambda context, builder, signature, args: builder.extract_value(args[0], [1, 0]))
+lower_getattr(Span, "shape")(lambda context, builder, kind, span: builder.extract_value(span, 1))
+lower_cast(Span, Span)(lambda context, builder, source, target, span: span)
+
+
+@lower_builtin("getiter", Span)  # type: ignore[untyped-decorator]
+def _iterate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return cgutils.make_anonymous_struct(
+        builder, [args[0], cgutils.alloca_once_value(builder, ir.IntType(64)(0))]
+    )
+
+
+@lower_builtin("iternext", _Cursor)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    kind, span, counter = (
+        signature.args[0].span,
+        builder.extract_value(args[0], 0),
+        builder.extract_value(args[0], 1),
+    )
+    index = builder.load(counter)
+    more = builder.icmp_signed("<", index, builder.extract_value(span, [1, 0]))
+    result.set_valid(more)
+    with builder.if_then(more):
+        result.yield_(_get(context, builder, kind.element(kind, types.int64), (span, index)))
+        builder.store(cgutils.increment_index(builder, index), counter)
+
+
+@unbox(Span)  # type: ignore[untyped-decorator]
+def _from_array(span: Span, array: Any, unboxer: Any) -> Any:
+    native = unboxer.unbox(span.array_type, array)
+    view = unboxer.context.make_array(span.array_type)(unboxer.context, unboxer.builder, native.value)
+    shape = cgutils.unpack_tuple(unboxer.builder, view.shape)
+    return NativeValue(make_span(unboxer.builder, view.data, shape), is_error=native.is_error)
