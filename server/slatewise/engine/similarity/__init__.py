@@ -1,0 +1,1 @@
+"""How alike two items are. One kind a file; `space` mixes them."""

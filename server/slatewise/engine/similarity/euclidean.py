@@ -1,0 +1,44 @@
+"""1 / (1 + the distance between two points)."""
+
+import math
+
+from slatewise.engine.compiled.arena import zeroed
+from slatewise.engine.compiled.kernel import inline, kernel
+from slatewise.engine.compiled.types import Floats, Indices
+from slatewise.engine.shape import Shape
+from slatewise.engine.similarity.rows import Rows, add_row, row_dots, squared_length
+from slatewise.engine.similarity.space import Space
+
+# |a|² + |b|² - 2a·b loses its digits when the points are close. Below this share, subtract them instead.
+_CLOSE = 0.05
+
+
+@inline
+def _length(rows: Rows, item: int) -> float:
+    return float(rows.scale[item] / rows.inverse[item]) if rows.inverse[item] > 0 else 0.0
+
+
+@kernel
+def _squared_difference(rows: Rows, one: int, other: int) -> float:
+    unit = max(rows.scale[one], rows.scale[other])
+    difference = zeroed(rows.scratch[: rows.width])
+    add_row(rows, one, rows.scale[one] / unit, difference)
+    add_row(rows, other, -rows.scale[other] / unit, difference)
+    return float(squared_length(difference) * unit * unit)
+
+
+@kernel
+def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
+    rows = space.rows
+    row_dots(rows, left, right, out)
+    for pair in range(len(left)):
+        one, other = left[pair], right[pair]
+        lengths = _length(rows, one) ** 2 + _length(rows, other) ** 2
+        squared = lengths - 2 * out[pair] * (rows.scale[one] * rows.scale[other])
+        out[pair] = _squared_difference(rows, one, other) if squared < _CLOSE * lengths else squared
+    for pair in range(len(left)):
+        out[pair] = 1 / (1 + math.sqrt(out[pair]))
+
+
+def cost(shape: Shape) -> float:
+    return 3 * shape.dot + 40

@@ -1,0 +1,29 @@
+"""1 - the share of bits in which two binary rows differ."""
+
+from slatewise.engine.compiled.bits import count_ones, load_word, shift_right
+from slatewise.engine.compiled.kernel import kernel
+from slatewise.engine.compiled.types import Floats, Indices
+from slatewise.engine.shape import Shape
+from slatewise.engine.similarity.space import Space
+
+
+@kernel
+def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
+    address, dim = space.rows.address, space.rows.dim
+    size = (dim + 7) // 8
+    # The last word is loaded so that it ends with the row, or with the 8 bytes that a short row is
+    # padded to. Its mask drops the bytes already counted and the bits that pad the last byte.
+    final = max(size - 8, 0)
+    counted = -size % 8 if size > 8 else 0
+    padding = ((1 << (-dim % 8)) - 1) << (8 * (size - 1 - final))
+    mask = shift_right(-1, 8 * counted) << (8 * counted) & ~padding
+    for pair in range(len(left)):
+        one, other = address[left[pair]], address[right[pair]]
+        differing = count_ones((load_word(one + final) ^ load_word(other + final)) & mask)
+        for at in range(0, final, 8):
+            differing += count_ones(load_word(one + at) ^ load_word(other + at))
+        out[pair] = 1 - differing / dim
+
+
+def cost(shape: Shape) -> float:
+    return 8 + shape.dim / 48

@@ -1,0 +1,17 @@
+"""The request's own n x n matrix: row i, column j is how similar candidate i is to an earlier j."""
+
+from slatewise.engine.compiled.kernel import kernel
+from slatewise.engine.compiled.types import Floats, Indices
+from slatewise.engine.shape import Shape
+from slatewise.engine.similarity.space import Space
+
+
+@kernel
+def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
+    matrix, source, count = space.matrix, space.source, space.candidates
+    for pair in range(len(left)):
+        out[pair] = matrix[source[left[pair]] * count + source[right[pair]]]
+
+
+def cost(shape: Shape) -> float:
+    return 15

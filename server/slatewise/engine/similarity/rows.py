@@ -1,0 +1,163 @@
+"""Every item's vector inside a kernel: where it lies, read in place, and how long it is."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from slatewise.engine.compiled.arena import (
+    Arena,
+    bytes_at,
+    filled,
+    flags,
+    floats,
+    indices,
+    ints,
+    new,
+    singles,
+    zeroed,
+)
+from slatewise.engine.compiled.bits import address_of
+from slatewise.engine.compiled.kernel import inline, kernel, reduction
+from slatewise.engine.compiled.simd import WIDTH
+from slatewise.engine.compiled.struct import Packed, Struct
+from slatewise.engine.compiled.types import (
+    Floats,
+    InByteTable,
+    Indices,
+    InFloats,
+    InInts,
+    InSingles,
+    Ints,
+    Singles,
+)
+from slatewise.engine.similarity.dots import KERNELS, add_at, dots_at
+from slatewise.engine.vectors import Dtype
+
+# Between these squared lengths, float32 products neither overflow nor lose anything that matters.
+SHORTEST, LONGEST = 1e-30, 1e30
+
+
+class Format(Struct):
+    """The kernels of one dtype. Bits have none."""
+
+    bits: int
+    dots: int
+    dots_with_float32: int
+    add: int
+
+
+@cache
+def format_of(dtype: Dtype) -> Packed:
+    """The `Format` of a dtype."""
+    dots, mixed, add = (each.address for each in KERNELS[dtype]) if dtype in KERNELS else (0, 0, 0)
+    return Packed(Format, bits=dtype.row_bytes(8), dots=dots, dots_with_float32=mixed, add=add)
+
+
+class Rows(Struct):
+    format: Format
+    dim: int  # as the caller counts it
+    width: int  # as kernels count it: shorter rows are copied and padded with zeros
+    address: Ints
+    inverse: Floats  # 1 / the stored row's length; 0 for a row of zeros
+    scale: Floats  # the vector is the stored row times this
+    nothing: int  # a row of zeros, which items without a vector point to
+    scratch: Singles  # two float32 rows
+
+
+@inline
+def row_dots(rows: Rows, left: Indices, right: Indices, out: Floats) -> None:
+    """out[p] = the inner product of the stored rows of items left[p] and right[p]."""
+    dots_at(rows.format.dots, rows.address, left, rows.address, right, rows.width, out)
+
+
+@inline
+def add_row(rows: Rows, item: int, weight: float, total: Singles) -> None:
+    """Add `weight` times an item's stored row to `total`."""
+    add_at(rows.format.add, rows.address[item], weight, rows.width, address_of(total))
+
+
+@reduction
+def squared_length(row: Singles) -> float:
+    """Of a float32 row."""
+    total = np.float32(0)
+    for index in range(len(row)):
+        total += row[index] * row[index]
+    return float(total)
+
+
+@kernel
+def new_rows(arena: Arena, stored: Format, items: int, dim: int) -> Rows:
+    """Rows for items that have no vectors yet."""
+    rows = new(arena, Rows)
+    rows.format, rows.dim = stored, dim
+    rows.width = max(dim, WIDTH if stored.dots else 64)
+    rows.nothing = address_of(zeroed(singles(arena, rows.width)))
+    rows.address = filled(ints(arena, items), rows.nothing)
+    rows.inverse, rows.scale = zeroed(floats(arena, items)), filled(floats(arena, items), 1.0)
+    rows.scratch = singles(arena, 2 * rows.width)
+    return rows
+
+
+@kernel
+def place_rows(
+    arena: Arena, rows: Rows, first: int, last: int, data: InByteTable, chosen: InInts, scales: InFloats
+) -> None:
+    """Point items `first` to `last` at the rows of some `Vectors`."""
+    stored, size = data.shape
+    if size != (rows.dim * rows.format.bits + 7) // 8 or (len(chosen) or stored) != last - first:
+        raise ValueError("vectors do not have the shape that they claim")
+    address, start = rows.address[first:last], address_of(data)
+    for item in range(len(address)):
+        row = chosen[item] if len(chosen) else item
+        if 0 <= row < stored:
+            address[item] = start + row * size
+            if row < len(scales):
+                rows.scale[first + item] = scales[row]
+    if rows.dim < rows.width:
+        padded = rows.width * rows.format.bits // 8
+        copies = zeroed(flags(arena, len(address) * padded))
+        for item in range(len(address)):
+            if address[item] != rows.nothing:
+                original = bytes_at(address[item], size)
+                for byte in range(size):
+                    copies[item * padded + byte] = original[byte]
+                address[item] = address_of(copies) + item * padded
+
+
+@kernel
+def recall_lengths(rows: Rows, first: int, chosen: InInts, norms: InSingles) -> None:
+    """Take the lengths that a catalog stored."""
+    inverse = rows.inverse[first : first + len(chosen)]
+    for item in range(len(chosen)):
+        inverse[item] = norms[chosen[item]] if 0 <= chosen[item] < len(norms) else 0.0
+    for item in range(len(inverse)):
+        inverse[item] = 1 / inverse[item] if inverse[item] > 0 else 0.0
+
+
+@kernel
+def _is_zero(rows: Rows, item: int) -> bool:
+    row = zeroed(rows.scratch[: rows.width])
+    add_row(rows, item, 1.0, row)
+    others = 0
+    for index in range(len(row)):
+        others += row[index] != 0
+    return others == 0
+
+
+@kernel
+def measure_lengths(arena: Arena, rows: Rows, first: int, last: int) -> bool:
+    """Compute the rows' lengths. False if some row is not finite, or is too long or short to multiply."""
+    items, inverse = indices(arena, last - first), rows.inverse[first:last]
+    for item in range(len(items)):
+        items[item] = first + item
+    row_dots(rows, items, items, inverse)
+    unusual = 0
+    for item in range(len(inverse)):
+        usual = (inverse[item] >= SHORTEST) & (inverse[item] <= LONGEST)
+        inverse[item] = 1 / math.sqrt(inverse[item]) if usual else 0.0
+        unusual += not usual
+    for item in range(first, last if unusual else first):
+        if rows.inverse[item] == 0 and not _is_zero(rows, item):
+            return False
+    return True
