@@ -1,0 +1,72 @@
+"""The capacity-aware selection of Peng et al. 2023: the user will use only the best few items.
+
+    gain(i) = λ r(i) + (1 - λ) (the rise in the slate's expected value; see `intents.worth`)
+
+scaled so that the largest rise on an empty slate is 1. Rises only fall as S grows, so a stale gain
+is an upper bound. At λ = 0 nothing but the rise orders the items, however small it gets, so
+logarithms are compared.
+"""
+
+import math
+
+from slatewise.engine.compiled.arena import new
+from slatewise.engine.compiled.kernel import kernel
+from slatewise.engine.compiled.struct import Struct
+from slatewise.engine.compiled.types import Indices
+from slatewise.engine.intents.worth import Worth, forget, log_rise_of, new_worth, observe, rise_of
+from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.strategies.run import Run
+
+
+class State(Struct):
+    worth: Worth
+    largest_rise: float
+    first: int
+    last: int
+
+
+@kernel
+def start(run: Run) -> State:
+    state = new(run.arena, State)
+    state.worth, state.first = new_worth(run.arena, run.intents, len(run.shown)), -1
+    largest = 0.0
+    for item in run.pool:
+        largest = max(largest, rise_of(state.worth, item))
+    state.largest_rise = largest if largest > 0 else 1.0
+    run.logarithmic = run.relevance_weight == 0
+    return state
+
+
+@kernel
+def refine(run: Run, state: State, items: Indices) -> None:
+    weight, worth = run.relevance_weight, state.worth
+    for item in items:
+        if run.logarithmic:
+            run.gain[item] = log_rise_of(worth, item) - math.log(state.largest_rise)
+        else:
+            run.gain[item] = (
+                weight * run.relevance[item] + (1 - weight) * rise_of(worth, item) / state.largest_rise
+            )
+        run.seen[item] = run.last
+
+
+@kernel
+def advance(run: Run, state: State) -> bool:
+    again = state.first != run.first
+    if again:
+        forget(state.worth)
+        state.first = state.last = run.first
+    for item in run.shown[state.last : run.last]:
+        observe(state.worth, item)
+    state.last = run.last
+    if again:
+        refine(run, state, run.pool)
+    return again
+
+
+def cost(shape: Shape, pair: float) -> tuple[float, float]:
+    shown = shape.history + shape.slots
+    depth = min(shape.capacity, shown + 1)
+    observing = (shown + slides(shape) * window(shape)) * shape.widest * (20 + 6 * depth)
+    refining = shape.candidates * (shape.slots + slides(shape)) * (20 + 12 * shape.widest)
+    return observing + refining + 10 * shape.types * (1 + slides(shape)), 8 * shape.types * (depth + 3)

@@ -1,0 +1,119 @@
+"""Facility location: every candidate should have something like it on the slate.
+
+    gain(i) = λ r(i) + (1 - λ) (the rise in Σ over candidates j of max(0, max over s in S of sim(j, s)))
+
+scaled so that the largest rise on an empty slate is 1. Rises only fall as S grows, so a stale gain
+is an upper bound. The scale needs every pair, so time and memory are quadratic in the candidates.
+"""
+
+import numpy as np
+
+from slatewise.engine.compiled.arena import floats, ints, new, singles, zeroed
+from slatewise.engine.compiled.kernel import inline, kernel, reduction
+from slatewise.engine.compiled.struct import Struct
+from slatewise.engine.compiled.types import Floats, Indices, Ints, Singles
+from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.similarity.space import compare, compare_with
+from slatewise.engine.strategies.run import Run
+
+_TILE = 32
+
+
+class State(Struct):
+    similarity: Singles  # a row for each place in the pool: sim(j, it) for all j, over `unit`
+    unit: float  # keeps inner products of any size within float32
+    place: Ints  # by candidate: its place in the pool
+    covered: Singles  # by place: max(0, max over S)
+    first_rise: Floats  # by place: its rise on an empty slate
+    scale: float
+    column: Floats
+    first: int
+    last: int
+
+
+@reduction
+def _rise(similarity: Singles, covered: Singles) -> float:
+    total = 0.0
+    for start in range(0, len(covered), 1024):  # short float32 sums are quick and keep their digits
+        row, floor, part = similarity[start : start + 1024], covered[start : start + 1024], np.float32(0)
+        for place in range(len(floor)):
+            part += max(np.float32(0), row[place] - floor[place])
+        total += float(part)
+    return total
+
+
+@inline
+def _row(state: State, place: int) -> Singles:
+    return state.similarity[place * len(state.covered) : (place + 1) * len(state.covered)]
+
+
+@inline
+def _gain(run: Run, state: State, item: int, rise: float) -> float:
+    return float(run.relevance_weight * run.relevance[item] + (1 - run.relevance_weight) * rise * state.scale)
+
+
+@kernel
+def _compare_all(run: Run, state: State) -> None:
+    """Tile by tile, so that rows stay in the cache. A symmetric similarity needs only half."""
+    pool, count, similarity, column = run.pool, len(run.pool), state.similarity, state.column
+    symmetric, shrink = len(run.space.matrix) == 0, 1 / state.unit
+    for start in range(0, count, _TILE):
+        tile = pool[start : start + _TILE]
+        for place in range(start if symmetric else 0, count):
+            compare_with(run.space, tile, pool[place], column)
+            row = similarity[place * count + start :]
+            for offset in range(len(tile)):
+                row[offset] = column[offset] * shrink
+            for offset in range(len(tile) if symmetric else 0):
+                similarity[(start + offset) * count + place] = row[offset]
+
+
+@kernel
+def start(run: Run) -> State:
+    arena, pool, count = run.arena, run.pool, len(run.pool)
+    state = new(arena, State)
+    state.similarity, state.covered = singles(arena, count * count), zeroed(singles(arena, count))
+    state.first_rise, state.column = floats(arena, count), floats(arena, count)
+    state.place, state.first = ints(arena, len(run.relevance)), -1
+    compare(run.space, pool, pool, state.column)
+    for place in range(count):
+        state.place[pool[place]] = place
+        state.unit = max(state.unit, state.column[place])
+    state.unit = state.unit if state.unit > 0 and len(run.space.matrix) == 0 else 1.0
+    _compare_all(run, state)
+    largest = 0.0
+    for place in range(count):
+        state.first_rise[place] = _rise(_row(state, place), state.covered)
+        largest = max(largest, state.first_rise[place])
+    state.scale = 1 / largest if largest > 0 else 0.0
+    return state
+
+
+@kernel
+def advance(run: Run, state: State) -> bool:
+    again, covered, column = state.first != run.first, state.covered, state.column
+    if again:
+        zeroed(covered)
+        state.first = state.last = run.first
+        for place in range(len(run.pool)):
+            item = run.pool[place]
+            run.gain[item], run.seen[item] = _gain(run, state, item, state.first_rise[place]), run.first
+    for earlier in run.shown[state.last : run.last]:
+        compare_with(run.space, run.pool, earlier, column)
+        for place in range(len(covered)):
+            covered[place] = max(covered[place], np.float32(column[place] * (1 / state.unit)))
+    state.last = run.last
+    return again
+
+
+@kernel
+def refine(run: Run, state: State, items: Indices) -> None:
+    for item in items:
+        rise = _rise(_row(state, state.place[item]), state.covered)
+        run.gain[item], run.seen[item] = _gain(run, state, item, rise), run.last
+
+
+def cost(shape: Shape, pair: float) -> tuple[float, float]:
+    pairs = shape.candidates**2
+    coverage = shape.candidates * window(shape) * (1 + slides(shape)) * pair
+    return pairs * (pair / 2 + 6 + 0.2 * shape.slots) + coverage, 4 * pairs

@@ -1,0 +1,57 @@
+"""Greedy inference for a determinantal point process (Chen, Zhang and Zhou 2018).
+
+    gain(i) = λ r(i) + (1 - λ) log(the variance of i that S leaves unexplained)
+
+under the kernel (1 + cos) / 2. That variance is half the squared residual of `basis`. Once it is
+noise it counts as a constant, so that such items follow in score order.
+"""
+
+import math
+
+from slatewise.engine.compiled.kernel import inline, kernel
+from slatewise.engine.compiled.types import Indices
+from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.strategies.basis import EXHAUSTED, WHOLE, Basis, catch_up, extend, memory, new_basis
+from slatewise.engine.strategies.run import Run
+
+
+@inline
+def gain(relevance_weight: float, relevance: float, residual: float) -> float:
+    return relevance_weight * relevance + (1 - relevance_weight) * math.log(max(EXHAUSTED, residual) / WHOLE)
+
+
+@kernel
+def start(run: Run) -> Basis:
+    basis = new_basis(run)
+    basis.first = -1
+    return basis
+
+
+@kernel
+def advance(run: Run, basis: Basis) -> bool:
+    """Every direction depends on those before it, so when S loses its oldest item, all start again."""
+    again = basis.first != run.first
+    if again:
+        basis.first = basis.last = run.first
+        weight, relevance, gains, seen = run.relevance_weight, run.relevance, run.gain, run.seen
+        first, residual = run.first, basis.residual
+        for item in range(len(relevance)):
+            residual[item], seen[item] = WHOLE, first
+            gains[item] = gain(weight, relevance[item], WHOLE)
+    while basis.last < run.last:
+        extend(run, basis, run.first)
+    return again
+
+
+@kernel
+def refine(run: Run, basis: Basis, items: Indices) -> None:
+    catch_up(run, basis, items)
+    for item in items:
+        run.gain[item] = gain(run.relevance_weight, run.relevance[item], basis.residual[item])
+
+
+def cost(shape: Shape, pair: float) -> tuple[float, float]:
+    directions = window(shape) * (1 + slides(shape))
+    each = shape.candidates * (pair + 12) + 6 * min(window(shape), shape.dim + 1) * pair + window(shape)
+    shown = shape.history + shape.slots if shape.lookback else window(shape)
+    return directions * each, memory(shape.candidates, shown, shape.dim)

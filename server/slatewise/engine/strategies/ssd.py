@@ -1,0 +1,77 @@
+"""Sliding spectrum decomposition, in its stable form SSD* (Huang et al. 2021).
+
+    gain(i) = λ r(i) + (1 - λ) |the residual of [i's unit vector, 1]|
+
+Each pick's residual is projected out of the rest. Past the lookback the oldest projection is added
+back, and the later directions stay as they are.
+"""
+
+import math
+
+from slatewise.engine.compiled.arena import filled
+from slatewise.engine.compiled.kernel import inline, kernel
+from slatewise.engine.compiled.types import Indices
+from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.strategies.basis import EXHAUSTED, Basis, catch_up, extend, memory, new_basis, project
+from slatewise.engine.strategies.run import MOST_REFINED, Run
+
+
+@inline
+def gain(relevance_weight: float, relevance: float, residual: float) -> float:
+    length = math.sqrt(residual) if residual > EXHAUSTED else 0.0
+    return relevance_weight * relevance + (1 - relevance_weight) * length
+
+
+@kernel
+def start(run: Run) -> Basis:
+    basis = new_basis(run)
+    basis.first = -1
+    return basis
+
+
+@kernel
+def _add_back(run: Run, basis: Basis, position: int) -> None:
+    """Undo one direction's projection, in the candidates that have seen it."""
+    items, positions = basis.pairs.items, filled(basis.pairs.positions, position)
+    for start in range(0, len(run.pool), MOST_REFINED):
+        count = 0
+        for item in run.pool[start : start + MOST_REFINED]:
+            items[count] = item
+            count += run.seen[item] > position
+        project(run, basis, items[:count], positions, -1.0, basis.pairs.values)
+
+
+@kernel
+def advance(run: Run, basis: Basis) -> bool:
+    while basis.last < run.last:
+        extend(run, basis, run.reach[basis.last])
+    if basis.first == run.first:
+        return False
+    for position in range(basis.first if basis.first >= 0 else run.first, run.first):
+        _add_back(run, basis, position)
+    first = basis.first = run.first
+    weight, relevance, gains, seen, residual = (
+        run.relevance_weight,
+        run.relevance,
+        run.gain,
+        run.seen,
+        basis.residual,
+    )
+    for item in range(len(relevance)):
+        seen[item] = max(seen[item], first)
+        gains[item] = gain(weight, relevance[item], residual[item])
+    return True
+
+
+@kernel
+def refine(run: Run, basis: Basis, items: Indices) -> None:
+    catch_up(run, basis, items)
+    for item in items:
+        run.gain[item] = gain(run.relevance_weight, run.relevance[item], basis.residual[item])
+
+
+def cost(shape: Shape, pair: float) -> tuple[float, float]:
+    shown = shape.history + shape.slots if shape.lookback else window(shape)
+    projections = shape.candidates * (window(shape) + 2 * slides(shape)) * (pair + 8)
+    directions = shown * (6 * min(window(shape), shape.dim + 1) * pair + window(shape))
+    return projections + directions, memory(shape.candidates, shown, shape.dim)
