@@ -1,0 +1,132 @@
+"""One request inside the kernels: what Python attaches to it, and what selection leaves behind."""
+
+import math
+
+from slatewise.engine.compiled.arena import (
+    Arena,
+    filled,
+    flags,
+    floats,
+    free_since,
+    indices,
+    ints,
+    new,
+    open_arena,
+    zeroed,
+)
+from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.struct import Struct, at, location
+from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InIntTable, Ints
+from slatewise.engine.intents.model import Intents, Values
+from slatewise.engine.similarity.space import BATCH, Space
+
+# A candidate's status. The pool is all but GONE; OPEN and PINNED are eligible.
+OPEN, PINNED, SHOWN, GONE = range(4)
+
+
+class Kernels(Struct):
+    """The addresses of a strategy's kernels."""
+
+    start: int
+    advance: int
+    refine: int
+    compares: bool  # it reads similarities
+
+
+class Setup(Struct):
+    """A policy, as kernels read it. `plan` writes it."""
+
+    strategy: Kernels
+    score_order: Kernels  # for λ = 1
+    ladder: InFloats  # the policy's λ, then those to try while `floor` is not met
+    floor: float
+    normalization: int
+    lookback: int  # 0 when it is unset
+    min_score: float
+    max_similarity: float
+    missing_last: bool
+    zero_is_missing: bool
+    cosine_only: bool
+    terms: InIntTable
+    weights: InFloats
+    lowest: float
+    attributes: int
+    caps: InIntTable
+    quotas: InIntTable
+    homogeneity: float
+    values: Values
+    seed: int
+
+
+class Job(Struct):
+    arena: Arena
+    setup: Setup
+    # Attached from Python.
+    scores: InFloats
+    history: int
+    status: Bytes  # by candidate
+    pinned: Ints  # candidates, by ascending position
+    pin_slots: Ints  # their positions, from 0
+    space: Space
+    intents: Intents  # unset without an intent attribute
+    # Prepared once, whatever λ is.
+    comparable: bool  # every term of the similarity has its column
+    any_absent: bool  # and yet some candidate cannot be compared
+    pool: Indices
+    eligible: Indices
+    top: Indices  # the best by score, one for each slot
+    scaled: Floats  # min-max scores
+    relevance: Floats
+    # Left by the last run of the loop.
+    timeline: Ints  # the history's items, then the slate's; -1 is an empty slot
+    length: int
+    reasons: Ints  # by slot, when explaining
+    missing: int  # eligible candidates that cannot be compared
+    first_missing: int
+    relaxed_slots: int
+    relaxed_caps: int  # a bit for each cap
+    shortfalls: Ints  # by quota
+    pins_unmet: int
+
+
+@entry
+def first_not_finite(numbers: InFloats) -> int:
+    """The index of the first NaN or infinity, or -1."""
+    count = 0
+    for index in range(len(numbers)):
+        count += not abs(numbers[index]) < math.inf
+    for index in range(len(numbers) if count else 0):
+        if not abs(numbers[index]) < math.inf:
+            return index
+    return -1
+
+
+@entry
+def open_job(setup: int, scores: InFloats, history: int) -> int:
+    """A new job's address, or 0 if a score is not finite.
+
+    A job points into every array that it is given. They must outlive it, and it must be closed.
+    """
+    if first_not_finite(scores) >= 0:
+        return 0
+    count = len(scores)
+    arena = open_arena(32768 + 160 * (count + history))
+    job = new(arena, Job)
+    job.arena, job.setup, job.scores, job.history = arena, at(setup, Setup), scores, history
+    job.status = zeroed(flags(arena, count))
+    space = job.space = new(arena, Space)
+    space.arena, space.candidates = arena, count
+    space.terms, space.weights, space.lowest = job.setup.terms, job.setup.weights, job.setup.lowest
+    space.present = filled(flags(arena, count + history), 1)
+    source = space.source = ints(arena, count + history)
+    for item in range(count + history):
+        source[item] = item if item < count else -1
+    space.columns = zeroed(ints(arena, job.setup.attributes))
+    space.term, space.repeated = floats(arena, BATCH), indices(arena, BATCH)
+    return int(location(job))
+
+
+@entry
+def close_job(address: int) -> None:
+    """Free all of a job's memory."""
+    free_since(at(address, Job).arena, 0)

@@ -1,0 +1,1 @@
+"""Business rules, which the selection loop applies slot by slot."""

@@ -1,0 +1,1 @@
+"""The one selection loop, which owns ties, rules, history and missing vectors."""
