@@ -1,0 +1,117 @@
+"""The kernels through which Python hands a job its columns. Lengths have been checked by then."""
+
+from slatewise.engine.column import append_items, new_column
+from slatewise.engine.compiled.arena import floats, new, zeroed
+from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.struct import at, location
+from slatewise.engine.compiled.types import InBytes, InByteTable, InFloats, InInts, InIntTable, InSingles
+from slatewise.engine.intents.model import Intents
+from slatewise.engine.job import Job
+from slatewise.engine.key_table import find
+from slatewise.engine.similarity.rows import Format, measure_lengths, new_rows, place_rows, recall_lengths
+from slatewise.engine.similarity.space import column_of
+
+
+@entry
+def attach_vectors(
+    address: int, stored: int, dim: int, data: InByteTable, chosen: InInts, scales: InFloats, norms: InSingles
+) -> bool:
+    """The candidates' `Vectors`, which history with the same ids shares. False if `measure_lengths` is."""
+    job = at(address, Job)
+    count, source = len(job.scores), job.space.source
+    rows = job.space.rows = new_rows(job.arena, at(stored, Format), len(source), dim)
+    place_rows(job.arena, rows, 0, count, data, chosen, scales)
+    if len(norms):
+        recall_lengths(rows, 0, chosen, norms)
+    elif rows.format.dots and not measure_lengths(job.arena, rows, 0, count):
+        return False
+    for item in range(count, len(source)):
+        twin = source[item]
+        if twin >= 0:
+            rows.address[item], rows.inverse[item] = rows.address[twin], rows.inverse[twin]
+            rows.scale[item] = rows.scale[twin]
+    return True
+
+
+@entry
+def attach_history_vectors(address: int, data: InByteTable, chosen: InInts, scales: InFloats) -> bool:
+    """More `Vectors` of the same dtype and dim, for the history. Its missing rows change nothing."""
+    job = at(address, Job)
+    first, last, rows = len(job.scores), len(job.space.source), job.space.rows
+    place_rows(job.arena, rows, first, last, data, chosen, scales)
+    return rows.format.dots == 0 or measure_lengths(job.arena, rows, first, last)
+
+
+@entry
+def attach_matrix(address: int, matrix: InSingles) -> None:
+    """The precomputed similarities, which say nothing of history that is not among the candidates."""
+    space = at(address, Job).space
+    space.matrix = matrix
+    for item in range(space.candidates, len(space.source)):
+        space.present[item] &= space.source[item] >= 0
+
+
+@entry
+def mark_unknown(address: int, known: InBytes) -> None:
+    """Candidates that the catalog could not describe cannot be compared."""
+    present = at(address, Job).space.present
+    for item in range(len(known)):
+        present[item] &= known[item]
+
+
+@entry
+def attach_attribute(
+    address: int,
+    attribute: int,
+    words: InIntTable,
+    offsets: InInts,
+    history_words: InIntTable,
+    history_offsets: InInts,
+    history_source: int,
+) -> tuple[int, int]:
+    """The `Labels` of one attribute. Returns the most values of one item, and how many are distinct.
+
+    History takes its values from its own labels if `history_source` is 2. Otherwise it takes those of
+    the candidate with its id, and failing that its own if `history_source` is 1.
+    """
+    job = at(address, Job)
+    count, source, values = len(job.scores), job.space.source, len(words) + len(history_words)
+    for twin in source[count:]:
+        values += 0 if twin < 0 else offsets[twin + 1] - offsets[twin] if len(offsets) else 1
+    column = new_column(job.arena, len(source), values, len(words) + len(history_words), job.setup.seed)
+    job.space.columns[attribute] = location(column)
+    append_items(column, words, offsets, 0, count)
+    for index in range(job.history):
+        twin = source[count + index]
+        if twin >= 0 and history_source < 2:
+            append_items(column, words, offsets, twin, twin + 1)
+        elif history_source:
+            append_items(column, history_words, history_offsets, index, index + 1)
+        else:
+            column.offsets[column.items + 1] = column.offsets[column.items]
+            column.items += 1
+    return column.widest, column.table.size
+
+
+@entry
+def attach_intents(
+    address: int,
+    attribute: int,
+    names: InIntTable,
+    likelihoods: InFloats,
+    chances: InFloats,
+    history: InFloats,
+) -> None:
+    """The intent attribute, and whichever of the likelihoods and the two sets of chances were given."""
+    job = at(address, Job)
+    intents = job.intents = new(job.arena, Intents)
+    intents.column, intents.values = column_of(job.space, attribute), job.setup.values
+    intents.given_chances, intents.given_history_chances = chances, history
+    if len(names):
+        kinds = intents.column.table.size
+        likelihood = zeroed(floats(job.arena, kinds + len(names)))
+        for index in range(len(names)):
+            kind = find(intents.column.table, names[index, 0], names[index, 1])
+            likelihood[kind if kind >= 0 else kinds] += likelihoods[index]
+            kinds += kind < 0
+        intents.likelihood = likelihood[:kinds]

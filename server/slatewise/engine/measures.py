@@ -1,0 +1,73 @@
+"""What a slate gained and what it cost. NaN stands for a measure that does not apply."""
+
+import math
+
+from slatewise.engine.compiled.arena import floats, indices, zeroed
+from slatewise.engine.compiled.kernel import inline, kernel
+from slatewise.engine.compiled.types import Indices
+from slatewise.engine.job import Job
+from slatewise.engine.ranking import outranks
+from slatewise.engine.relevance import as_weight
+from slatewise.engine.similarity.rows import add_row, squared_length
+from slatewise.engine.similarity.space import BATCH, compare
+
+
+@inline
+def _total_cosine(job: Job, items: Indices) -> float:
+    """Over all pairs, in one pass: |Σ u|² = Σ |u|² + 2 Σ u·w for unit vectors."""
+    rows = job.space.rows
+    total = zeroed(rows.scratch[: rows.width])
+    for item in items:
+        add_row(rows, item, rows.inverse[item], total)
+    return min(squared_length(total) - len(items), len(items) * (len(items) - 1)) / 2
+
+
+@inline
+def _total_similarity(job: Job, items: Indices) -> float:
+    left, right, out = indices(job.arena, BATCH), indices(job.arena, BATCH), floats(job.arena, BATCH)
+    total, count = 0.0, 0
+    for later in range(len(items)):
+        for earlier in range(later):
+            left[count], right[count] = items[later], items[earlier]
+            count += 1
+            if count == BATCH or earlier == len(items) - 2:
+                compare(job.space, left[:count], right, out)
+                for pair in range(count):
+                    total += out[pair]
+                count = 0
+    return total
+
+
+@kernel
+def diversity(job: Job, slate: Indices) -> float:
+    """The mean of 1 - similarity over the pairs that can be compared."""
+    items, count = indices(job.arena, len(slate)), 0
+    for item in slate:
+        items[count] = item
+        count += job.space.present[item]
+    if count < 2 or not job.comparable:
+        return math.nan
+    total = (
+        _total_cosine(job, items[:count]) if job.setup.cosine_only else _total_similarity(job, items[:count])
+    )
+    return 1 - total / (count * (count - 1) / 2)
+
+
+@kernel
+def relevance_retained(job: Job, slate: Indices) -> float:
+    """The slate's discounted relevance, over that of as many items in score order."""
+    kept = ideal = 0.0
+    for slot in range(len(slate)):
+        discount = 1 / math.log2(slot + 2)
+        kept += discount * as_weight(job.scaled[slate[slot]])
+        ideal += discount * as_weight(job.scaled[job.top[slot]])
+    return min(1.0, kept / ideal) if ideal > 0 else 1.0
+
+
+@kernel
+def overlap(job: Job, slate: Indices) -> float:
+    """The share of the top k by score that is in the slate."""
+    count = 0
+    for item in slate:
+        count += not outranks(job.scores, job.top[len(job.top) - 1], item)
+    return count / len(job.top) if len(job.top) else 1.0

@@ -1,0 +1,69 @@
+"""Tells the caller what was dropped, missing, relaxed or unmet."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from slatewise.engine.checks import item_name
+from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.struct import at
+from slatewise.engine.compiled.types import Ints
+from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.engine.job import Job
+from slatewise.engine.policy import Policy
+from slatewise.engine.request import Items
+from slatewise.engine.slate import Note, NoteCode
+
+
+@entry
+def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int]:
+    job = at(address, Job)
+    for quota in range(len(shortfalls)):
+        shortfalls[quota] = job.shortfalls[quota]
+    return job.missing, job.first_missing, job.relaxed_slots, job.relaxed_caps, job.pins_unmet
+
+
+def selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[Note]:
+    """What selection had to work around. Raises if the policy rejects missing vectors."""
+    shortfalls = np.empty(len(policy.quotas), np.int64)
+    missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet = _read.call(job, shortfalls)
+    if missing:
+        text = f"candidates with a missing or all-zero vector: {missing}, the first being {item_name(candidates, first_missing)}"
+        if policy.missing_embeddings == "reject":
+            raise InvalidInput(f"embeddings: {text} (missing_embeddings is reject)")
+        yield Note(NoteCode.EMBEDDINGS_MISSING, missing, text)
+    if relaxed_slots:
+        caps = ", ".join(f"caps[{index}]" for index in range(len(policy.caps)) if relaxed_caps >> index & 1)
+        yield Note(
+            NoteCode.CAP_RELAXED,
+            relaxed_slots,
+            f"slots in which a soft cap gave way: {relaxed_slots} ({caps})",
+        )
+    for index, (quota, short) in enumerate(zip(policy.quotas, shortfalls.tolist(), strict=True)):
+        if short:
+            wanted = f"{quoted(quota.attribute)} = {quoted(quota.value)}"
+            text = (
+                f"quotas[{index}] has {quota.min_count - short} of its {quota.min_count} items with {wanted}"
+            )
+            yield Note(NoteCode.QUOTA_UNMET, short, text)
+    if pins_unmet:
+        text = f"pins that moved up or were left out, since the slate ran out of items: {pins_unmet}"
+        yield Note(NoteCode.PIN_UNMET, pins_unmet, text)
+
+
+_WORDS = {
+    NoteCode.DUPLICATES_DROPPED: "copies of repeated ids that were dropped: {}",
+    NoteCode.ATTRIBUTES_MISSING: "candidates whose attributes the catalog could not supply: {}",
+    NoteCode.SLATE_SHORT: "slots that exclusions, history or hard rules left empty: {}",
+    NoteCode.RELEVANCE_FLOOR_UNMET: "rules keep the slate below min_relevance_retained, even in score order",
+    NoteCode.INTENTS_UNUSED: "intents that were not used, for want of an intent_attribute: {}",
+}
+
+
+def counted_notes(*counts: int) -> list[Note]:
+    """A note for each count that is not 0, given in the order of `_WORDS`."""
+    return [
+        Note(code, count, words.format(count))
+        for (code, words), count in zip(_WORDS.items(), counts, strict=True)
+        if count
+    ]

@@ -1,0 +1,94 @@
+"""Everything that can be worked out from a policy alone, once, for all the requests that use it."""
+
+import math
+import secrets
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from slatewise.engine.compiled.struct import Packed
+from slatewise.engine.intents.worth import values_of_policy
+from slatewise.engine.job import Kernels, Setup
+from slatewise.engine.policy import NORMALIZATIONS, Policy
+from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
+from slatewise.engine.rules.marks import rule_tables
+
+LADDER = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
+"""The values of λ that a relevance floor climbs. Retention is not monotone in λ, so none is skipped."""
+
+SCORE_ORDER = Strategy("slatewise.engine.strategies.score_order")
+_SEED = secrets.randbits(63)  # of hash tables; no result depends on it
+
+
+class Plan:
+    """A policy's kernels, what it needs of a request, and its `Setup`."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.attributes = policy.attributes
+        weight, floor = policy.relevance_weight, policy.min_relevance_retained
+        self.ladder = (weight, *(rung for rung in LADDER if floor and rung > weight))
+        self.floor = floor - 1e-12 if floor else 0.0  # a slate in score order meets 1, however sums round
+        strategy = STRATEGIES[policy.strategy] if weight < 1 else SCORE_ORDER
+        kinds = [SIMILARITIES[term.kind] for term in policy.similarity]
+        self.strategy: Any = import_module(strategy.module)
+        self.similarities: list[Any] = [import_module(kind.module) for kind in kinds]
+
+        reads = {kind.reads for kind in kinds}
+        self.reads_bits = Reads.BITS in reads
+        self.reads_vectors = self.reads_bits or Reads.VECTORS in reads
+        self.reads_matrix = Reads.MATRIX in reads
+        self.reads_lengths = any(term.kind != "cosine" for term in policy.similarity)
+        self.compared_attributes = {term.attribute for term in policy.similarity} - {None}
+        self.needs_similarity = _compares(strategy) or policy.max_similarity is not None
+        self.required_attributes = {rule.attribute for rule in (*policy.caps, *policy.quotas)}
+        if strategy.over_intents:
+            self.required_attributes.add(str(policy.intent_attribute))
+        self.hard_attributes = {cap.attribute for cap in policy.caps if not cap.soft}
+        self.costs: dict[tuple[int, ...], tuple[float, float]] = {}
+
+        weights = np.array([term.weight for term in policy.similarity])
+        weights /= weights.max()
+        weights /= weights.sum()
+        terms = [
+            (module.compare.address, self.attributes.index(term.attribute) if term.attribute else -1)
+            for module, term in zip(self.similarities, policy.similarity, strict=True)
+        ]
+        caps, quotas = rule_tables(policy)
+        self._setup = Packed(
+            Setup,
+            strategy=_kernels(strategy),
+            score_order=_kernels(SCORE_ORDER),
+            ladder=np.array(self.ladder),
+            floor=self.floor,
+            normalization=NORMALIZATIONS.index(policy.normalization),
+            lookback=policy.lookback or 0,
+            min_score=-math.inf if policy.min_score is None else policy.min_score,
+            max_similarity=math.inf if policy.max_similarity is None else policy.max_similarity,
+            missing_last=policy.missing_embeddings == "last",
+            zero_is_missing=any(kind.zero_is_missing for kind in kinds),
+            cosine_only=not self.reads_lengths,
+            terms=np.array(terms, np.int64),
+            weights=weights,
+            lowest=sum(share * kind.lowest for share, kind in zip(weights, kinds, strict=True)),
+            attributes=len(self.attributes),
+            caps=caps,
+            quotas=quotas,
+            homogeneity=policy.homogeneity,
+            values=values_of_policy(policy),
+            seed=_SEED,
+        )
+        self.setup = self._setup.address
+
+
+def _compares(strategy: Strategy) -> bool:
+    return strategy is not SCORE_ORDER and not strategy.over_intents
+
+
+@cache
+def _kernels(strategy: Strategy) -> Packed:
+    module = import_module(strategy.module)
+    refine = module.refine.address if hasattr(module, "refine") else 0
+    start, advance = module.start.address, module.advance.address
+    return Packed(Kernels, start=start, advance=advance, refine=refine, compares=_compares(strategy))

@@ -1,0 +1,113 @@
+"""From a job with its columns attached to a measured slate."""
+
+from slatewise.engine.compiled.arena import free_since, indices
+from slatewise.engine.compiled.kernel import entry, inline, kernel, long_entry
+from slatewise.engine.compiled.struct import at, location
+from slatewise.engine.compiled.types import Floats, Ints
+from slatewise.engine.intents.model import complete_chances, complete_likelihoods
+from slatewise.engine.job import GONE, PINNED, Job
+from slatewise.engine.measures import diversity, overlap, relevance_retained
+from slatewise.engine.ranking import best_by_score
+from slatewise.engine.relevance import min_max, normalize
+from slatewise.engine.selection.loop import select
+from slatewise.engine.similarity.jaccard import index_column
+from slatewise.engine.similarity.space import ATTRIBUTE, column_of
+
+Solution = tuple[int, bool, float, float, float, float, float]
+"""The slate's length, or -1 - a pin that breaks a hard cap; whether the job has anything to note; λ;
+diversity; baseline diversity; relevance retained; overlap."""
+
+
+@kernel
+def _sort_out_candidates(job: Job) -> None:
+    scores, status, min_score = job.scores, job.status, job.setup.min_score
+    pool, eligible = indices(job.arena, len(scores)), indices(job.arena, len(scores))
+    filtered = 0
+    for item in range(len(scores)):
+        status[item] = GONE if (scores[item] < min_score) & (status[item] != PINNED) else status[item]
+        pool[item] = eligible[item] = item
+        filtered += status[item] > PINNED
+    job.pool, job.eligible = pool, eligible
+    if filtered:
+        pooled = left = 0
+        for item in range(len(scores)):
+            pool[pooled] = eligible[left] = item
+            pooled, left = pooled + (status[item] != GONE), left + (status[item] <= PINNED)
+        job.pool, job.eligible = pool[:pooled], eligible[:left]
+
+
+@kernel
+def _prepare_space(job: Job) -> None:
+    space, present = job.space, job.space.present
+    for term in range(len(space.terms)):
+        if space.terms[term, ATTRIBUTE] >= 0:
+            index_column(job.arena, column_of(space, space.terms[term, ATTRIBUTE]))
+    if location(space.rows):
+        address, inverse, nothing = space.rows.address, space.rows.inverse, space.rows.nothing
+        zero_is_a_point = not job.setup.zero_is_missing
+        for item in range(len(present)):
+            present[item] &= (address[item] != nothing) & (zero_is_a_point | (inverse[item] > 0))
+    absent = 0
+    for item in range(space.candidates):
+        absent += present[item] == 0
+    job.any_absent = absent > 0
+    for item in job.eligible[: len(job.eligible) if absent else 0]:
+        job.first_missing = job.first_missing if job.missing else item
+        job.missing += not present[item]
+
+
+@kernel
+def _prepare(job: Job, k: int) -> None:
+    """Everything that does not depend on λ."""
+    _sort_out_candidates(job)
+    if job.comparable:
+        _prepare_space(job)
+    job.top = best_by_score(job.arena, job.scores, job.eligible, min(k, len(job.eligible)))
+    job.scaled = min_max(job.arena, job.scores, job.pool)
+    job.relevance = normalize(job.arena, job.scores, job.pool, job.scaled, job.setup.normalization)
+    if location(job.intents):
+        complete_likelihoods(job.arena, job.intents, job.pool, job.scaled, job.setup.homogeneity)
+        complete_chances(job.arena, job.intents, job.pool, job.scaled, job.space.source)
+
+
+@inline
+def _noteworthy(job: Job) -> bool:
+    unmet = 0
+    for shortfall in job.shortfalls:
+        unmet += shortfall
+    return job.missing + job.relaxed_slots + job.pins_unmet + unmet > 0
+
+
+@entry
+def solve(
+    address: int, comparable: bool, explain: bool, chosen: Ints, scores: Floats, gains: Floats
+) -> Solution:
+    """Fill as much of the three arrays as the job allows, climbing the ladder of λ until the floor is met."""
+    job = at(address, Job)
+    job.comparable, setup, arena = comparable, job.setup, job.arena
+    _prepare(job, len(chosen))
+    slate, weight, retained = indices(arena, len(chosen)), 1.0, 1.0
+    block, cursor, end = arena.block, arena.cursor, arena.end
+    for weight in setup.ladder:
+        free_since(arena, block)
+        arena.cursor, arena.end = cursor, end
+        pin = select(job, setup.strategy if weight < 1 else setup.score_order, weight, explain, gains)
+        if pin >= 0:
+            return -1 - pin, False, 0.0, 0.0, 0.0, 0.0, 0.0
+        for slot in range(job.length):
+            chosen[slot] = slate[slot] = job.timeline[job.history + slot]
+            scores[slot] = job.scores[chosen[slot]]
+        retained = relevance_retained(job, slate[: job.length])
+        if retained >= setup.floor:
+            break
+    slate = slate[: job.length]
+    before = diversity(job, job.top)
+    return job.length, _noteworthy(job), weight, diversity(job, slate), before, retained, overlap(job, slate)
+
+
+@long_entry
+def solve_long(
+    address: int, comparable: bool, explain: bool, chosen: Ints, scores: Floats, gains: Floats
+) -> Solution:
+    """`solve`, for a job that may take long enough to hold up other threads."""
+    return solve(address, comparable, explain, chosen, scores, gains)
