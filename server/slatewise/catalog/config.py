@@ -22,8 +22,8 @@ def _redis_url(name: str, value: Any) -> str:
     """The message never quotes the value, which may hold a password."""
     if not isinstance(value, str) or not _is_redis_url(value):
         raise InvalidInput(
-            f"{name}: must be a URL such as redis://host:6379/0, rediss://host:6380 or unix:///run/redis.sock, "
-            "with any / ? # or @ in the password percent-encoded"
+            f"{name}: must be a URL such as redis://host:6379/0, rediss://host:6380 or "
+            "unix:///run/redis.sock, with any / ? # or @ in the password percent-encoded"
         )
     return value
 
@@ -51,8 +51,8 @@ class CatalogConfig(Settings):
     prefix: str = setting(text, DEFAULT_PREFIX, doc="What the catalog's keys start with.")
     timeout: float = setting(number(0, 60, above=True), 0.05, doc="The longest that a lookup waits.")
     cache_bytes: int = setting(whole(0, 2**38), 64 * 2**20, doc="The most memory that the cache takes.")
-    cache_ttl: float = setting(number(0), 10.0, doc="How long an item is served before it is fetched again.")
-    stale_ttl: float = setting(number(0), 600.0, doc="How much longer it is served if that fetch fails.")
+    cache_ttl: float = setting(number(0, 1e9), 10.0, doc="How long a fetched item is served.")
+    stale_ttl: float = setting(number(0, 1e9), 600.0, doc="How much longer, while fetches fail.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,0 +1,102 @@
+"""A redis-py client for one server or a cluster, behind one interface."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from redis import ConnectionPool, Redis, RedisCluster
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.crc import key_slot
+from redis.exceptions import RedisClusterException, RedisError, ResponseError
+from redis.retry import Retry
+
+from slatewise.catalog.config import CatalogConfig
+from slatewise.catalog.redis.layout import META_FIELDS, Layout, meta_key, read_meta
+from slatewise.engine.errors import InvalidInput
+
+PASSWORD_VARIABLE = "SLATEWISE_REDIS_PASSWORD"
+FAILURES = (RedisError, RedisClusterException)
+"""All that redis-py raises when it cannot reach or use a server."""
+
+
+class Client:
+    """Connects at once, and finds out whether the URL leads to a cluster. It never retries."""
+
+    def __init__(self, config: CatalogConfig, socket_timeout: float) -> None:
+        self._config = config
+        options = {
+            "password": os.environ.get(PASSWORD_VARIABLE) or None,  # one in the URL comes first
+            "socket_timeout": socket_timeout,
+            "socket_connect_timeout": socket_timeout,
+            "socket_read_size": 2**18,
+            "retry": Retry(NoBackoff(), 0),
+            "protocol": 2,
+            "driver_info": None,  # saves a round trip on each new connection
+        }
+        self.redis: Any = self._single(str(config.redis), options)
+        self._clustered = self._is_cluster()
+        if self._clustered:
+            self.redis.close()
+            # The URL stays a way in, since its name may outlive every address that the cluster has now.
+            options |= {"require_full_coverage": False, "dynamic_startup_nodes": False}
+            self.redis = RedisCluster.from_url(str(config.redis), **options)
+
+    def layout(self) -> Layout | None:
+        """What the meta hash says now, or None if there is none."""
+        key = meta_key(self._config.prefix)
+        try:
+            return read_meta(tuple(self.redis.hmget(key, META_FIELDS)))
+        except InvalidInput as error:
+            raise InvalidInput(f"{self._config.location}: {self._config.prefix}:meta: {error}") from None
+
+    def nodes(self) -> dict[str, ConnectionPool]:
+        """The servers that hold keys, by name."""
+        if not self._clustered:
+            return {self._config.location: self.redis.connection_pool}
+        primaries = self.redis.get_primaries()
+        return {node.name: self.redis.get_redis_connection(node).connection_pool for node in primaries}
+
+    def split(self, keys: Sequence[bytes]) -> dict[str, list[int]]:
+        """The positions of `keys` by the name of their node. Keys that no node serves are left out."""
+        if not self._clustered:
+            return {self._config.location: list(range(len(keys)))}
+        owners, parts = self.redis.nodes_manager.slots_cache, defaultdict(list)
+        for position, key in enumerate(keys):
+            if nodes := owners.get(key_slot(key)):
+                parts[nodes[0].name].append(position)
+        return parts
+
+    def rediscover(self) -> None:
+        """Ask a cluster again which node holds what, as after a failover."""
+        if self._clustered:
+            self.redis.nodes_manager.initialize()
+
+    def _single(self, url: str, options: dict[str, Any]) -> Redis:
+        try:
+            single = Redis.from_url(url, **options)
+            single.connection_pool.connection_class(**single.connection_pool.connection_kwargs)
+        except (TypeError, ValueError, RedisError) as error:
+            problem = explain(error, self._config)
+            raise InvalidInput(f"{self._config.location}: an option in the URL is wrong: {problem}") from None
+        return single
+
+    def _is_cluster(self) -> bool:
+        try:
+            self.redis.execute_command("CLUSTER", "KEYSLOT", "any")
+        except ResponseError:
+            return False
+        return True
+
+
+def explain(error: BaseException, config: CatalogConfig) -> str:
+    """An error as one line, without the password, which a server may echo in its reply."""
+    message = str(error) or type(error).__name__
+    try:
+        in_url = parse_url(config.redis).get("password")  # type: ignore[no-untyped-call]
+    except ValueError:
+        in_url = None
+    for password in filter(None, (in_url, os.environ.get(PASSWORD_VARIABLE))):
+        message = message.replace(password, "***")
+    return " ".join(message.split())

@@ -1,0 +1,113 @@
+"""How a catalog is spelled in Redis. docs/catalogs.md defines it for writers in other languages."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from slatewise.catalog.interface import DTYPES, MAX_DIM, CatalogInfo, names
+from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.engine.fields import Settings, number, one_of, setting, text, whole
+
+FORMAT = 1
+META_FIELDS = (b"format", b"dim", b"dtype", b"attributes", b"version", b"built_at")
+_PARSERS: dict[str, Any] = {"dim": int, "attributes": json.loads, "built_at": float}
+
+
+def utf8(value: object) -> bytes:
+    """A key, a field or a value as Redis holds it."""
+    return str(value).encode("utf-8", "surrogatepass")
+
+
+def meta_key(prefix: str) -> bytes:
+    """The hash that describes the catalog."""
+    return utf8(f"{prefix}:meta")
+
+
+def item_keys(prefix: str, ids: Sequence[object]) -> list[bytes]:
+    """The hash of each item."""
+    return [utf8(f"{prefix}:item:{each}") for each in ids]
+
+
+@dataclass(frozen=True)
+class Layout(Settings):
+    """What the meta hash says."""
+
+    dim: int = setting(whole(0, MAX_DIM))
+    dtype: str = setting(one_of(DTYPES), "float32")
+    attributes: tuple[str, ...] = setting(names, ())
+    version: str = setting(text, "unversioned")
+    built_at: float | None = setting(number(0, 2**37), None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.dim and not self.attributes:
+            raise InvalidInput("dim: must be above 0 when there are no attributes")
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """The size of the embedding field."""
+        return self.dim * np.dtype(DTYPES[self.dtype]).itemsize
+
+    @cached_property
+    def fields(self) -> tuple[bytes, ...]:
+        """The fields of an item's hash: the vector's two, if there is one, and then the attributes."""
+        vector = (b"embedding", b"scale") if self.dim else ()
+        return (*vector, *(utf8(f"attr:{name}") for name in self.attributes))
+
+    def can_read(self, stored: "Layout") -> bool:
+        """Whether a reader that expects this layout finds all that it expects in the `stored` one."""
+        same_vectors = not self.dim or (self.dim, self.dtype) == (stored.dim, stored.dtype)
+        return same_vectors and set(self.attributes) <= set(stored.attributes)
+
+    def info(self) -> CatalogInfo:
+        """Describe the catalog. Redis does not say how many items it holds."""
+        return CatalogInfo("redis", self.version, None, self.dim, self.dtype, self.attributes, self.built_at)
+
+    def to_meta(self) -> dict[bytes, bytes]:
+        """The meta hash."""
+        values = (FORMAT, self.dim, self.dtype, json.dumps(self.attributes), self.version, self.built_at)
+        return {
+            field: utf8(value) for field, value in zip(META_FIELDS, values, strict=True) if value is not None
+        }
+
+
+@lru_cache(16)
+def read_meta(reply: tuple[bytes | None, ...]) -> Layout | None:
+    """The layout in a reply for `META_FIELDS`, or None if there is no meta hash."""
+    if not any(reply):
+        return None
+    stored = {
+        f.decode(): raw.decode(errors="replace") for f, raw in zip(META_FIELDS, reply, strict=True) if raw
+    }
+    if (format_ := stored.pop("format", None)) != str(FORMAT):
+        raise InvalidInput(f"format: is {quoted(format_)}, but this Slatewise reads format {FORMAT}")
+    return Layout.from_mapping({field: _parsed(field, value) for field, value in stored.items()})
+
+
+def _parsed(field: str, value: str) -> Any:
+    try:
+        return _PARSERS.get(field, str)(value)
+    except (ValueError, RecursionError):
+        return value  # for the field's check to refuse by name
+
+
+def encode_values(values: Sequence[str]) -> bytes:
+    """An attribute's field: a lone value as it is, unless it would be taken for the JSON list of the rest."""
+    if len(values) == 1 and not values[0].startswith("["):
+        return utf8(values[0])
+    return utf8(json.dumps(values, ensure_ascii=False, separators=(",", ":")))
+
+
+def decode_values(field: bytes | None) -> list[str] | None:
+    """The values in an attribute's field, or None if it is malformed."""
+    if not field:
+        return []
+    try:
+        values = json.loads(field) if field.startswith(b"[") else [field.decode("utf-8", "surrogatepass")]
+    except (ValueError, RecursionError):
+        return None
+    return list(map(str, values)) if set(map(type, values)) <= {str, int} else None

@@ -1,0 +1,108 @@
+"""Write a table's items to Redis."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from slatewise.catalog.config import CatalogConfig
+from slatewise.catalog.intake import Batch, IdIndex, check_table, checked_batches
+from slatewise.catalog.interface import CatalogInfo, Table, new_version
+from slatewise.catalog.redis.client import FAILURES, Client, explain
+from slatewise.catalog.redis.layout import Layout, encode_values, item_keys, meta_key, utf8
+from slatewise.engine.errors import InvalidInput, Unavailable
+from slatewise.engine.labels import Labels
+
+_SOCKET_SECONDS = 30.0
+_ITEMS_PER_PIPELINE = 1000
+
+
+def load(
+    table: Table,
+    config: CatalogConfig,
+    dtype: str | None = None,
+    advance: Callable[[int], object] = lambda rows: None,
+) -> CatalogInfo:
+    """Add the table's items, or replace its columns in those that are there. Other items stay.
+
+    The table is read twice, and `advance` hears of both: nothing is written until all of it has passed.
+    Without a `dtype`, vectors are stored like those that are there, or as float32.
+    """
+    with _connected(config) as client:
+        before = client.layout()
+        dtype = dtype or (before.dtype if before else "float32")
+        check_table(table, dtype)
+        written = Layout(table.dim, dtype, tuple(table.attributes))
+        _merged(before, written, config)
+        with tempfile.TemporaryFile() as scratch:
+            for batch in checked_batches(table, dtype, IdIndex(scratch, table.rows)):
+                advance(len(batch.ids))
+        for batch in checked_batches(table, dtype, None):
+            _write(client, config.prefix, written, batch)
+            advance(len(batch.ids))
+        layout = _merged(client.layout(), written, config)
+        client.redis.hset(
+            meta_key(config.prefix), mapping=layout.to_meta()
+        )  # last: it makes a new catalog live
+    return layout.info()
+
+
+def describe(config: CatalogConfig) -> CatalogInfo:
+    """What Redis holds now. Unlike opening a catalog, this fails if Redis is down or holds none."""
+    with _connected(config) as client:
+        layout = client.layout()
+    if layout is None:
+        raise InvalidInput(
+            f"{config.location}: no key {config.prefix}:meta; `slatewise catalog load` writes it"
+        )
+    return layout.info()
+
+
+@contextlib.contextmanager
+def _connected(config: CatalogConfig) -> Iterator[Client]:
+    try:
+        client = Client(config, _SOCKET_SECONDS)
+        with contextlib.closing(client.redis):
+            yield client
+    except FAILURES as error:
+        raise Unavailable(f"{config.location}: {explain(error, config)}") from None
+
+
+def _merged(before: Layout | None, written: Layout, config: CatalogConfig) -> Layout:
+    """The layout once a load is done."""
+    before = before or written
+    if before.dim and written.dim and (before.dim, before.dtype) != (written.dim, written.dtype):
+        raise InvalidInput(
+            f"{config.location}: {config.prefix} holds vectors of {before.dim} {before.dtype} components, not "
+            f"{written.dim} {written.dtype}; load these under another prefix"
+        )
+    vectors, now = written if written.dim else before, time.time()
+    attributes = tuple(dict.fromkeys(before.attributes + written.attributes))
+    return Layout(vectors.dim, vectors.dtype, attributes, new_version(now), now)
+
+
+def _write(client: Client, prefix: str, layout: Layout, batch: Batch) -> None:
+    """One HSET an item, so that no reader sees half of one."""
+    keys = item_keys(prefix, batch.ids.take(np.arange(len(batch.ids))))
+    columns = [_fields_of(labels) for labels in batch.attributes]
+    if batch.rows is not None:
+        columns[:0] = [
+            [row.tobytes() for row in batch.rows.data],
+            list(map(utf8, batch.rows.scales.tolist())),
+        ]
+    pipeline = client.redis.pipeline(transaction=False)
+    for count, (key, *values) in enumerate(zip(keys, *columns, strict=True), 1):
+        pipeline.hset(key, mapping=dict(zip(layout.fields, values, strict=True)))
+        if count % _ITEMS_PER_PIPELINE == 0 or count == len(keys):
+            for reply in pipeline.execute(raise_on_error=False):  # raising would quote the whole vector
+                if isinstance(reply, Exception):
+                    raise reply
+
+
+def _fields_of(labels: Labels) -> list[bytes]:
+    texts = list(map(str, labels.values.take(np.arange(len(labels.values)))))
+    offsets = range(len(texts) + 1) if labels.offsets is None else labels.offsets.tolist()
+    return [encode_values(texts[start:end]) for start, end in pairwise(offsets)]
