@@ -8,10 +8,13 @@ WORKDIR /src
 COPY requirements.txt ./
 RUN python3 -m venv /opt/slatewise \
     && /opt/slatewise/bin/pip install --no-cache-dir --no-deps --only-binary=:all: -r requirements.txt
+COPY requirements/build.txt ./
+RUN python3 -m venv /opt/build && /opt/build/bin/pip install --no-cache-dir --no-deps -r build.txt
 COPY pyproject.toml README.md ./
 COPY client client
 COPY server server
-RUN /opt/slatewise/bin/pip install --no-cache-dir --no-deps . \
+RUN /opt/build/bin/hatchling build --target wheel \
+    && /opt/slatewise/bin/pip install --no-cache-dir --no-deps dist/*.whl \
     && /opt/slatewise/bin/pip check \
     && /opt/slatewise/bin/pip uninstall --yes pip setuptools
 

@@ -1,6 +1,7 @@
-"""Write the deployment files that derive from other files: `python -m deploy.generate`."""
+"""Write the deployment files that derive from other files: `python -m deploy.generate [FOLDER]`."""
 
 import json
+import sys
 import textwrap
 from pathlib import Path
 
@@ -20,17 +21,23 @@ spec:
 """
 
 
-def generated_files() -> dict[Path, str]:
-    """What each generated file should hold."""
+def generated_files() -> dict[str, str]:
+    """What each generated file should hold, by its path under deploy/."""
     rules = (DEPLOY / "prometheus/rules.yaml").read_text(encoding="utf-8")
     groups = textwrap.indent(rules[rules.index("groups:") :], "  ")
     model = json.dumps(dashboard().build(), cls=JSONEncoder, indent=2, ensure_ascii=False)
     return {
-        DEPLOY / "kubernetes/components/monitoring/prometheus-rule.yaml": _RULE_HEADER + groups,
-        DEPLOY / "grafana/slatewise.json": f"{model}\n",
+        "kubernetes/components/monitoring/prometheus-rule.yaml": _RULE_HEADER + groups,
+        "grafana/slatewise.json": f"{model}\n",
     }
 
 
-if __name__ == "__main__":
-    for path, content in generated_files().items():
+def main(folder: str | Path = DEPLOY) -> None:
+    for name, content in generated_files().items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -6,6 +6,7 @@ name: slatewise
 x-slatewise: &slatewise
   image: slatewise:0.1.0
   pull_policy: never
+  working_dir: /
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -19,7 +20,7 @@ services:
     <<: *slatewise
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     pull_policy: build
-    entrypoint: [python, /demo/world.py]
+    entrypoint: [python3, -m, demo.world]
     command: [/var/lib/slatewise/videos]
     tmpfs: [/tmp]
 
@@ -30,14 +31,14 @@ services:
       catalog: {condition: service_completed_successfully}
     ports: ["127.0.0.1:50051:50051"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
+      test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
       interval: 3s
       start_period: 5m
     stop_grace_period: 30s
 
   traffic:
     <<: *slatewise
-    entrypoint: [python, /demo/traffic.py]
+    entrypoint: [python3, -m, demo.traffic]
     command: ["slatewise:50051", --rate, "50", --seconds, "3600"]
     init: true
     depends_on:

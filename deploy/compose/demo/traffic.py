@@ -6,9 +6,10 @@ import math
 import time
 
 import numpy as np
-from world import GENRES, VIDEOS, World
 
 from slatewise_client import Client, NotFound, Request, TransientError
+
+from .world import GENRES, VIDEOS, World
 
 CANDIDATES = 200
 CAROUSELS_EVERY = 5
@@ -27,16 +28,18 @@ class Site:
 
     def view(self, number: int) -> None:
         """One page: a feed under the experiment, now and then carousels, and rarely a caller's mistake."""
-        request = self._scored_candidates()
+        candidates = self._scored_candidates()
         typo = number % MISTAKE_EVERY == 0
-        self._client.rerank(**request, k=10, policy_name="home", experiment_key=f"user-{number}")
+        feed: Request = {**candidates, "k": 10, "policy_name": "home", "experiment_key": f"user-{number}"}
+        self._client.rerank(**feed)
         if number % CAROUSELS_EVERY == 0:
             names = ("carousel", "carusel" if typo else "carousel")
-            carousels = [{**request, "k": 12, "policy_name": name, "intents": None} for name in names]
+            carousels = [{**candidates, "k": 12, "policy_name": name, "intents": None} for name in names]
             self._client.rerank_batch(carousels, distinct=True)
         if typo:
+            feed["policy_name"] = "hoem"
             with contextlib.suppress(NotFound):
-                self._client.rerank(**request, k=10, policy_name="hoem")
+                self._client.rerank(**feed)
 
     def _scored_candidates(self) -> Request:
         world, random = self._world, self._random

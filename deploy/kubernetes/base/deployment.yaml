@@ -47,7 +47,7 @@ spec:
             - {name: SLATEWISE_CONFIG, value: /etc/slatewise/config/config.yaml}
             - {name: SLATEWISE_HOST, value: 0.0.0.0}
             - {name: SLATEWISE_WORKERS, value: "2"}
-            - {name: SLATEWISE_MAX_QUEUE, value: "32"}
+            - {name: SLATEWISE_MAX_QUEUE, value: "64"}
             - {name: SLATEWISE_SHUTDOWN_DELAY, value: "5"}
             - {name: SLATEWISE_SHUTDOWN_GRACE, value: "15"}
             - {name: SLATEWISE_MAX_CONNECTION_AGE, value: "30"}
@@ -71,7 +71,7 @@ spec:
           # See Sizing in docs/deployment.md. No CPU limit: throttling stalls calls for milliseconds.
           resources:
             requests: {cpu: "1", memory: 384Mi}
-            limits: {memory: 1280Mi}
+            limits: {memory: 1536Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -9,14 +9,14 @@ spec:
       rules:
         # Other services export grpc_server_* too.
         - record: job_code:slatewise_calls:rate5m
-          expr: >-
+          expr: |-
             sum by (namespace, job, grpc_code)
             (rate(grpc_server_handled_total{grpc_service="slatewise.v1.RerankService"}[5m]))
         - record: job:slatewise_calls:rate5m
           expr: sum without (grpc_code) (job_code:slatewise_calls:rate5m)
 
         - alert: SlatewiseDown
-          expr: >-
+          expr: |-
             count by (namespace, job) (max_over_time(slatewise_build_info[1d]))
             unless count by (namespace, job) (slatewise_build_info)
           for: 5m
@@ -26,7 +26,7 @@ spec:
             runbook: docs/runbooks.md#slatewisedown
 
         - alert: SlatewiseLatencyHigh
-          expr: >-
+          expr: |-
             histogram_quantile(0.99, sum by (namespace, job, le) (rate(
               grpc_server_handling_seconds_bucket{grpc_service="slatewise.v1.RerankService", grpc_method="Rerank"}[5m]
             ))) > 0.01
@@ -37,7 +37,7 @@ spec:
             runbook: docs/runbooks.md#slatewiselatencyhigh
 
         - alert: SlatewiseErrorsHigh
-          expr: >-
+          expr: |-
             sum without (grpc_code)
             (job_code:slatewise_calls:rate5m{grpc_code=~"Internal|Unknown|Unavailable|DeadlineExceeded"})
             / job:slatewise_calls:rate5m > 0.01
@@ -48,7 +48,7 @@ spec:
             runbook: docs/runbooks.md#slatewiseerrorshigh
 
         - alert: SlatewiseBadRequests
-          expr: >-
+          expr: |-
             sum without (grpc_code) (job_code:slatewise_calls:rate5m{grpc_code=~"InvalidArgument|NotFound"})
             / job:slatewise_calls:rate5m > 0.05
           for: 10m
@@ -69,13 +69,13 @@ spec:
       rules:
         # The policies that are judged: those with a slate every ten seconds or more, mostly below λ = 1.
         - record: policy:slatewise_diversified_slates:rate10m
-          expr: >-
+          expr: |-
             sum by (namespace, job, policy) (rate(slatewise_slates_total[10m])) > 0.1
             unless sum by (namespace, job, policy) (rate(slatewise_control_slates_total[10m]))
             / sum by (namespace, job, policy) (rate(slatewise_slates_total[10m])) > 0.5
         # Strategies over intents do not aim at this measure.
         - record: policy_stage:slatewise_intra_list_diversity:mean10m
-          expr: >-
+          expr: |-
             sum by (namespace, job, policy, stage)
             (rate(slatewise_intra_list_diversity_sum{strategy!~"capacity|calibrated"}[10m]))
             / (sum by (namespace, job, policy, stage)
@@ -83,7 +83,7 @@ spec:
 
         # No better than score order, or far below the day before.
         - alert: SlatewiseDiversityCollapsed
-          expr: >-
+          expr: |-
             (
               policy_stage:slatewise_intra_list_diversity:mean10m{stage="after"}
                 <= ignoring (stage) 1.01 * policy_stage:slatewise_intra_list_diversity:mean10m{stage="before"}
@@ -100,7 +100,7 @@ spec:
             runbook: docs/runbooks.md#slatewisediversitycollapsed
 
         - alert: SlatewiseRelevanceDropped
-          expr: >-
+          expr: |-
             sum by (namespace, job, policy) (rate(slatewise_relevance_retained_sum[10m]))
             / sum by (namespace, job, policy) (rate(slatewise_relevance_retained_count[10m])) < 0.9
             and policy:slatewise_diversified_slates:rate10m
@@ -111,7 +111,7 @@ spec:
             runbook: docs/runbooks.md#slatewiserelevancedropped
 
         - alert: SlatewiseVectorsMissing
-          expr: >-
+          expr: |-
             sum by (namespace, job, policy) (rate(slatewise_missing_vectors_total[10m]))
             / sum by (namespace, job, policy) (rate(slatewise_candidates_sum[10m])) > 0.05
             and policy:slatewise_diversified_slates:rate10m

@@ -23,7 +23,7 @@ spec:
             - {name: SLATEWISE_PORT, value: "50051"}
             - {name: SLATEWISE_ADMIN_PORT, value: "9464"}
             - {name: SLATEWISE_WORKERS, value: "2"}
-            - {name: SLATEWISE_MAX_QUEUE, value: "32"}
+            - {name: SLATEWISE_MAX_QUEUE, value: "64"}
             - {name: SLATEWISE_SHUTDOWN_DELAY, value: "0"}
             - {name: SLATEWISE_SHUTDOWN_GRACE, value: "2"}
           ports:
@@ -43,7 +43,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 384Mi}
-            limits: {memory: 1280Mi}
+            limits: {memory: 1536Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

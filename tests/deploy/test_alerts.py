@@ -1,0 +1,164 @@
+"""`promtool test rules` on a healthy service with one thing changed: exactly the right alerts fire."""
+
+import re
+
+import pytest
+import yaml
+
+from tests.deploy.support import DEPLOY, read_yaml, run
+from tests.support.programs import ROOT, require
+
+RULES = DEPLOY / "prometheus/rules.yaml"
+ALERTS = [rule for group in read_yaml(RULES)["groups"] for rule in group["rules"] if "alert" in rule]
+MINUTES = 180
+CHANGE_AT = 120
+RERANK = 'grpc_service="slatewise.v1.RerankService",grpc_method="Rerank"'
+OTHER = 'grpc_service="shop.Scorer",grpc_method="Rerank"'
+
+HEALTHY = {
+    # A minute's calls and slates.
+    "ok": 6000,
+    "slow": 30,
+    "internal": 30,
+    "unavailable": 0,
+    "invalid": 120,
+    "shed": 30,
+    "other_service_failures": 0,
+    "slates": 6000,
+    "control_slates": 0,
+    # Means of a slate.
+    "before": 0.4,
+    "after": 0.5,
+    "relevance": 0.92,
+    "missing": 0.04,
+    # The rest.
+    "strategy": "mmr",
+    "fetch_failures": 0,
+    "catalog_age": 86400,
+    "reloaded": 1,
+    "up": 1,
+}
+CONTROL = {"control_slates": 6000}
+
+FAULTS = [
+    ({"up": "_"}, "SlatewiseDown"),
+    ({"slow": 300}, "SlatewiseLatencyHigh"),
+    ({"internal": 200}, "SlatewiseErrorsHigh"),
+    ({"unavailable": 200}, "SlatewiseErrorsHigh"),
+    ({"invalid": 600}, "SlatewiseBadRequests"),
+    ({"shed": 200}, "SlatewiseShedding"),
+    ({"after": 0.4}, "SlatewiseDiversityCollapsed"),
+    ({"before": 0.1, "after": 0.2}, "SlatewiseDiversityCollapsed"),
+    ({"before": 0, "after": 0}, "SlatewiseDiversityCollapsed"),
+    ({"after": 0.4, "control_slates": 600}, "SlatewiseDiversityCollapsed"),
+    ({"relevance": 0.85}, "SlatewiseRelevanceDropped"),
+    ({"missing": 0.1}, "SlatewiseVectorsMissing"),
+    ({"catalog_age": 3 * 86400}, "SlatewiseCatalogStale"),
+    ({"fetch_failures": 10}, "SlatewiseCatalogUnreachable"),
+    ({"reloaded": 0}, "SlatewiseReloadFailed"),
+]
+HARMLESS = {
+    "nothing changes": {},
+    "a control arm adds no diversity": {**CONTROL, "after": 0.4, "relevance": 1},
+    "a control arm follows the scorer down": {**CONTROL, "before": 0.1, "after": 0.1},
+    "a control arm has rules and no vectors": {**CONTROL, "relevance": 0.8, "missing": 1},
+    "an intent strategy adds no vector diversity": {"strategy": "calibrated", "after": 0.4},
+    "a policy is barely used": {"slates": 2, "after": 0.4, "relevance": 0.5, "missing": 1},
+    "traffic stops": dict.fromkeys(["ok", "slow", "internal", "invalid", "shed", "slates"], 0),
+    "another gRPC service fails": {"other_service_failures": 6000},
+}
+
+
+def counters(state, strategy):
+    """Each counter's rise in a minute."""
+    slates, policy = state["slates"], f'policy="feed",strategy="{strategy}"'
+    rises = {
+        f'grpc_server_handled_total{{{RERANK},grpc_code="OK"}}': state["ok"],
+        f'grpc_server_handled_total{{{RERANK},grpc_code="Internal"}}': state["internal"],
+        f'grpc_server_handled_total{{{RERANK},grpc_code="Unavailable"}}': state["unavailable"],
+        f'grpc_server_handled_total{{{RERANK},grpc_code="InvalidArgument"}}': state["invalid"],
+        f'grpc_server_handled_total{{{RERANK},grpc_code="ResourceExhausted"}}': state["shed"],
+        f'grpc_server_handled_total{{{OTHER},grpc_code="Internal"}}': state["other_service_failures"],
+        "slatewise_shed_total{}": state["shed"],
+        'slatewise_catalog_fetch_failures_total{catalog="items"}': state["fetch_failures"],
+        f"slatewise_slates_total{{{policy}}}": slates,
+        f"slatewise_control_slates_total{{{policy}}}": state["control_slates"],
+        f"slatewise_relevance_retained_count{{{policy}}}": slates,
+        f"slatewise_relevance_retained_sum{{{policy}}}": slates * state["relevance"],
+        f"slatewise_candidates_sum{{{policy}}}": slates * 200,
+        f"slatewise_missing_vectors_total{{{policy}}}": slates * 200 * state["missing"],
+    }
+    for stage in ("before", "after"):
+        rises[f'slatewise_intra_list_diversity_count{{{policy},stage="{stage}"}}'] = slates
+        rises[f'slatewise_intra_list_diversity_sum{{{policy},stage="{stage}"}}'] = slates * state[stage]
+    for service, quick, slow in (
+        (RERANK, state["ok"], state["slow"]),
+        (OTHER, 0, state["other_service_failures"]),
+    ):
+        for bound, calls in (
+            ("0.001", quick),
+            ("0.01", quick),
+            ("0.1", quick + slow),
+            ("+Inf", quick + slow),
+        ):
+            rises[f'grpc_server_handling_seconds_bucket{{{service},le="{bound}"}}'] = calls
+    return rises
+
+
+def gauges(state):
+    return {
+        'slatewise_catalog_age_seconds{catalog="items"}': state["catalog_age"],
+        'slatewise_last_reload_successful{kind="config"}': state["reloaded"],
+        'slatewise_build_info{version="1"}': state["up"],
+    }
+
+
+def input_series(change, lasting):
+    changed, values = {**HEALTHY, **change}, {}
+    for minute in range(MINUTES + 1):
+        state = changed if CHANGE_AT <= minute < CHANGE_AT + lasting else HEALTHY
+        for name, rise in counters(state, changed["strategy"]).items():
+            values.setdefault(name, []).append(rise + (values[name][-1] if minute else 0))
+        for name, value in gauges(state).items():
+            values.setdefault(name, []).append(value)
+    return [
+        {"series": name.replace("{", '{job="slatewise",'), "values": " ".join(map(str, points))}
+        for name, points in values.items()
+    ]
+
+
+def assert_only_these_ever_fire(folder, change, alerts, lasting=MINUTES):
+    fired = f'group by (alertname) (max_over_time(ALERTS{{alertstate="firing"}}[{MINUTES}m]))'
+    expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts]
+    case = {
+        "interval": "1m",
+        "input_series": input_series(change, lasting),
+        "promql_expr_test": [{"expr": fired, "eval_time": f"{MINUTES}m", "exp_samples": expected}],
+    }
+    suite = {"rule_files": [str(RULES)], "evaluation_interval": "1m", "tests": [case]}
+    (folder / "suite.yaml").write_text(yaml.safe_dump(suite))
+    assert "SUCCESS" in run(require("promtool"), "test", "rules", folder / "suite.yaml")
+
+
+@pytest.mark.parametrize(("change", "alert"), FAULTS, ids=[",".join(change) for change, _ in FAULTS])
+def test_a_lasting_fault_fires_its_alert_and_no_other(tmp_path, change, alert):
+    assert_only_these_ever_fire(tmp_path, change, [alert])
+
+
+@pytest.mark.parametrize("situation", HARMLESS)
+def test_nothing_fires_when(tmp_path, situation):
+    assert_only_these_ever_fire(tmp_path, HARMLESS[situation], [])
+
+
+def test_nothing_fires_when_every_fault_lasts_a_minute(tmp_path):
+    everything = {name: value for change, _ in FAULTS for name, value in change.items()}
+    assert_only_these_ever_fire(tmp_path, everything, [], lasting=1)
+
+
+def test_every_alert_has_a_fault_above_and_a_runbook_entry():
+    assert "SUCCESS" in run(require("promtool"), "check", "rules", "--lint-fatal", RULES)
+    entries = re.findall(r"^## (\w+)$", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
+    assert [rule["alert"] for rule in ALERTS] == entries
+    assert {alert for _, alert in FAULTS} == set(entries)
+    for rule in ALERTS:
+        assert rule["annotations"]["runbook"] == f"docs/runbooks.md#{rule['alert'].lower()}"
