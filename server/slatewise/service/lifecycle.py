@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from grpc import StatusCode
 from prometheus_client import CollectorRegistry
 
 import slatewise
@@ -27,6 +28,8 @@ from slatewise.service.standard import StandardServices
 from slatewise.service.workers import Workers
 
 RECONNECT_SECONDS = 2
+LULL_SECONDS = 0.5
+"""Stopping gRPC cancels the calls that its core has not handed over yet, so a burst may finish arriving."""
 
 
 class Server:
@@ -39,10 +42,10 @@ class Server:
         # Signal handlers may interrupt a thread that holds any lock, and only a SimpleQueue allows for that.
         self._stops: SimpleQueue[int] = SimpleQueue()
         self._reloads: SimpleQueue[int] = SimpleQueue()
-        metrics = Metrics()
+        self._metrics = metrics = Metrics()
         self._reloader = Reloader(options, policy_fields, metrics)
         servicer = self._reloader.servicer
-        workers = Workers(options.workers, options.max_queue, options.receive_timeout)
+        self._workers = workers = Workers(options.workers, options.max_queue, options.receive_timeout)
         self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
         handlers = {name: framed(name, answer, workers, metrics) for name, answer in servicer.methods.items()}
         self._grpc.add_registered_method_handlers(SERVICE, handlers)
@@ -94,11 +97,12 @@ class Server:
         self._standard.stop_serving()
         log("draining", signal=cause.name)
         _next_signal(self._stops, self._options.shutdown_delay)  # a second signal cuts the delay short
+        self._workers.wait_for_lull(LULL_SECONDS)
         stopped = self._grpc.stop(self._options.shutdown_grace)
         while not stopped.is_set():
             self._standard.end_streams()
             stopped.wait(0.05)
-        log("stopped")
+        log("stopped", answered=sum(rpc.handled[StatusCode.OK].fold() for rpc in self._metrics.rpcs.values()))
 
 
 def _next_signal(signals: SimpleQueue[int], seconds: float) -> int | None:

@@ -32,6 +32,7 @@ class Workers(ThreadPoolExecutor):
         super().__init__(1)
         self.current = _Current()
         """`current.arrived` is when this thread's call came, or None if its handler must refuse it."""
+        self._last_arrival = 0.0
         self._capacity = threads + max_queue
         self._receive_timeout = receive_timeout
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
@@ -50,9 +51,10 @@ class Workers(ThreadPoolExecutor):
 
     def submit(self, job: Callable[..., T], /, *args: Any, **_: Any) -> Future[T]:
         """Queue a call. When the queue is full, run it here and now, so that its handler refuses it."""
+        self._last_arrival = now = perf_counter()
         if len(self._admitted) < self._capacity:
             self._admitted.append(None)
-            self._jobs.put((job, args, perf_counter()))
+            self._jobs.put((job, args, now))
         else:
             job(*args)
         return self._done
@@ -66,6 +68,14 @@ class Workers(ThreadPoolExecutor):
             return None
         finally:
             del self._receiving[context]
+
+    def wait_for_lull(self, seconds: float) -> None:
+        """Return once no call has come for a tick, or after `seconds`."""
+        give_up = perf_counter() + seconds
+        while (now := perf_counter()) < give_up:
+            time.sleep(TICK_SECONDS)
+            if self._last_arrival < now:
+                return
 
     def stop_waiting(self) -> None:
         """From now on, cancel any call whose client keeps it waiting."""
