@@ -137,7 +137,7 @@ def _pick(pick: Pick, mark: str | None) -> Markup:
 
 def _next_steps(findings: Findings) -> Markup:
     trial = (
-        " A log cannot show how users react to items that they never saw, so confirm it live: a request "
+        " A log cannot show how users react to items they never saw, so confirm it live: a request "
         "with `policy_name: trial` and an `experiment_key` gets this policy or top-k, half and half."
     )
     advice = "Run `slatewise serve --config config.yaml` with the file beside this report."
@@ -157,7 +157,7 @@ def _method(findings: Findings) -> Markup:
     meanings = {
         "diversity": "How unlike a slate's items are: the mean of 1 − similarity over its pairs.",
         "relevance_retained": "The slate's scores, weighted towards its top, as a share of the best possible.",
-        "intent_coverage": "How likely it is that the slate has the type of item which the user wants.",
+        "intent_coverage": "The chance that the slate has the type of item that the user wants.",
         "ndcg": "How near the top the liked items are, over requests that have a liked candidate.",
         "hit_rate": "The share of slates with at least one liked item: one whose label is above 0.",
         "value": f"The {best}, since a user has time for only so much.",

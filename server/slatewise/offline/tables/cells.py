@@ -94,7 +94,8 @@ def _written_vector(cell: str) -> str:
         r"ELSE regexp_split_to_array(text, '[\s|]+') END"
     )
     read = f"CASE WHEN lower(text) NOT IN {_BLANKS} THEN TRY_CAST({parts} AS FLOAT[]) END"
-    return f"list_transform([{bare}], lambda text: {read})[1]"  # the lambda names `bare`, to compute it once
+    read = f"list_transform([{bare}], lambda text: {read})[1]"  # the lambda names `bare`, to compute it once
+    return f"CASE WHEN contains({cell}, '[') <> contains({cell}, ']') THEN [NULL::FLOAT] ELSE {read} END"
 
 
 def values(column: Column, head: Sequence[str], separator: str | None) -> str:

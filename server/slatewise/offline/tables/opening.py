@@ -96,6 +96,8 @@ def _open_parquet(database: duckdb.DuckDBPyConnection, scratch: Path, parts: Seq
     links = [scratch / f"part-{index}" for index in range(len(parts))]
     for link, part in zip(links, parts, strict=True):
         link.symlink_to(part.resolve())  # DuckDB would take the user's own name for a pattern
-    scan = f"read_parquet([{', '.join(map(literal, links))}], hive_partitioning=false, union_by_name=true)"
+    # A file's statistics leave out NaN, so without can_have_nan DuckDB would optimise tests for it away.
+    options = "hive_partitioning=false, union_by_name=true, can_have_nan=true"
+    scan = f"read_parquet([{', '.join(map(literal, links))}], {options})"
     rows = database.sql(f"FROM {scan}")
     return Source(*by_position(scan, rows.columns, [str(kind) for kind in rows.types]))

@@ -1,0 +1,119 @@
+"""Tables of items, as `catalog build` reads them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.keys import Keys
+from slatewise.offline.tables import Spelling, read_items
+
+
+def read(path, **options):
+    """Ids, vectors, and each attribute's values an item."""
+    ids, vectors, attributes = [], [], {}
+    with read_items(path, **options) as table:
+        for batch in table:
+            texts = [batch.ids.text(at) for at in range(len(batch.ids))]
+            assert batch.ids.words.tolist() == Keys.of(texts).words.tolist()
+            ids += texts
+            vectors += batch.embeddings.to_array().tolist() if table.dim else []
+            for name, labels in batch.attributes.items():
+                attributes.setdefault(name, []).extend(values_of(labels))
+        assert (table.rows, table.attributes) == (len(ids), tuple(attributes))
+    return ids, vectors, attributes
+
+
+def values_of(labels):
+    offsets = range(len(labels) + 1) if labels.offsets is None else labels.offsets
+    spans = (range(offsets[at], offsets[at + 1]) for at in range(len(labels)))
+    return [[text for at in span if (text := labels.values.text(at))] for span in spans]
+
+
+@pytest.mark.parametrize("batch_rows", [1, 3, None])
+def test_typed_columns_in_any_batch_size(tmp_path, batch_rows):
+    columns = {
+        "id": [7.0, 8.0, 9.0, -1.0],
+        "embedding": [[1, 2], None, [], [3, 4]],
+        "genre": [["a", None, "b"], None, [], ["c"]],
+        "year": [1999.0, None, float("nan"), 2.5],
+        "ad": [True, False, None, True],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "items.parquet")
+    ids, vectors, attributes = read(tmp_path / "items.parquet", batch_rows=batch_rows)
+    assert ids == ["7", "8", "9", "-1"]
+    assert vectors == [[1, 2], [0, 0], [0, 0], [3, 4]]
+    assert attributes == {
+        "genre": [["a", "b"], [], [], ["c"]],
+        "year": [["1999"], [], [], ["2.5"]],
+        "ad": [["true"], ["false"], [], ["true"]],
+    }
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "values"),
+    [
+        (['"[""a"", ""\\u00e9""]"', "c"], None, [["a", "é"], ["c"]]),
+        (["['a', 'b, c']", "[]"], None, [["a", "b, c"], []]),
+        (["['a' 'b']", ""], None, [["a", "b"], []]),
+        (["[a, b]", "[c]"], None, [["a", "b"], ["c"]]),
+        (["[REC]", "Alien"], None, [["[REC]"], ["Alien"]]),
+        (["a | b", "NA"], None, [["a | b"], ["NA"]]),
+        (["a | b", "c"], "|", [["a", "b"], ["c"]]),
+    ],
+)
+def test_several_values_in_a_text_cell(write, cells, separator, values):
+    path = write(f"id;tags\n1;{cells[0]}\n2;{cells[1]}\n")
+    assert read(path, embedding_column=None, spelling=Spelling(list_separator=separator))[2] == {
+        "tags": values
+    }
+
+
+def test_attribute_names_follow_the_header_unless_all_of_it_is_in_another_case(write):
+    assert list(read(write("id,embedding,creatorId\n1,[1],x\n"))[2]) == ["creatorId"]
+    assert list(read(write("ID,EMBEDDING,GENRE\n1,[1],x\n"))[2]) == ["genre"]
+
+
+def test_a_table_can_be_read_twice_and_left_half_read(write):
+    with read_items(
+        write("id,embedding\n" + "".join(f"{at},[1]\n" for at in range(9))), batch_rows=2
+    ) as table:
+        next(iter(table))
+        assert [sum(len(batch.ids) for batch in table) for _ in range(2)] == [9, 9]
+
+
+def test_a_matrix_with_ids_in_any_form(write, tmp_path):
+    matrix = tmp_path / "vectors.npy"
+    np.save(matrix, np.asfortranarray([[1.0, 2.0], [3.0, 4.0]]))
+    np.save(tmp_path / "ids.npy", np.array(["007", 'a,"b']))
+    files = [
+        tmp_path / "ids.npy",
+        write('\ufeff007\r\na,"b\r\n\r\n', "ids.txt"),
+        write('id\n007\na,"b', "headed.txt"),
+        write('id\n007\n"a,""b"\n', "ids.csv"),
+    ]
+    for ids in files:
+        assert read(matrix, ids=ids, batch_rows=1) == (["007", 'a,"b'], [[1, 2], [3, 4]], {})
+    assert read(matrix, ids=write("id,genre\n1,x\n2,y\n"))[2] == {"genre": [["x"], ["y"]]}
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        (np.ones((3, 2)), "has 2 ids, but"),
+        (np.array([[1.0], [1e300]]), "row 2: is not all finite"),
+        (np.ones(2), "must be a matrix"),
+        (np.array([[{}], [{}]]), "must be a whole .npy file"),
+    ],
+)
+def test_a_bad_matrix_is_refused(write, tmp_path, matrix, message):
+    np.save(tmp_path / "vectors.npy", matrix)
+    with pytest.raises(InvalidInput, match=message):
+        read(tmp_path / "vectors.npy", ids=write("a\nb\n", "ids.txt"))
+
+
+def test_a_bad_row_in_a_later_batch_is_named(write):
+    path = write("id,embedding\n" + "".join(f"{at},[1]\n" for at in range(5000)) + "x,[1 2]\n")
+    with pytest.raises(InvalidInput, match=r"column 'embedding', row 5001 \(line 5002\)"):
+        read(path, batch_rows=700)

@@ -1,0 +1,134 @@
+"""The report, in headless Chromium."""
+
+import base64
+import dataclasses
+import html
+import json
+import os
+import re
+import subprocess
+from xml.etree import ElementTree
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from slatewise.catalog import CatalogConfig
+from slatewise.engine.policy import Policy
+from slatewise.offline.report.page import report_html
+from slatewise.offline.report.plots import frontier
+from slatewise.offline.setup import Setup
+from slatewise.offline.tables.log import read_log
+from slatewise.offline.tuning.outputs import config_yaml, figures_json
+from slatewise.offline.tuning.plan import make_plan
+from slatewise.offline.tuning.sweep import sweep
+from tests.support.programs import require
+
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"""
+
+# The report forbids scripts, so a page around it looks in.
+INSPECTOR = """<!doctype html><pre id="seen"></pre><script>
+function inspect(frame) {
+  const page = frame.contentDocument, all = query => [...page.querySelectorAll(query)];
+  seen.textContent = JSON.stringify({
+    text: page.body.innerText,
+    headline: all("h1").map(each => [each.innerText, each.getBoundingClientRect().top]),
+    cards: all(".card").map(each => each.innerText),
+    sections: all("main > *").map(each => each.id),
+    pictures: all("img").map(each => each.naturalWidth),
+    slates: all(".slate").map(each => [...each.querySelectorAll("li")].map(item => item.innerText)),
+    tags: all("*").map(each => each.localName),
+    attributes: all("*").flatMap(each => each.getAttributeNames()),
+    addresses: all("[src], [href]").map(each => (each.src || each.href).slice(0, 5)),
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  });
+}
+</script><iframe src="ADDRESS" width="WIDTH" height="800" onload="inspect(this)"></iframe>"""
+
+
+@pytest.fixture
+def browse(tmp_path):
+    def look(report, width=1200):
+        page = tmp_path / "inspector.html"
+        page.write_text(INSPECTOR.replace("ADDRESS", report.as_uri()).replace("WIDTH", str(width)))
+        flags = [
+            *FLAGS.split(),
+            f"--user-data-dir={tmp_path / 'profile'}",
+            *["--no-sandbox"] * (os.geteuid() == 0),
+        ]
+        done = subprocess.run(
+            [require("chromium"), *flags, page.as_uri()], capture_output=True, check=True, timeout=300
+        )
+        return json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', done.stdout.decode())[1]))
+
+    return look
+
+
+def test_the_report_leads_with_the_recommendation_and_needs_no_network(browse, tuned):
+    seen, best = (
+        browse(tuned / "report.html"),
+        json.loads((tuned / "figures.json").read_text())["recommended"],
+    )
+    ((headline, top),) = seen["headline"]
+    assert headline == "Use {strategy} at λ = {relevance_weight}".format(**best["policy"])
+    assert top < 300
+    assert f"{best['held_out']['diversity']['mean']:.3f}" in seen["cards"][0]
+    assert seen["sections"][:3] == ["recommendation", "frontier", "examples"]
+    assert "This log was generated" in seen["text"]
+    assert [width > 0 for width in seen["pictures"]] == [True, True]
+    assert [len(slate) for slate in seen["slates"]] == [10] * 6
+    assert set(seen["addresses"]) == {"data:"}
+    assert not re.search(r"url\(|@import", (tuned / "report.html").read_text())
+    assert seen["overflow"] == 0
+
+
+def test_users_text_stays_text_even_on_a_phone(browse, cli, generated, tmp_path):
+    attack = "</li></bdi><script>alert(1)</script><img src=x onerror=alert(1)>&amp;$x^2$" + "w" * 90
+    log = pq.read_table(generated).drop_columns(["generated_by", "label"])
+    for name in ("request_id", "id", "title", "genre"):
+        marked = pa.array([f"{attack}{value}" for value in log[name].to_pylist()])
+        log = log.set_column(log.column_names.index(name), name, marked)
+    path = tmp_path / "<u>log.parquet"
+    pq.write_table(log.rename_columns({"genre": "</pre><u>"}), path)
+    cli("tune", path, "--out", tmp_path, "--strategy", "mmr", "--intent-attribute", "</pre><u>")
+    seen = browse(tmp_path / "report.html", width=380)
+    assert seen["slates"][0][0].count(attack) == 3
+    assert "<u>log.parquet" in seen["text"]
+    assert "generated" not in seen["text"]
+    assert not {"script", "u"} & set(seen["tags"])
+    assert "onerror" not in seen["attributes"]
+    assert len(seen["pictures"]) == 1
+    assert seen["overflow"] == 0
+
+
+def test_a_report_without_a_recommendation(browse, cli, generated, tmp_path):
+    cli("tune", generated, "--out", tmp_path, "--budget", 0, "--lambda", 0.2, "--picture", tmp_path / "f.png")
+    seen = browse(tmp_path / "report.html")
+    assert seen["headline"][0][0].startswith("Keep top-k")
+    assert seen["slates"] == []
+    assert min(seen["pictures"]) > 0
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def findings(generated):
+    plan = make_plan(Setup(Policy(), 10), ["mmr"], [0.9])
+    with read_log(generated, Policy()) as log:
+        return sweep(log, plan, 0.02, advance=lambda requests: None)
+
+
+def test_a_plug_ins_name_is_text_in_a_plot(findings):
+    name = r"_$\nonsense{$<b>--"
+    object.__setattr__(findings.trials[0].policy, "strategy", name)
+    svg = frontier(findings)
+    ElementTree.fromstring(svg)
+    assert html.escape(name[:-2]) in svg.decode()
+    assert base64.b64encode(svg).decode() in report_html(findings)
+
+
+def test_a_catalogs_password_is_only_in_the_config(findings):
+    setup = Setup(Policy(catalog="c"), 10, CatalogConfig(redis="redis://:hunter2@localhost/0"))
+    findings = dataclasses.replace(findings, plan=dataclasses.replace(findings.plan, setup=setup))
+    assert "hunter2" in config_yaml(findings)
+    assert "hunter2" not in report_html(findings) + figures_json(findings)

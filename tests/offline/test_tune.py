@@ -1,0 +1,243 @@
+"""`slatewise tune`: its figures against their definitions, its recommendation, and serving it."""
+
+import hashlib
+import json
+import math
+import statistics
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from slatewise.offline.tuning.intervals import estimate, paired_sums, student_t
+from slatewise.offline.tuning.labels import label_measures
+from slatewise.service.config import load_config
+from slatewise_client import Client
+from tests.support.server import running_server
+
+
+def figures_in(folder):
+    return json.loads((folder / "figures.json").read_text())
+
+
+def by_request(rows):
+    requests = {}
+    for row in rows:
+        requests.setdefault(row["request_id"], []).append(row)
+    return requests
+
+
+def is_held_out(request_id):
+    return hashlib.sha256(str(request_id).encode()).digest()[7] % 2 == 1
+
+
+def dcg(gains):
+    return sum(gain / math.log2(position + 2) for position, gain in enumerate(gains[:10]))
+
+
+def defined_measures(candidates, ids):
+    """Straight from the definitions in the manual."""
+    slate = [next(row for row in candidates if row["id"] == item) for item in ids]
+    units = [np.divide(row["embedding"], np.linalg.norm(row["embedding"])) for row in slate]
+    scores = sorted((row["score"] for row in candidates), reverse=True)
+    labels, ideal = (
+        [row["label"] for row in slate],
+        dcg(sorted((row["label"] for row in candidates), reverse=True)),
+    )
+    return {
+        "diversity": statistics.mean(1 - a @ b for at, a in enumerate(units) for b in units[:at]),
+        "relevance_retained": dcg([row["score"] - scores[-1] for row in slate])
+        / dcg(np.subtract(scores, scores[-1])),
+        "ndcg": dcg(labels) / ideal if ideal else None,
+        "hit_rate": float(any(labels)),
+        "value": sum(sorted(labels)[-2:]),
+    }
+
+
+def test_held_out_figures_follow_their_definitions(cli, generated, tuned):
+    log = {
+        name: rows
+        for name, rows in by_request(pq.read_table(generated).to_pylist()).items()
+        if is_held_out(name)
+    }
+    served = by_request(
+        cli("rerank", generated, "-k", 10, "--config", tuned / "config.yaml", "--format", "jsonl").rows
+    )
+    after = [defined_measures(rows, [row["id"] for row in served[name]]) for name, rows in log.items()]
+    before = [defined_measures(rows, [row["id"] for row in rows[:10]]) for rows in log.values()]
+    figures = figures_in(tuned)
+    reported = figures["recommended"]["held_out"]
+    assert (figures["log"]["held_out_requests"], figures["log"]["choosing_requests"]) == (
+        len(log),
+        300 - len(log),
+    )
+    for measure in after[0]:
+        pairs = [
+            (old[measure], new[measure])
+            for old, new in zip(before, after, strict=True)
+            if old[measure] is not None
+        ]
+        changes = [new - old for old, new in pairs]
+        change, margin = statistics.mean(changes), 1.98 * statistics.stdev(changes) / math.sqrt(len(pairs))
+        found = reported[measure]
+        assert found["requests"] == len(pairs)
+        assert found["mean"] == pytest.approx(statistics.mean(new for _, new in pairs), abs=1e-5)
+        assert found["change"] == pytest.approx(change, abs=1e-5)
+        assert [found["change"] - found["low"], found["high"] - found["change"]] == pytest.approx(
+            [margin] * 2, rel=0.01
+        )
+    shown = {row["id"] for name in log for row in served[name]}
+    candidates = {row["id"] for rows in log.values() for row in rows}
+    assert reported["coverage"] == {"items": len(shown), "share": len(shown) / len(candidates)}
+
+
+def test_the_recommendation_is_the_most_diverse_within_the_budget(tuned):
+    figures = figures_in(tuned)
+    within = [each for each in figures["trials"] if each["choosing"]["relevance_retained"]["mean"] >= 0.98]
+    assert 0 < len(within) < len(figures["trials"])
+    assert figures["recommended"] == max(within, key=lambda each: each["choosing"]["diversity"]["mean"])
+    assert len({each["policy"]["strategy"] for each in figures["trials"]}) == 7
+
+
+def test_held_out_requests_take_no_part_in_the_choice(cli, generated, tmp_path):
+    log = pq.read_table(generated)
+    held_out = np.array([is_held_out(name) for name in log["request_id"].to_pylist()])
+    scores = np.where(held_out, np.exp(3 * log["score"].to_numpy()), log["score"])
+    pq.write_table(log.set_column(2, "score", pa.array(scores)), tmp_path / "other.parquet")
+    for name, path in {"a": generated, "b": tmp_path / "other.parquet"}.items():
+        cli("tune", path, "--out", tmp_path / name, "--strategy", "mmr")
+    a, b = (figures_in(tmp_path / name)["recommended"] for name in "ab")
+    assert (a["policy"], a["choosing"]) == (b["policy"], b["choosing"])
+    assert a["held_out"] != b["held_out"]
+
+
+def test_a_real_server_with_the_recommended_config_gives_the_offline_slates(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("sample", "log.jsonl", "--requests", 120, "--candidates", 40, "--items", "items.csv")
+    cli("catalog", "build", "items.csv", "--out", "catalog")
+    (tmp_path / "base.yaml").write_text("policies: {default: {caps: [{attribute: creator, max_count: 3}]}}")
+    flags = ("--config", "base.yaml", "--catalog", "catalog", "--strategy", "mmr,dpp")
+    assert cli("tune", "log.jsonl", "--out", "tuned", *flags).refusal is None
+    config = tmp_path / "tuned" / "config.yaml"
+    assert load_config(config).policies["default"].caps[0].max_count == 3
+    assert figures_in(config.parent)["log"]["items"] == 3000
+    log = by_request(map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines()))
+    offline = {
+        policy: by_request(
+            cli(
+                "rerank", "log.jsonl", "-k", 10, "--config", config, "--policy", policy, "--format", "jsonl"
+            ).rows
+        )
+        for policy in ("default", "control")
+    }
+    assert offline["default"] != offline["control"]
+    with running_server(config) as server, Client(server.address) as client:
+        for name, rows in log.items():
+            call = {
+                "scores": [row["score"] for row in rows],
+                "ids": [row["id"] for row in rows],
+                "k": 10,
+                "timeout": 60,
+            }
+            assert client.rerank(**call).ids == [row["id"] for row in offline["default"][name]]
+            arm = client.rerank(**call, policy_name="trial", experiment_key=name)
+            assert arm.ids == [row["id"] for row in offline[arm.applied.policy][name]]
+
+
+def test_workers_change_no_figure(cli, generated, tmp_path):
+    for workers in (1, 2):
+        cli("tune", generated, "--out", tmp_path / str(workers), "--strategy", "mmr", "--workers", workers)
+    assert figures_in(tmp_path / "1") == figures_in(tmp_path / "2")
+
+
+def test_a_request_that_a_worker_refuses_is_named(cli, write, tmp_path):
+    rows = "".join(f"{at // 10},{at},{at % 10},[1 {at}]\n" for at in range(9000))
+    path = write(f"request_id,id,score,embedding\n{rows}last,a,1,[1 1]\nlast,b,1,\n")
+    flags = ("--workers", 2, "--strategy", "mmr", "--lambda", 0.5, "--missing-embeddings", "reject")
+    assert "request 'last', from row 9001" in cli("tune", path, "--out", tmp_path / "out", *flags).refusal
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_it_says_so_when_nothing_beats_top_k(cli, write, tmp_path):
+    rows = "".join(f"{at // 5},{at},{at % 5},[1 2]\n" for at in range(500))
+    outcome = cli("tune", write(f"request_id,id,score,embedding\n{rows}"), "--out", tmp_path, "-k", 3)
+    assert outcome.out.startswith("Keep top-k")
+    assert figures_in(tmp_path)["recommended"] is None
+    assert "ndcg" not in figures_in(tmp_path)["top_k"]["held_out"]
+    assert load_config(tmp_path / "config.yaml").policies["default"].relevance_weight == 1
+
+
+def test_it_says_so_when_nothing_fits_the_budget(cli, generated, tmp_path):
+    outcome = cli("tune", generated, "--out", tmp_path, "--budget", "0.01%", "--lambda", "0.2")
+    assert "more relevance than the budget of 0.01%" in outcome.out
+    assert list(yaml.safe_load((tmp_path / "config.yaml").read_text())["policies"]) == ["default"]
+
+
+def test_a_fall_in_hit_rate_is_a_caution(cli, write, tmp_path):
+    request = "{0},a,9,[1 0],0\n{0},b,8.9,[1 0],1\n{0},c,8.8,[0 1],\n{0},d,0,[1 0],0\n"
+    path = write("request_id,id,score,embedding,label\n" + "".join(map(request.format, range(50))))
+    said = cli("tune", path, "--out", tmp_path, "-k", 2, "--strategy", "mmr").out
+    assert "Caution: Hit rate falls from 100.0% to 0.0%" in said
+    assert "Caution: Only " in said
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        ("id,score,embedding\na,1,[1]\n", [], "--request-column"),
+        ("request_id,id,score,embedding\n1,a,1,[1]\n", [], "1 request: too few"),
+        ("request_id,id,score,embedding\n", [], "0 requests: too few"),
+        (
+            "request_id,id,score,embedding\n" + "".join(f"{at},a,1,[1]\n" for at in range(30)),
+            [],
+            "cannot be measured",
+        ),
+        (
+            "request_id,id,score,label\n1,a,1,-1\n",
+            [],
+            "column 'label', row 1 (line 2): '-1' must be 0 or more",
+        ),
+        ("", ["--budget", 2], "written as 0.02 or as 2%"),
+        ("", ["--lambda", 1], "1 is top-k"),
+        ("", ["--strategy", "best"], "valid names"),
+        ("", ["--strategy", "capacity"], "intent_attribute: required"),
+    ],
+)
+def test_what_cannot_be_tuned_is_refused(cli, write, tmp_path, content, flags, message):
+    assert message in cli("tune", write(content), "--out", tmp_path / "out", *flags).refusal
+
+
+def test_the_config_that_it_starts_from_is_never_overwritten(cli, generated, write, tmp_path):
+    config = write("policies: {other: {}}", "config.yaml")
+    assert "would overwrite" in cli("tune", generated, "--config", config, "--out", tmp_path).refusal
+
+
+def test_a_generated_log_is_labelled_everywhere_and_repeatable(cli, generated, tuned, tmp_path):
+    assert set(pq.read_table(generated)["generated_by"].to_pylist()) == {"slatewise sample"}
+    assert figures_in(tuned)["log"]["generated"] is True
+    assert "generated" in (tuned / "config.yaml").read_text()
+    cli("sample", tmp_path / "again.parquet", "--requests", 300, "--candidates", 40, "--dim", 16)
+    assert pq.read_table(tmp_path / "again.parquet") == pq.read_table(generated)
+
+
+def test_label_measures_on_graded_labels_and_a_short_slate():
+    found = label_measures(np.array([3.0, 0, 1, 2]), np.array([[1, 2, 0], [1, -1, -1]]), 2)
+    ndcg = (1 / math.log2(3) + 3 / 2) / (3 + 2 / math.log2(3) + 1 / 2)
+    np.testing.assert_allclose(found, [[ndcg, 1, 4], [0, 0, 0]])
+
+
+def test_the_paired_interval_on_students_sleep_data():
+    """Student (1908): a mean gain of 1.58 hours, with a 95% interval from 0.700 to 2.460."""
+    first = [0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0, np.nan]
+    second = [1.9, 0.8, 1.1, 0.1, -0.1, 4.4, 5.5, 1.6, 4.6, 3.4, 9.0]
+    found = estimate(paired_sums(np.array([first, second]).T)[1])
+    assert found == pytest.approx((2.33, 1.58, 0.700, 2.460, 10), abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("freedom", "tabled"), [(1, 12.706), (4, 2.776), (5, 2.571), (30, 2.042), (1000, 1.962)]
+)
+def test_students_t(freedom, tabled):
+    assert student_t(freedom) == pytest.approx(tabled, abs=1e-3)
