@@ -1,0 +1,116 @@
+"""What an operator types, and what comes back."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import slatewise
+from slatewise_client.v1 import rerank_pb2 as pb
+from tests.service.calls import TWINS, build_catalog, connected, request
+from tests.support.programs import require
+from tests.support.server import running_server
+
+
+def run(*args):
+    command = [sys.executable, "-m", "slatewise", *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def one_line_error(*args):
+    result = run(*args)
+    assert result.returncode == 1
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("slatewise: ")
+    return line
+
+
+def test_help_and_version():
+    assert run("--version").stdout == f"slatewise {slatewise.__version__}\n"
+    assert "Run the gRPC server" in run("--help").stdout
+    assert run("sreve").returncode == 2
+
+
+def test_config_check(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("catalogs: {live: {redis: 'redis://:hunter2@db'}}\npolicies: {home: {strategy: dpp}}")
+    result = run("config", "check", path)
+    assert result.returncode == 0
+    assert "policy 'home': dpp" in result.stdout
+    assert "hunter2" not in result.stdout
+    path.write_text("policies: {home: {strategy: ddp}}")
+    assert "policies.home.strategy: unknown name 'ddp'" in one_line_error("config", "check", path)
+    assert "policies.home.strategy" in one_line_error("serve", "--config", path)
+    assert "absent.yaml: No such file" in one_line_error("config", "check", tmp_path / "absent.yaml")
+
+
+def test_checking_a_config_loads_no_heavy_library():
+    code = "import sys, slatewise.cli.config; print({'numba', 'grpc', 'duckdb', 'redis'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--lambda", 2], "relevance_weight"),
+        (["--workers", 0], "workers"),
+        (["--tls-cert", "cert.pem"], "--tls-key"),
+        (["--catalog", "no-such-folder"], "no-such-folder"),
+    ],
+)
+def test_a_bad_flag_is_one_line(flags, named):
+    assert named in one_line_error("serve", "--port", 0, "--admin-port", 0, *flags)
+
+
+def test_a_busy_port_is_one_line(server):
+    line = one_line_error("serve", "--port", server.port, "--admin-port", 0)
+    assert f"127.0.0.1:{server.port} (--port): Address already in use" in line
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        assert "(--admin-port)" in one_line_error("serve", "--port", 0, "--admin-port", busy.getsockname()[1])
+
+
+def test_flags_and_variables_set_the_default_policy(tmp_path):
+    version = build_catalog(tmp_path, {"a": [1, 0], "b": [1, 0], "c": [0, 1]}, topic=["x", "x", "y"])
+    env = {"SLATEWISE_CATALOG": str(tmp_path), "SLATEWISE_LAMBDA": "0.5", "SLATEWISE_STRATEGY": "dpp"}
+    with running_server(None, "--strategy", "mmr", env=env) as server, connected(server) as stub:
+        response = stub.Rerank(request({"ids": TWINS["ids"], "scores": TWINS["scores"]}))
+        assert response.ids == ["a", "c", "b"]
+        assert response.applied == pb.Applied(
+            policy="default", strategy="mmr", relevance_weight=0.5, catalog_version=version
+        )
+        assert stub.Describe(pb.DescribeRequest()).catalogs["default"] == pb.CatalogInfo(
+            kind="file", version=version, items=3, dim=2, dtype=pb.DTYPE_FLOAT32, attributes=["topic"]
+        )
+        metrics = server.metrics()
+        assert metrics("slatewise_catalog_items", catalog="default") == 3
+        assert 0 < metrics("slatewise_catalog_age_seconds", catalog="default") < 600
+
+
+def test_a_cold_server_is_alive_but_not_ready_and_stops_at_once(tmp_path):
+    with running_server(env={"NUMBA_CACHE_DIR": str(tmp_path)}, until="starting") as server:
+        assert (server.get("/healthz")[0], server.get("/readyz")[0]) == (200, 503)
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(60) == 0
+        assert not server.logs("ready")
+
+
+def test_the_defaults_are_loopback_and_json_logs(server):
+    assert (server.get("/readyz")[0], server.get("/nowhere")[0]) == (200, 404)
+    assert server.logs("ready")[0]["host"] == "127.0.0.1"
+    for line in server.log_path.read_text().splitlines():
+        assert json.loads(line).keys() >= {"time", "level", "event"}
+
+
+def test_grpcurl_needs_no_proto_file(server):
+    def grpcurl(*args, data="{}"):
+        command = [require("grpcurl"), "-plaintext", "-d", data, server.address, *args]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+
+    assert "slatewise.v1.RerankService" in grpcurl("list").split()
+    assert "rpc Rerank ( .slatewise.v1.RerankRequest )" in grpcurl("describe")
+    data = json.dumps({"candidates": TWINS, "policy": {"relevance_weight": 0.5}})
+    assert json.loads(grpcurl("slatewise.v1.RerankService/Rerank", data=data))["ids"] == ["a", "c", "b"]
+    assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}

@@ -1,0 +1,164 @@
+"""Known traffic in, exact figures out: from the admin port and through a real Prometheus."""
+
+import json
+import logging
+import math
+import re
+import subprocess
+import threading
+import urllib.parse
+import urllib.request
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+from prometheus_client import Histogram as PeerHistogram
+
+from slatewise.service.logs import _JsonFormatter
+from slatewise.service.status import status_of
+from slatewise.service.tally import Count, Histogram, Tally
+from slatewise_client.v1 import rerank_pb2 as pb
+from tests.service.calls import TWINS, connected, refusal, request
+from tests.support.programs import require
+from tests.support.server import eventually, running_server
+
+ODD_NAME = 'a "quoted"\\name\nπ'
+CONFIG = {
+    "policies": {
+        "default": {"relevance_weight": 0.5},
+        "topics": {"strategy": "calibrated", "intent_attribute": "topic", "relevance_weight": 0},
+        ODD_NAME: {"relevance_weight": 1},
+    }
+}
+
+
+@pytest.fixture(scope="module")
+def busy_server():
+    topics = {
+        "ids": TWINS["ids"],
+        "scores": TWINS["scores"],
+        "attributes": {"topic": {"values": list("xxy")}},
+    }
+    two_missing = {**TWINS, "embeddings": {"dim": 2, "values": [1, 0, 0, 0, 0, 0]}}
+    with running_server(CONFIG) as server, connected(server) as stub:
+        for _ in range(10):
+            stub.Rerank(request(k=2))
+        stub.Rerank(request(topics, k=1, policy_name="topics", intents={"x": 3, "y": 1}))
+        stub.Rerank(request(k=2, policy_name=ODD_NAME))
+        batch = [request(two_missing, policy={"strategy": "msd"}), request(policy_name="free text")]
+        stub.BatchRerank(pb.BatchRerankRequest(requests=batch))
+        refusal(stub.Rerank, request(policy_name="free text"))
+        refusal(stub.Rerank, request(policy={"strategy": "free text"}))
+        yield server
+
+
+def test_calls_are_counted_by_method_and_code(busy_server):
+    metrics = busy_server.metrics()
+    rerank = {"grpc_type": "unary", "grpc_service": "slatewise.v1.RerankService", "grpc_method": "Rerank"}
+    codes = ("OK", "NotFound", "InvalidArgument")
+    assert [metrics("grpc_server_handled_total", **rerank, grpc_code=code) for code in codes] == [12, 1, 1]
+    assert metrics("grpc_server_started_total", **rerank) == 14
+    assert metrics("grpc_server_handling_seconds_count", **rerank) == 14
+    assert metrics("grpc_server_handled_total", grpc_method="BatchRerank", grpc_code="OK") == 1
+    assert metrics("slatewise_batch_errors_total", grpc_code="NotFound") == 1
+    assert "free text" not in metrics.text
+
+
+def test_slates_are_measured_by_policy_and_strategy(busy_server):
+    metrics, mmr = busy_server.metrics(), {"policy": "default", "strategy": "mmr", "experiment": ""}
+    assert metrics("slatewise_slates_total", **mmr) == 10
+    assert metrics("slatewise_intra_list_diversity_sum", **mmr, stage="before") == pytest.approx(0, abs=1e-5)
+    assert metrics("slatewise_intra_list_diversity_sum", **mmr, stage="after") == pytest.approx(10)
+    assert metrics("slatewise_relevance_retained_sum", **mmr) == pytest.approx(10 / (1 + 0.9 / math.log2(3)))
+    assert [metrics("slatewise_top_k_overlap_bucket", **mmr, le=le) for le in ("0.4", "0.5")] == [0, 10]
+    assert metrics("slatewise_candidates_sum", **mmr) == 30
+    assert (
+        metrics("slatewise_control_slates_total") == metrics("slatewise_slates_total", policy=ODD_NAME) == 1
+    )
+    assert metrics("slatewise_missing_vectors_total", strategy="msd") == 2
+    assert metrics("slatewise_notes_total", strategy="msd", code="embeddings_missing") == 1
+
+
+def test_a_measure_that_does_not_apply_is_not_observed(busy_server):
+    metrics = busy_server.metrics()
+    assert metrics("slatewise_intent_coverage_sum", policy="topics") == pytest.approx(0.75)
+    for name in ("coverage", "divergence", "expected_value"):
+        assert metrics(f"slatewise_intent_{name}_count") == 1
+    assert metrics("slatewise_intra_list_diversity_count", policy="topics") == 0
+
+
+def test_promtool_finds_nothing_to_object_to(busy_server):
+    command = [require("promtool"), "check", "metrics"]
+    result = subprocess.run(command, input=busy_server.metrics().text, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_real_prometheus_scrapes_it(busy_server, tmp_path):
+    job = {"job_name": "slatewise", "static_configs": [{"targets": [f"127.0.0.1:{busy_server.admin_port}"]}]}
+    config, log = tmp_path / "prometheus.yml", tmp_path / "log"
+    config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
+    flags = [
+        f"--config.file={config}",
+        f"--storage.tsdb.path={tmp_path}/data",
+        "--web.listen-address=127.0.0.1:0",
+    ]
+
+    def query(expression):
+        url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+            return [float(row["value"][1]) for row in json.load(response)["data"]["result"]]
+
+    with log.open("wb") as output:
+        prometheus = subprocess.Popen([require("prometheus"), *flags], stderr=output)
+    try:
+        address = eventually(lambda: re.search(r'"Listening on" .*?address=(\S+)', log.read_text()))[1]
+        eventually(lambda: "Server is ready" in log.read_text())
+        assert eventually(lambda: query("up")) == [1]
+        after = '{stage="after", policy="default", strategy="mmr"}'
+        mean = f"slatewise_intra_list_diversity_sum{after} / slatewise_intra_list_diversity_count{after}"
+        assert query(mean) == pytest.approx([1])
+        assert query(f"slatewise_slates_total{{policy={json.dumps(ODD_NAME)}}}") == [1]
+        assert 0 < query("histogram_quantile(0.5, sum by (le) (grpc_server_handling_seconds_bucket))")[0] < 10
+    finally:
+        prometheus.kill()
+        prometheus.wait()
+
+
+def test_folded_histograms_agree_with_prometheus_client_across_threads():
+    bounds, values = [0.1, 0.5, 1], np.random.default_rng(0).integers(0, 15, (4, 20_000)) / 10
+    peer, ours, count = PeerHistogram("peer", "", buckets=bounds, registry=None), Histogram(bounds), Count()
+    tally = Tally(ours, Histogram(bounds))
+
+    def observe(row):
+        for value in row:
+            peer.observe(value)
+            tally.add(value, None)
+            count.add()
+
+    threads = [threading.Thread(target=observe, args=[row]) for row in values.tolist()]
+    for thread in threads:
+        thread.start()
+    while any(thread.is_alive() for thread in threads):
+        assert tally.fold() <= count.read() + len(threads)
+    assert tally.fold() == count.read() == values.size
+    samples = peer.collect()[0].samples
+    buckets, total = ours.read()
+    assert buckets == [(sample.labels["le"], sample.value) for sample in samples if sample.labels]
+    assert total == pytest.approx(values.sum())
+
+
+def test_an_odd_value_cannot_wreck_a_sum():
+    histogram = Histogram([1, 2], ceiling=2)
+    histogram.add(np.array([0.5, -1e50, math.inf, math.nan]))
+    assert histogram.read() == ([("1.0", 2), ("2.0", 3), ("+Inf", 3)], 2.5)
+
+
+def test_a_bug_shows_its_text_to_neither_the_caller_nor_the_log(caplog):
+    caplog.handler.setFormatter(_JsonFormatter())
+    code, details = status_of(KeyError("user-42"))
+    logging.getLogger("redis").warning("cannot reach redis://:hunter2@db?password=hunter2")
+    assert code == StatusCode.INTERNAL
+    bug, warning = map(json.loads, caplog.text.splitlines())
+    assert (bug["event"], bug["exception"]) == ("internal_error", "KeyError")
+    assert "user-42" not in details + caplog.text
+    assert warning["message"] == "cannot reach redis://***@db?password=***"
