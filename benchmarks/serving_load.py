@@ -1,0 +1,85 @@
+"""Drive a server on one core with h2load from another."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import grpc
+import numpy as np
+
+IN_FLIGHT = 8
+CALLS_A_CLIENT = 97
+"""A second, when paced. Above 100, h2load sends a client's calls in bursts."""
+
+
+@contextmanager
+def on_core(index):
+    """Processes started inside this block stay on one core: 0 is the first that is allowed, -1 the last."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [sorted(allowed)[index]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@contextmanager
+def peer_server(*args):
+    """The address of one of `serving_peers`, with NumPy at its best on one core."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    command = [sys.executable, "-m", "benchmarks.serving_peers", *map(str, args)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with on_core(0):
+        process = subprocess.Popen(command, env={**env, "OPENBLAS_NUM_THREADS": "1"}, **pipes)
+    with process:
+        yield f"127.0.0.1:{int(process.stdout.readline())}"
+
+
+class Load:
+    """One request, repeated against one server. `answer` is what a real gRPC client got for it."""
+
+    def __init__(self, address, request, method="Rerank"):
+        path, message = f"/slatewise.v1.RerankService/{method}", request.SerializeToString()
+        self._url = f"http://{address}{path}"
+        self._body = b"\0" + len(message).to_bytes(4, "big") + message
+        with grpc.insecure_channel(address) as channel:
+            self.answer = channel.unary_unary(path)(message, timeout=60)
+
+    def rate(self, calls):
+        """Calls a second, with IN_FLIGHT of them under way."""
+        report, _ = self._h2load(max(calls, IN_FLIGHT), "-c", 1, "-m", IN_FLIGHT)
+        return float(re.search(r"([\d.]+) req/s", report)[1])
+
+    def latencies(self, rate, seconds):
+        """Each call's seconds as h2load saw them, at about `rate` calls a second, and the rate reached."""
+        clients = max(1, round(rate / CALLS_A_CLIENT))
+        pacing = ("-c", clients, "-m", IN_FLIGHT, "--rps", rate / clients, "-r", 1, "--rate-period", "1ms")
+        _, log = self._h2load(clients * round(rate * seconds / clients), *pacing)
+        starts, _, durations = np.loadtxt(log.splitlines()).T / 1e6
+        ramp = 0.15 * np.ptp(starts)  # while clients connect and leave
+        steady = (starts > starts.min() + ramp) & (starts < starts.max() - ramp)
+        return durations[steady], steady.sum() / np.ptp(starts[steady])
+
+    def _h2load(self, calls, *flags):
+        with tempfile.TemporaryDirectory() as folder, on_core(-1):
+            body, log = Path(folder, "body"), Path(folder, "log")
+            body.write_bytes(self._body)
+            headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
+            command = ["h2load", "-n", calls, *flags, *headers, "-d", body, "--log-file", log, self._url]
+            report = subprocess.check_output(list(map(str, command)), text=True, timeout=600)
+            # h2load counts a failed call as HTTP 200, but only a call with grpc-status 0 has a body.
+            if int(re.search(r"\((\d+)\) data", report)[1]) != calls * (5 + len(self.answer)):
+                raise RuntimeError(f"some calls to {self._url} failed:\n{report}")
+            return report, log.read_text()
+
+
+def race_rates(loads, seconds, rounds):
+    """The median calls a second of each load, taking turns of about `seconds`."""
+    calls = {name: round(load.rate(100) * seconds) for name, load in loads.items()}
+    turns = [{name: load.rate(calls[name]) for name, load in loads.items()} for _ in range(rounds)]
+    return {name: median(turn[name] for turn in turns) for name in loads}
