@@ -24,6 +24,7 @@ class History(TypedDict, total=False):
     """Items already shown, oldest first, with what the candidates and the catalog cannot tell of them."""
 
     ids: Required[Iterable[Id] | ArrayLike]
+    scores: ArrayLike | None
     embeddings: Matrix | None
     attributes: Mapping[str, Iterable[Any]] | None
     success_probabilities: ArrayLike | None

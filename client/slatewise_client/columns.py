@@ -97,7 +97,7 @@ def _encode_doubles(column: Any, field: str) -> tuple[int, wire.Parts]:
     try:
         array = np.asarray(column)
         doubles = array.astype(
-            "<f8", casting="unsafe" if array.dtype.kind == "O" else "same_kind", copy=False
+            "<f8", casting="unsafe" if array.dtype.kind in "OV" else "same_kind", copy=False
         )
     except (TypeError, ValueError, OverflowError):
         raise wrong(field, "a list of real numbers", column) from None

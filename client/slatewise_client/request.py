@@ -50,7 +50,10 @@ def _check_names(given: Any, valid: frozenset[str], required: str, path: str) ->
 def _settings(arguments: Mapping[str, Any]) -> RerankRequest:
     """Everything but the candidates and the history."""
     request = RerankRequest()
-    fill(request, {name: arguments[name] for name in _SCALARS.intersection(arguments)})
+    scalars = {name: arguments[name] for name in _SCALARS.intersection(arguments)}
+    if type(scalars.get("k")) is int:
+        scalars["k"] = min(scalars["k"], 2**32 - 1)  # either means all
+    fill(request, scalars)
     if arguments.get("policy") is not None:
         fill(request.policy, arguments["policy"], "policy.")
         if arguments.get("similarity") is not None:
@@ -83,8 +86,9 @@ def _pins(pins: Any) -> list[Any]:
 
 
 def _intents(intents: Any) -> dict[str, float]:
-    if not isinstance(intents, Mapping):
+    if not hasattr(intents, "items"):
         raise wrong("intents", "a mapping of values to likelihoods", intents)
+    intents = dict(intents.items())
     for value, likelihood in intents.items():
         if not isinstance(likelihood, float | Real):
             raise wrong(f"intents[{value!r}]", "a number", likelihood)
