@@ -7,6 +7,7 @@ declared volumes. They share a private network that has nothing but loopback, so
 import json
 import re
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -93,7 +94,17 @@ class Node:
     def _mounts(self, pod, spec):
         services = [each["metadata"]["name"] for each in self.objects if each["kind"] == "Service"]
         hosts = self._files("etc", {"hosts": f"127.0.0.1 localhost {' '.join(services)}\n"})
-        flags = ["--proc", "/proc", "--dev", "/dev", "--ro-bind", hosts, "/etc"]
+        flags = [
+            "--proc",
+            "/proc",
+            "--dev",
+            "/dev",
+            "--dir",
+            "/etc",
+            "--ro-bind",
+            hosts / "hosts",
+            "/etc/hosts",
+        ]
         for folder in _IMAGE_FOLDERS:
             flags += ["--dir", Path(folder).parent, "--ro-bind-try", folder, folder]
         volumes = {each["name"]: each for each in pod.get("volumes", [])}
@@ -137,9 +148,13 @@ class Container:
         return 200 <= int(self.node.call(sys.executable, "-c", _PROBE, POD_ADDRESS, port, get["path"])) < 400
 
     def wait_until_started(self):
-        """Allow as long as the startup probe does."""
+        """Probe as often, and as many times, as the manifest says."""
         probe = self.spec["startupProbe"]
-        eventually(lambda: self.probe("startup"), probe["periodSeconds"] * probe["failureThreshold"])
+        for _ in range(probe["failureThreshold"]):
+            if self.probe("startup"):
+                return
+            time.sleep(probe["periodSeconds"])
+        raise AssertionError(f"the startup probe gave up: {self.log.read_text()}")
 
     def writable_mounts(self):
         mounts = [line.split() for line in Path(f"/proc/{self.process.pid}/mounts").read_text().splitlines()]

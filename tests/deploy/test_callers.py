@@ -108,7 +108,7 @@ def test_the_service_config_retries_an_outage_but_not_overload():
     with ExitStack() as stack:
         replica = Replica(stack)
         call = caller(stack, replica)
-        replica.failures = [grpc.StatusCode.UNAVAILABLE] * 2
+        replica.failures = [grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED]
         call()
         assert replica.calls == 3
         replica.failures = [grpc.StatusCode.RESOURCE_EXHAUSTED]

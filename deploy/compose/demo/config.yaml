@@ -3,13 +3,14 @@ catalogs:
 policies:
   default: {catalog: videos, relevance_weight: 0.7, intent_attribute: genre}
   control: {catalog: videos, relevance_weight: 1, intent_attribute: genre}
-  calibrated: {catalog: videos, strategy: calibrated, intent_attribute: genre}
+  calibrated: {catalog: videos, strategy: calibrated, relevance_weight: 0.9, intent_attribute: genre}
   carousel:
     catalog: videos
     strategy: dpp
+    relevance_weight: 0.88
     caps:
       - {attribute: creator, max_count: 1, window: 3}
-      - {attribute: genre, max_count: 4, soft: true}
+      - {attribute: genre, max_count: 6, soft: true}
 experiments:
   home:
     salt: demo
