@@ -26,7 +26,7 @@ lint: $(VENV)/.dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: $(VENV)/.dev ## Run the benchmarks; ARGS go to `python -m benchmarks`
 	$(BIN)/python -m benchmarks $(ARGS)
