@@ -53,7 +53,9 @@ def cell(strategy, shape, distribution, weight, seconds):
         check_mmr(*requests[0], weight, slate)
     contenders = {
         "ours": lambda: [ours(scores, vectors) for scores, vectors in requests],
-        "theirs": lambda: [theirs(vectors, each) for each, (_, vectors) in zip(scaled, requests, strict=True)],
+        "theirs": lambda: [
+            theirs(vectors, each) for each, (_, vectors) in zip(scaled, requests, strict=True)
+        ],
     }
     times = race(contenders, seconds)
     return times["ours"] / len(requests), times["theirs"] / len(requests)
@@ -95,7 +97,9 @@ def main(argv=None):
         if strategy == "mmr":
             figures.append(("worst cell", min(ratios), 2, 4))
         for name, figure, must, aim in figures:
-            targets.append([f"{strategy}, {name}", f"{figure:.1f}x", f"{must}x", f"{aim}x", verdict(figure >= must)])
+            targets.append(
+                [f"{strategy}, {name}", f"{figure:.1f}x", f"{must}x", f"{aim}x", verdict(figure >= must)]
+            )
     print_table("Library targets", ["against pyversity", "measured", "must reach", "aim", ""], targets)
 
 

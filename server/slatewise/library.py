@@ -1,5 +1,6 @@
 """The engine, in process, for lists and arrays."""
 
+import marshal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -20,7 +21,8 @@ from slatewise.engine.vectors import Vectors
 
 Ids = Iterable[str | int] | ArrayLike
 _HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
-_policies: dict[Any, Policy] = {}
+_FLOAT64 = np.dtype(np.float64)
+_policies: dict[bytes, Policy] = {}
 
 
 def rerank(
@@ -114,27 +116,20 @@ def rerank_batch(
 
 def _policy(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> Policy:
     """Checking a policy and planning for it take longer than most slates, so the recent ones are kept."""
-    if not fields and isinstance(base, Policy):
+    if base is not None and not fields and isinstance(base, Policy):
         return base
-    key: Any = (base, *fields.items(), *map(type, fields.values()))  # 1, 1.0 and True hash alike
     try:
-        return _policies[key]
-    except TypeError:  # lists and mappings have no hash
-        key = repr(key)
-    except KeyError:
-        pass
+        key = marshal.dumps((base, fields), 2)  # exact to the type, and quick also for nested rules
+    except ValueError:  # not plain data: a Policy, say
+        key = repr((base, fields)).encode()
     if (policy := _policies.get(key)) is None:
         if len(_policies) >= 256:
             _policies.clear()
-        start = base if isinstance(base, Policy) else Policy()
-        policy = _policies[key] = _overridden(
-            start, {} if base is None or base is start else _mapping(base, "policy"), fields
-        )
+        if not isinstance(base, Policy):
+            given = {} if base is None else _mapping(base, "policy")
+            base = Policy.from_mapping(given)
+        policy = _policies[key] = base.override(fields)
     return policy
-
-
-def _overridden(start: Policy, base: Mapping[str, Any], fields: dict[str, Any]) -> Policy:
-    return (Policy.from_mapping(base) if base else start).override(fields)
 
 
 def _count(k: Any) -> int:
@@ -147,7 +142,7 @@ def _numbers(values: Any, field: str) -> NDArray[np.float64]:
     try:
         array = np.asarray(values)
         if array.ndim == 1 and array.dtype.kind in "fiubOV":
-            return np.ascontiguousarray(array, np.float64)
+            return np.ascontiguousarray(array, _FLOAT64)
     except (TypeError, ValueError, OverflowError):
         raise InvalidInput(f"{field}: must be a list of real numbers, not {quoted(values)}") from None
     raise InvalidInput(f"{field}: must be a list of real numbers, not {array.dtype} of shape {array.shape}")

@@ -8,10 +8,12 @@ from slatewise.engine.compiled.types import Floats, Indices, Ints, Singles
 from slatewise.engine.registry import Reads, SimilarityKind, Strategy
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.similarity.custom import vectors_of
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space, column_of, compare_with
 from slatewise.engine.strategies.run import Run
 
 __all__ = [
+    "FAN",
     "Floats",
     "Indices",
     "Ints",

@@ -1,5 +1,7 @@
 """The kernels through which Python hands a job its columns. Lengths have been checked by then."""
 
+import numpy as np
+
 from slatewise.engine.column import append_items, new_column
 from slatewise.engine.compiled.arena import floats, new, zeroed
 from slatewise.engine.compiled.kernel import entry
@@ -10,6 +12,8 @@ from slatewise.engine.job import Job
 from slatewise.engine.key_table import find
 from slatewise.engine.similarity.rows import Format, measure_lengths, new_rows, place_rows, recall_lengths
 from slatewise.engine.similarity.space import column_of
+
+NO_LABELS, FROM_CATALOG, OWN_LABELS = range(3)
 
 
 @entry
@@ -23,7 +27,7 @@ def attach_vectors(
     place_rows(job.arena, rows, 0, count, data, chosen, scales)
     if len(norms):
         recall_lengths(rows, 0, chosen, norms)
-    elif rows.format.dots and not measure_lengths(job.arena, rows, 0, count):
+    elif rows.format.dots and not measure_lengths(rows, 0, count):
         return False
     for item in range(count, len(source)):
         twin = source[item]
@@ -39,16 +43,20 @@ def attach_history_vectors(address: int, data: InByteTable, chosen: InInts, scal
     job = at(address, Job)
     first, last, rows = len(job.scores), len(job.space.source), job.space.rows
     place_rows(job.arena, rows, first, last, data, chosen, scales)
-    return rows.format.dots == 0 or measure_lengths(job.arena, rows, first, last)
+    return rows.format.dots == 0 or measure_lengths(rows, first, last)
 
 
 @entry
-def attach_matrix(address: int, matrix: InSingles) -> None:
-    """The precomputed similarities, which say nothing of history that is not among the candidates."""
+def attach_matrix(address: int, matrix: InSingles) -> bool:
+    """Precomputed similarities, which say nothing of history outside the candidates. False unless finite."""
     space = at(address, Job).space
     space.matrix = matrix
     for item in range(space.candidates, len(space.source)):
         space.present[item] &= space.source[item] >= 0
+    finite = True
+    for number in matrix:
+        finite &= abs(number) < np.float32(np.inf)
+    return finite
 
 
 @entry
@@ -71,8 +79,8 @@ def attach_attribute(
 ) -> tuple[int, int]:
     """The `Labels` of one attribute. Returns the most values of one item, and how many are distinct.
 
-    History takes its values from its own labels if `history_source` is 2. Otherwise it takes those of
-    the candidate with its id, and failing that its own if `history_source` is 1.
+    History takes its values from its own labels if `history_source` is OWN_LABELS. Otherwise it takes
+    those of the candidate with its id, and failing that any that came FROM_CATALOG.
     """
     job = at(address, Job)
     count, source, values = len(job.scores), job.space.source, len(words) + len(history_words)
@@ -83,9 +91,9 @@ def attach_attribute(
     append_items(column, words, offsets, 0, count)
     for index in range(job.history):
         twin = source[count + index]
-        if twin >= 0 and history_source < 2:
+        if twin >= 0 and history_source != OWN_LABELS:
             append_items(column, words, offsets, twin, twin + 1)
-        elif history_source:
+        elif history_source != NO_LABELS:
             append_items(column, history_words, history_offsets, index, index + 1)
         else:
             column.offsets[column.items + 1] = column.offsets[column.items]

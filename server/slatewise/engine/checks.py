@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.fields import whole
 from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Limits
 from slatewise.engine.request import Items, Request
 
@@ -33,7 +32,7 @@ def check_items(items: Items, count: int, prefix: str, limits: Limits) -> None:
     if items.ids is not None and len(items.ids.words) != count:
         raise wrong_length(f"{prefix}ids", len(items.ids), count)
     if (vectors := items.embeddings) is not None:
-        if len(vectors) != count:
+        if len(vectors.data if vectors.rows is None else vectors.rows) != count:
             raise wrong_length(f"{prefix}embeddings", len(vectors), count)
         if not 0 < vectors.dim <= limits.max_dimensions:
             limits.check(f"{prefix}embeddings.dim", vectors.dim, "max_dimensions")
@@ -54,13 +53,6 @@ def check_items(items: Items, count: int, prefix: str, limits: Limits) -> None:
             raise InvalidInput(
                 f"{field}: {item_name(items, index)} has {chances[index]}, which is not in [0, 1]"
             )
-
-
-def check_labels(labels: Labels, count: int, field: str, limits: Limits) -> None:
-    """One attribute's column."""
-    if len(labels) != count:
-        raise wrong_length(field, len(labels), count)
-    limits.check(field, len(labels.values.words), "max_attribute_values")
 
 
 def history_length(history: Items, limits: Limits) -> int:

@@ -7,11 +7,15 @@ part of it, since most candidates are never compared with most picks.
 from slatewise.engine.policy import Policy
 from slatewise.engine.shape import Shape, window
 
+_REMEMBERED = 512
 _CACHED_BYTES = 16 * 2**20  # rows beyond this come from main memory, three times slower
 
 
 def estimate(policy: Policy, sizes: tuple[int, ...]) -> tuple[float, float]:
-    """Work and memory for sizes of (candidates, slots, history, pins, dim, widest, types, explain)."""
+    """Work and memory for sizes of (candidates, slots, history, pins, dim, widest, types, explain).
+
+    The answer is left in `plan.costs`, where the next request of these sizes finds it.
+    """
     candidates, slots, history, pins, dim, widest, types, explain = sizes
     dot = 4 + dim * (0.1 if 4 * candidates * dim < _CACHED_BYTES else 0.3)
     shape = Shape(candidates, slots, history, policy.lookback or 0, dim, widest, types, policy.capacity, dot)
@@ -25,7 +29,9 @@ def estimate(policy: Policy, sizes: tuple[int, ...]) -> tuple[float, float]:
         depth = min(policy.capacity, slots + 1)
         work += 1000 * types + slots * widest * (20 + 6 * depth)
         memory += 8 * types * depth
-    return work, memory
+    if len(plan.costs) >= _REMEMBERED:
+        plan.costs.clear()
+    return plan.costs.setdefault(sizes, (work, memory))
 
 
 def _preparing(policy: Policy, shape: Shape, pair: float, explain: int) -> float:
@@ -38,7 +44,7 @@ def _preparing(policy: Policy, shape: Shape, pair: float, explain: int) -> float
 def _choosing(policy: Policy, shape: Shape, pins: int, pair: float, explain: int) -> float:
     """The loop's own work, when every candidate ties and every rule has to give way in every slot."""
     shown = shape.history + shape.slots
-    ruled = len({rule.attribute for rule in (*policy.caps, *policy.quotas)})
+    ruled = len(policy.ruled_attributes)
     tries = (1 + sum(cap.soft for cap in policy.caps)) * (1 + 2 * len(policy.quotas)) + explain
     each_slot = shape.candidates * tries * (4 + ruled * (6 + 2 * shape.widest)) + shown
     for cap in policy.caps:

@@ -4,12 +4,8 @@ import math
 
 from slatewise.engine.compiled.arena import (
     Arena,
-    filled,
     flags,
-    floats,
     free_since,
-    indices,
-    ints,
     new,
     open_arena,
     zeroed,
@@ -18,7 +14,7 @@ from slatewise.engine.compiled.kernel import entry
 from slatewise.engine.compiled.struct import Struct, at, location
 from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InIntTable, Ints
 from slatewise.engine.intents.model import Intents, Values
-from slatewise.engine.similarity.space import BATCH, Space
+from slatewise.engine.similarity.space import Space, new_space
 
 # A candidate's status. The pool is all but GONE; OPEN and PINNED are eligible.
 OPEN, PINNED, SHOWN, GONE = range(4)
@@ -114,15 +110,8 @@ def open_job(setup: int, scores: InFloats, history: int) -> int:
     job = new(arena, Job)
     job.arena, job.setup, job.scores, job.history = arena, at(setup, Setup), scores, history
     job.status = zeroed(flags(arena, count))
-    space = job.space = new(arena, Space)
-    space.arena, space.candidates = arena, count
+    space = job.space = new_space(arena, count, count + history, job.setup.attributes)
     space.terms, space.weights, space.lowest = job.setup.terms, job.setup.weights, job.setup.lowest
-    space.present = filled(flags(arena, count + history), 1)
-    source = space.source = ints(arena, count + history)
-    for item in range(count + history):
-        source[item] = item if item < count else -1
-    space.columns = zeroed(ints(arena, job.setup.attributes))
-    space.term, space.repeated = floats(arena, BATCH), indices(arena, BATCH)
     return int(location(job))
 
 

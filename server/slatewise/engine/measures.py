@@ -9,7 +9,7 @@ from slatewise.engine.job import Job
 from slatewise.engine.ranking import outranks
 from slatewise.engine.relevance import as_weight
 from slatewise.engine.similarity.rows import add_row, squared_length
-from slatewise.engine.similarity.space import BATCH, compare
+from slatewise.engine.similarity.space import compare_to_each
 
 
 @inline
@@ -24,17 +24,11 @@ def _total_cosine(job: Job, items: Indices) -> float:
 
 @inline
 def _total_similarity(job: Job, items: Indices) -> float:
-    left, right, out = indices(job.arena, BATCH), indices(job.arena, BATCH), floats(job.arena, BATCH)
-    total, count = 0.0, 0
-    for later in range(len(items)):
-        for earlier in range(later):
-            left[count], right[count] = items[later], items[earlier]
-            count += 1
-            if count == BATCH or earlier == len(items) - 2:
-                compare(job.space, left[:count], right, out)
-                for pair in range(count):
-                    total += out[pair]
-                count = 0
+    similarities, total = floats(job.arena, len(items)), 0.0
+    for later in range(1, len(items)):
+        compare_to_each(job.space, items[later], items[:later], similarities)
+        for similarity in similarities[:later]:
+            total += similarity
     return total
 
 

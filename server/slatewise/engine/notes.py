@@ -23,7 +23,7 @@ def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int]:
     return job.missing, job.first_missing, job.relaxed_slots, job.relaxed_caps, job.pins_unmet
 
 
-def selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[Note]:
+def _selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[Note]:
     """What selection had to work around. Raises if the policy rejects missing vectors."""
     shortfalls = np.empty(len(policy.quotas), np.int64)
     missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet = _read.call(job, shortfalls)
@@ -60,10 +60,11 @@ _WORDS = {
 }
 
 
-def counted_notes(*counts: int) -> list[Note]:
-    """A note for each count that is not 0, given in the order of `_WORDS`."""
-    return [
-        Note(code, count, words.format(count))
+def all_notes(job: int, candidates: Items, policy: Policy, counts: tuple[int, ...]) -> list[Note]:
+    """The job's own notes, and one for each of `counts` that is not 0, given in the order of `_WORDS`."""
+    notes = [
+        Note(code, int(count), words.format(count))
         for (code, words), count in zip(_WORDS.items(), counts, strict=True)
         if count
     ]
+    return sorted([*notes, *_selection_notes(job, candidates, policy)], key=lambda note: note.code)

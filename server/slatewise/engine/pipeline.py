@@ -4,38 +4,42 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from slatewise.engine.attributes import Attached, attach_attributes
 from slatewise.engine.checks import check_items, history_length, item_name, sorted_pins
 from slatewise.engine.compiled.kernel import compile_all
 from slatewise.engine.cost import estimate
-from slatewise.engine.embeddings import NO_FLOATS, NO_INTS
+from slatewise.engine.embeddings import attach_embeddings, attach_similarities
+from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.explain import explanations
-from slatewise.engine.intents.measures import measure_intents
+from slatewise.engine.intents.measures import intent_measures
 from slatewise.engine.job import close_job, first_not_finite, open_job
 from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Budget
-from slatewise.engine.notes import counted_notes, selection_notes
+from slatewise.engine.notes import all_notes
 from slatewise.engine.plan import SCORE_ORDER
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
 from slatewise.engine.request import Catalog, Request
 from slatewise.engine.screening import PIN_PROBLEMS, screen
-from slatewise.engine.slate import Measures, Note, Slate
+from slatewise.engine.slate import Measures, Slate
 from slatewise.engine.solve import solve, solve_long
-from slatewise.engine.sources import NO_KEYS, Sources
+from slatewise.engine.sources import NOTHING, fetch, no_source
 
 _LONG_WORK = 2_000_000  # below this estimate, handing the GIL over would cost more than it gives
-_MOST_REMEMBERED_COSTS = 512
 _NO_PINS = (Keys(NO_KEYS, ()), NO_INTS)
+_NOTHING_FOUND = (NOTHING, NOTHING)
+_NO_ATTRIBUTES = Attached()
+_NO_INTENTS = (None,) * 5
 _record = tuple.__new__  # builds a NamedTuple in a third of the time that its own constructor takes
 
 
 def warm_up() -> None:
     """Compile or load every kernel, plug-ins' too, so that no later call waits for one."""
-    for entry in (SCORE_ORDER, *STRATEGIES.values(), *SIMILARITIES.values()):
-        import_module(entry.module)
+    for module in (SCORE_ORDER.module, *STRATEGIES.modules(), *SIMILARITIES.modules()):
+        import_module(module)
     compile_all()
 
 
@@ -51,9 +55,10 @@ def run(
     check_items(candidates, count, "", limits)
     history = 0 if request.history is None else history_length(request.history, limits)
     if count == 0 and not request.pins:
+        indices, ids = np.empty(0, np.int64), None if candidates.ids is None else list[str]()
         return Slate(
-            np.empty(0, np.int64),
-            None if candidates.ids is None else [],
+            indices,
+            ids,
             np.empty(0),
             np.empty(0),
             Measures(None, None, 1.0, 1.0),
@@ -64,9 +69,7 @@ def run(
     job = open_job.call(policy.plan.setup, scores, history)
     if not job:
         index = first_not_finite.call(scores)
-        raise InvalidInput(
-            f"scores: {item_name(candidates, index)} has {scores[index]}; scores must be finite"
-        )
+        raise InvalidInput(f"scores: {item_name(candidates, index)} has {scores[index]}; they must be finite")
     try:
         return _run(job, request, policy, catalog, budget, count, history)
     finally:
@@ -82,87 +85,96 @@ def _run(
     count: int,
     history: int,
 ) -> Slate:
-    ids, k, explain = request.candidates.ids, request.k, request.explain
-    pins = sorted_pins(request, budget.limits) if request.pins else _NO_PINS
+    ids, k, explain, plan = request.candidates.ids, request.k, request.explain, policy.plan
+    pins, pin_slots = sorted_pins(request, budget.limits) if request.pins else _NO_PINS
     repeats = 0
     if ids is not None or history or request.pins or request.exclude_ids:
-        repeats = _screen(job, request, *pins, budget)
-    sources = Sources(job, request, policy, catalog, budget)
+        repeats = _screen(job, request, pins, pin_slots, budget)
+    comparable, dim, attached, unknown, _kept = _attach(
+        job, request, policy, catalog, budget, (count, history)
+    )
 
     slots = count - repeats if k is None or k > count - repeats else k
-    sizes = (count, slots, history, len(pins[1]), sources.dim, sources.widest, sources.types, explain)
-    work, memory = policy.plan.costs.get(sizes) or _remembered_estimate(policy, sizes)
+    sizes = (count, slots, history, len(pin_slots), dim, attached.widest, attached.types, explain)
+    work, memory = plan.costs.get(sizes) or estimate(policy, sizes)
     budget.spend(work, memory)
     indices, scores, gains = np.empty(slots, np.int64), np.empty(slots), np.empty(slots)
     length, noteworthy, weight, after, before, retained, overlap = (
         solve if work < _LONG_WORK else solve_long
-    ).call(job, sources.comparable, explain, indices, scores, gains)
+    ).call(job, comparable, explain, indices, scores, gains)
+    if length < 0:
+        pin = quoted(pins.text(-1 - length))
+        raise InvalidInput(f"pins: {pin} breaks a hard cap, by itself or with earlier pins or the history")
     if length < slots:
-        if length < 0:
-            pin = quoted(pins[0].text(-1 - length))
-            raise InvalidInput(
-                f"pins: {pin} breaks a hard cap, by itself or with earlier pins or the history"
-            )
         indices, scores, gains = indices[:length], scores[:length], gains[:length]
 
-    notes: Any = ()
-    unused = len(request.intents) if request.intents and sources.intent_labels is None else 0
-    below_floor = retained < policy.plan.floor
-    if noteworthy or repeats or length < slots or below_floor or unused or sources.attributes_missing:
-        notes = counted_notes(repeats, sources.attributes_missing, slots - length, int(below_floor), unused)
-        notes = sorted([*notes, *selection_notes(job, request.candidates, policy)], key=_code)
-    of_intents = (
-        _NO_INTENTS
-        if sources.intent_labels is None
-        else _intent_measures(job, sources.intent_labels, sources.types)
-    )
+    labels = attached.intent_labels
+    unused = len(request.intents) if request.intents and labels is None else 0
+    counts = (repeats, unknown, slots - length, retained < plan.floor, unused)
+    notes = all_notes(job, request.candidates, policy, counts) if noteworthy or any(counts) else ()
     measures = (after if after == after else None, before if before == before else None, retained, overlap)
+    of_intents = _NO_INTENTS if labels is None else intent_measures(job, labels.values, attached.types)
     chosen = None if ids is None else ids.take(indices)
     why = explanations(job, request, length, chosen) if explain else ()
-    return _record(
-        Slate, (indices, chosen, scores, gains, _record(Measures, measures + of_intents), weight, notes, why)
-    )
+    measured = _record(Measures, measures + of_intents)
+    return _record(Slate, (indices, chosen, scores, gains, measured, weight, notes, why))
 
 
-_NO_INTENTS = (None,) * 5
-
-
-def _code(note: Note) -> int:
-    return note.code
-
-
-def _screen(job: int, request: Request, pins: Keys, pin_slots: Any, budget: Budget) -> int:
+def _screen(job: int, request: Request, pins: Keys, pin_slots: NDArray[np.int64], budget: Budget) -> int:
     """Apply everything that goes by id. Returns how many repeated ids were dropped."""
-    ids, excluded = request.candidates.ids, request.exclude_ids
-    shown = None if request.history is None else request.history.ids
+    ids, excluded, shown = request.candidates.ids, NO_KEYS, NO_KEYS
     if ids is None:
-        field = "pins" if request.pins else "exclude_ids" if excluded else "history"
+        field = "pins" if request.pins else "exclude_ids" if request.exclude_ids else "history"
         raise InvalidInput(f"{field}: needs the candidates to have ids")
-    if excluded is not None:
+    if request.exclude_ids is not None:
+        excluded = request.exclude_ids.words
         budget.limits.check("exclude_ids", len(excluded), "max_candidates")
         budget.spend(40 * len(excluded))
-    repeats, pin, problem = screen.call(
-        job,
-        ids.words,
-        NO_KEYS if excluded is None else excluded.words,
-        NO_KEYS if shown is None else shown.words,
-        pins.words,
-        pin_slots,
-    )
+    if request.history is not None and request.history.ids is not None:
+        shown = request.history.ids.words
+    repeats, pin, problem = screen.call(job, ids.words, excluded, shown, pins.words, pin_slots)
     if pin >= 0:
         raise InvalidInput(f"pins: {quoted(pins.text(pin))} {PIN_PROBLEMS[problem]}")
     return repeats
 
 
-def _remembered_estimate(policy: Policy, sizes: tuple[int, ...]) -> tuple[float, float]:
-    costs = policy.plan.costs
-    if len(costs) >= _MOST_REMEMBERED_COSTS:
-        costs.clear()
-    return costs.setdefault(sizes, estimate(policy, sizes))
+def _attach(
+    job: int,
+    request: Request,
+    policy: Policy,
+    catalog: Catalog | None,
+    budget: Budget,
+    sizes: tuple[int, int],
+) -> tuple[bool, int, Attached, int, Any]:
+    """Hand the job every column that the policy reads.
 
-
-def _intent_measures(job: int, labels: Labels, types: int) -> tuple[Any, ...]:
-    origins, shares = np.empty(types, np.int64), np.empty(types)
-    found, coverage, divergence, gamma, expected = measure_intents.call(job, origins, shares)
-    by_name = dict(zip(map(str, labels.values.take(origins[:found])), shares[:found].tolist(), strict=True))
-    return by_name, coverage, divergence, gamma if gamma == gamma else None, expected
+    Returns whether the similarity has all of its columns, the vectors' dim, the attributes' facts, how
+    many candidates lack fetched attributes, and the arrays that must outlive the job.
+    """
+    plan, candidates = policy.plan, request.candidates
+    found = _NOTHING_FOUND if catalog is None else fetch(job, request, policy, catalog, budget)
+    lacking, dim, attached, unknown, rows, matrix = "", 0, _NO_ATTRIBUTES, 0, None, None
+    if plan.reads_vectors:
+        vectors = found[0].embeddings if candidates.embeddings is None else candidates.embeddings
+        if vectors is None:
+            lacking = "embeddings"
+        else:
+            dim, rows = (
+                vectors.dim,
+                attach_embeddings(job, request, plan, vectors, found[1].embeddings, budget),
+            )
+    if plan.reads_matrix:
+        if candidates.similarity_matrix is None:
+            lacking, catalog = "similarity_matrix", None
+        else:
+            matrix = attach_similarities(job, candidates, candidates.similarity_matrix, budget)
+    if plan.attributes:
+        attached = attach_attributes(job, request, policy, found, sizes, budget)
+        unknown = sizes[0] - int(np.count_nonzero(found[0].known)) if found[0].attributes else 0
+        for name in attached.absent:
+            if name in plan.required_attributes:
+                raise no_source(plan.attribute_fields[name], request, catalog)
+            lacking = plan.attribute_fields[name] if name in plan.compared_attributes else lacking
+    if lacking and plan.needs_similarity:  # otherwise only the measures would have read it
+        raise no_source(lacking, request, catalog)
+    return not lacking, dim, attached, unknown, (rows, matrix)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from slatewise.engine.compiled.struct import Packed
+from slatewise.engine.errors import quoted
 from slatewise.engine.intents.worth import values_of_policy
 from slatewise.engine.job import Kernels, Setup
 from slatewise.engine.policy import NORMALIZATIONS, Policy
@@ -27,6 +28,7 @@ class Plan:
 
     def __init__(self, policy: Policy) -> None:
         self.attributes = policy.attributes
+        self.attribute_fields = {name: f"attributes[{quoted(name)}]" for name in self.attributes}
         weight, floor = policy.relevance_weight, policy.min_relevance_retained
         self.ladder = (weight, *(rung for rung in LADDER if floor and rung > weight))
         self.floor = floor - 1e-12 if floor else 0.0  # a slate in score order meets 1, however sums round
@@ -42,7 +44,7 @@ class Plan:
         self.reads_lengths = any(term.kind != "cosine" for term in policy.similarity)
         self.compared_attributes = {term.attribute for term in policy.similarity} - {None}
         self.needs_similarity = _compares(strategy) or policy.max_similarity is not None
-        self.required_attributes = {rule.attribute for rule in (*policy.caps, *policy.quotas)}
+        self.required_attributes = set(policy.ruled_attributes)
         if strategy.over_intents:
             self.required_attributes.add(str(policy.intent_attribute))
         self.hard_attributes = {cap.attribute for cap in policy.caps if not cap.soft}

@@ -122,8 +122,14 @@ class Policy(Settings):
     @property
     def attributes(self) -> tuple[str, ...]:
         """The names of the attributes that this policy reads."""
-        named = [part.attribute for part in (*self.caps, *self.quotas, *self.similarity)]
-        return tuple(dict.fromkeys(name for name in (*named, self.intent_attribute) if name is not None))
+        named = (*self.ruled_attributes, *(term.attribute for term in self.similarity), self.intent_attribute)
+        return tuple(dict.fromkeys(name for name in named if name is not None))
+
+    @property
+    def ruled_attributes(self) -> tuple[str, ...]:
+        """The names of those that its caps and quotas read."""
+        named = [cap.attribute for cap in self.caps] + [quota.attribute for quota in self.quotas]
+        return tuple(dict.fromkeys(named))
 
     @cached_property
     def plan(self) -> "Plan":

@@ -3,6 +3,7 @@
 import math
 
 from slatewise.engine.compiled.arena import Arena, floats, indices
+from slatewise.engine.compiled.bits import higher, lower
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Floats, Indices, InFloats
 from slatewise.engine.policy import NORMALIZATIONS
@@ -71,7 +72,7 @@ def min_max(arena: Arena, scores: InFloats, pool: Indices) -> Floats:
     """Scores scaled so that the pool's ordinary ones span [0, 1]. Sentinels fall outside."""
     low, high = math.inf, -math.inf
     for item in pool:
-        low, high = min(low, scores[item]), max(high, scores[item])
+        low, high = lower(scores[item], low), higher(scores[item], high)
     wider = (-math.inf, math.inf)
     while (low, high) != wider:
         wider = (low, high)
@@ -81,7 +82,7 @@ def min_max(arena: Arena, scores: InFloats, pool: Indices) -> Floats:
     start, span = low * shrink, high * shrink - low * shrink
     for item in range(len(scores)):
         scaled = (scores[item] * shrink - start) / span if span > 0 else 1.0
-        relevance[item] = min(_FARTHEST, max(-_FARTHEST, scaled))
+        relevance[item] = lower(higher(scaled, -_FARTHEST), _FARTHEST)
     return relevance
 
 
@@ -133,4 +134,4 @@ def normalize(arena: Arena, scores: InFloats, pool: Indices, scaled: Floats, nor
 @inline
 def as_weight(scaled: float) -> float:
     """A `min_max` score cut to [0, 1], for whatever needs a weight that is not negative."""
-    return min(1.0, max(0.0, scaled))
+    return float(lower(higher(scaled, 0.0), 1.0))

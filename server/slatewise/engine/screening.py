@@ -46,8 +46,10 @@ def screen(
 
 
 @entry
-def history_sources(address: int, out: Ints) -> None:
-    """For each item of history, the candidate with its id, or -1."""
-    job = at(address, Job)
+def history_sources(address: int, out: Ints) -> int:
+    """For each item of history, the candidate with its id, or -1. Returns how many are -1."""
+    job, strangers = at(address, Job), 0
     for index in range(job.history):
         out[index] = job.space.source[len(job.scores) + index]
+        strangers += out[index] < 0
+    return strangers

@@ -24,7 +24,12 @@ class Dtype(IntEnum):
 
 
 _BITS = {Dtype.FLOAT32: 32, Dtype.FLOAT16: 16, Dtype.BFLOAT16: 16, Dtype.INT8: 8, Dtype.BINARY: 1}
-_NUMPY = {Dtype.FLOAT32: np.dtype("<f4"), Dtype.FLOAT16: np.dtype("<f2"), Dtype.INT8: np.dtype("i1")}
+_BYTE = np.dtype(np.uint8)
+_NUMPY: dict[Dtype, np.dtype[Any]] = {
+    Dtype.FLOAT32: np.dtype("<f4"),
+    Dtype.FLOAT16: np.dtype("<f2"),
+    Dtype.INT8: np.dtype("i1"),
+}
 _IN_PLACE = {numpy: dtype for dtype, numpy in _NUMPY.items()}
 
 
@@ -62,10 +67,11 @@ class Vectors:
         """From an array or lists of any ordinary dtype and layout. Booleans become bits."""
         if isinstance(matrix, cls):
             return matrix
-        array = _as_matrix(matrix, field)
-        dtype = _IN_PLACE.get(array.dtype, Dtype.BFLOAT16 if array.dtype.kind == "V" else None)
+        plain = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.dtype in _IN_PLACE
+        array = matrix if plain else _as_matrix(matrix, field)
+        dtype = _IN_PLACE.get(array.dtype) or (Dtype.BFLOAT16 if array.dtype.kind == "V" else None)
         if dtype is not None:
-            return cls(np.ascontiguousarray(array).view(np.uint8), array.shape[1], dtype)
+            return cls(np.ascontiguousarray(array).view(_BYTE), array.shape[1], dtype)
         if array.dtype.kind == "b":
             return cls(np.ascontiguousarray(np.packbits(array, axis=1)), array.shape[1], Dtype.BINARY)
         try:

@@ -52,3 +52,27 @@ def address_of(typing_context: Any, array: Any) -> Any:
         return builder.ptrtoint(builder.extract_value(values[0], 0), _WORD)
 
     return types.int64(array), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def either(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, without a branch: for conditions that the CPU could not predict."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen = builder.select(*values)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    kind = typing_context.unify_types(types.unliteral(yes), types.unliteral(no))
+    return kind(types.boolean, kind, kind), generate
+
+
+def _extreme(comparison: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, *values), *values)
+
+    return intrinsic(lambda context, one, other: (one(one, one), generate))
+
+
+higher, lower = _extreme(">"), _extreme("<")
+"""`max` and `min` of two floats in one instruction. With a NaN they give the second."""

@@ -18,6 +18,8 @@ WIDTH = 16
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _SINGLES = ir.VectorType(ir.FloatType(), WIDTH)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
+_FOUR_FLOATS = types.UniTuple(types.float64, 4)
 _WORDS = ir.VectorType(_I32, WIDTH)
 _STORED = {
     Dtype.FLOAT32: ir.FloatType(),
@@ -48,9 +50,9 @@ def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(_I32, len(order))(list(order)))
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, WIDTH)(ir.Undefined), value, _I32(0))
-    return _shuffle(builder, one, one, [0] * WIDTH)
+def _spread(builder: Any, value: Any, count: int = WIDTH) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _I32(0))
+    return _shuffle(builder, one, one, [0] * count)
 
 
 def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
@@ -118,22 +120,42 @@ def add_into(context: Any, row: Any, index: Any, lanes: Any, weight: Any) -> Any
     return _typed(types.none(types.int64, types.int64, _LANES, types.float32), build)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def sums(context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The sums of four sets of lanes."""
-
-    def pairwise(builder: Any, left: Any, right: Any) -> Any:
+def _four_sums(builder: Any, lanes: Any) -> Any:
+    def pairwise(left: Any, right: Any) -> Any:
         even = [0, 2, 8, 10, 4, 6, 12, 14]
         odd = [index + 1 for index in even]
         return builder.fadd(_shuffle(builder, left, right, even), _shuffle(builder, left, right, odd))
 
-    def build(builder: Any, *lanes: Any) -> Any:
-        a, b, c, d = (builder.fadd(*_halves(builder, each)) for each in lanes)
-        eight = pairwise(builder, pairwise(builder, a, b), pairwise(builder, c, d))
-        four = builder.fpext(builder.fadd(*_halves(builder, eight)), ir.VectorType(ir.DoubleType(), 4))
-        return cgutils.pack_array(builder, [builder.extract_element(four, _I32(lane)) for lane in range(4)])
+    a, b, c, d = (builder.fadd(*_halves(builder, each)) for each in cgutils.unpack_tuple(builder, lanes))
+    eight = pairwise(pairwise(a, b), pairwise(c, d))
+    return builder.fpext(builder.fadd(*_halves(builder, eight)), _FOUR)
 
-    return _typed(types.UniTuple(types.float64, 4)(*[_LANES] * 4), build)
+
+def _as_tuple(builder: Any, four: Any) -> Any:
+    return cgutils.pack_array(builder, [builder.extract_element(four, _I32(lane)) for lane in range(4)])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def sums(context: Any, lanes: Any) -> Any:
+    """The sums of a tuple of four sets of lanes."""
+    return _typed(_FOUR_FLOATS(lanes), lambda builder, lanes: _as_tuple(builder, _four_sums(builder, lanes)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def scaled_sums(context: Any, lanes: Any, factor: Any, factors: Any, most: Any) -> Any:
+    """`sums`, each times `factor` and its own of `factors`, and cut to ±`most`. NaN becomes `most`."""
+
+    def build(builder: Any, lanes: Any, factor: Any, factors: Any, most: Any) -> Any:
+        own = _FOUR(ir.Undefined)
+        for lane, each in enumerate(cgutils.unpack_tuple(builder, factors)):
+            own = builder.insert_element(own, each, _I32(lane))
+        four = builder.fmul(_four_sums(builder, lanes), builder.fmul(own, _spread(builder, factor, 4)))
+        for within, limit in (("<", most), (">", builder.fneg(most))):
+            limits = _spread(builder, limit, 4)
+            four = builder.select(builder.fcmp_ordered(within, four, limits), four, limits)
+        return _as_tuple(builder, four)
+
+    return _typed(_FOUR_FLOATS(lanes, types.float64, _FOUR_FLOATS, types.float64), build)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

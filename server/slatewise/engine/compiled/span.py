@@ -93,7 +93,7 @@ class _GetItem(AbstractTemplate):  # type: ignore[misc]
 @infer_global(operator.setitem)
 class _SetItem(AbstractTemplate):  # type: ignore[misc]
     def generic(self, args: Any, keywords: Any) -> Any:
-        span, index, value = args
+        span, index, _ = args
         return types.none(*args) if _is_index(span, index) and not span.readonly else None
 
 

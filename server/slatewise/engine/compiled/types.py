@@ -33,4 +33,4 @@ def numba_type(annotation: Any) -> Any:
         return get_args(annotation)[1]
     if get_origin(annotation) is tuple:
         return types.Tuple([numba_type(each) for each in get_args(annotation)])
-    return _SCALARS[annotation] if annotation in _SCALARS else annotation.numba_type
+    return _SCALARS.get(annotation) or annotation.numba_type

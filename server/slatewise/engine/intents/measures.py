@@ -1,6 +1,9 @@
 """How well a slate serves the user's intents."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from slatewise.engine.compiled.arena import floats, zeroed
 from slatewise.engine.compiled.kernel import entry, kernel
@@ -9,6 +12,7 @@ from slatewise.engine.compiled.types import Floats, Ints
 from slatewise.engine.intents.model import add_shares, divergence
 from slatewise.engine.intents.worth import new_worth, observe, rise_of
 from slatewise.engine.job import Job
+from slatewise.engine.keys import Keys
 
 _WIDEST_GAMMA = 10.0
 
@@ -47,7 +51,7 @@ def _fitted_homogeneity(job: Job, counts: Floats) -> float:
 
 
 @entry
-def measure_intents(address: int, origins: Ints, shares: Floats) -> tuple[int, float, float, float, float]:
+def _measure(address: int, origins: Ints, shares: Floats) -> tuple[int, float, float, float, float]:
     """Returns how many types the slate has, its coverage, divergence, fitted γ and expected value.
 
     Each of those types' shares is written out, with the place among the candidates' values that names it.
@@ -66,3 +70,11 @@ def measure_intents(address: int, origins: Ints, shares: Floats) -> tuple[int, f
             found, coverage = found + 1, coverage + intents.likelihood[kind]
     distance = max(0.0, divergence(intents.target, counts, job.length))
     return found, min(1.0, coverage), distance, _fitted_homogeneity(job, counts), expected
+
+
+def intent_measures(job: int, values: Keys, types: int) -> tuple[Any, ...]:
+    """The intent fields of `Measures`, for a solved job whose candidates have these `values`."""
+    origins, shares = np.empty(types, np.int64), np.empty(types)
+    found, coverage, distance, gamma, expected = _measure.call(job, origins, shares)
+    by_name = dict(zip(map(str, values.take(origins[:found])), shares[:found].tolist(), strict=True))
+    return by_name, coverage, distance, None if math.isnan(gamma) else gamma, expected

@@ -35,7 +35,8 @@ def _new_run(job: Job, relevance_weight: float, compares: bool) -> Run:
     run, present = new(job.arena, Run), job.space.present
     run.arena, run.space, run.intents, run.pool = job.arena, job.space, job.intents, job.pool
     run.relevance_weight, run.relevance = relevance_weight, job.relevance
-    run.seen = zeroed(ints(job.arena, len(job.scores)))
+    run.long_rows = location(job.space.rows) != 0 and job.space.rows.width >= 256
+    run.seen = zeroed(indices(job.arena, len(job.scores)))
     counted = min(job.history, DEFAULT_HISTORY) if compares and not job.setup.lookback else job.history
     run.shown, run.reach = indices(job.arena, counted + len(job.top)), ints(job.arena, counted + len(job.top))
     if compares and job.any_absent:

@@ -4,39 +4,83 @@ A row that is not a whole number of lanes ends with a load of its last 16 compon
 that were already counted are set to zero. So nothing is read past a row's end.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from slatewise.engine.compiled.bits import prefetch
 from slatewise.engine.compiled.kernel import Kernel, by_address, kernel
-from slatewise.engine.compiled.simd import WIDTH, add_into, last, load, multiply_add, sums, zeros
+from slatewise.engine.compiled.simd import WIDTH, add_into, last, load, multiply_add, scaled_sums, sums, zeros
+from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Indices, Ints
 from slatewise.engine.vectors import Dtype
 
+FAN = 4
+"""Rows are compared one against four, so that the one is loaded once and the multipliers stay busy."""
+
+
+class Side(Struct):
+    """Numbered rows: where each is, and what to multiply it by."""
+
+    address: Ints
+    factor: Floats
+
 
 def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
-    def dots(left_rows: Ints, left: Indices, right_rows: Ints, right: Indices, dim: int, out: Floats) -> None:
-        """out[p] = the inner product of the rows at left_rows[left[p]] and right_rows[right[p]]."""
-        final, rest = len(left) - 1, dim % WIDTH
-        for p in range(0, len(left), 4):  # four pairs at a time keep the CPU's multipliers busy
-            q, r, s = min(p + 1, final), min(p + 2, final), min(p + 3, final)
-            a, b, c, d = left_rows[left[p]], left_rows[left[q]], left_rows[left[r]], left_rows[left[s]]
-            w, x = right_rows[right[p]], right_rows[right[q]]
-            y, z = right_rows[right[r]], right_rows[right[s]]
-            aw = bx = cy = dz = zeros()
+    size = Dtype(left_dtype).row_bytes(1)
+
+    def dots(
+        ones: Side, left: Indices, fours: Side, right: Indices, dim: int, most: float, out: Floats
+    ) -> None:
+        """out[p] = row left[p // FAN] of `ones` · row right[p] of `fours`, cut to ±`most`."""
+        left_rows, left_factor, right_rows, right_factor = (
+            ones.address,
+            ones.factor,
+            fours.address,
+            fours.factor,
+        )
+        rest, lead = dim % WIDTH, min(8, 1 + 512 // dim)
+        for fan in range(len(left)):
+            p = FAN * fan
+            row, ahead = left_rows[left[fan]], left_rows[left[min(fan + lead, len(left) - 1)]]
+            w, x, y, z = right[p], right[p + 1], right[p + 2], right[p + 3]
+            a = b = c = d = zeros()
             for at in range(0, dim - rest, WIDTH):
-                aw = multiply_add(load(a, at, left_dtype), load(w, at, right_dtype), aw)
-                bx = multiply_add(load(b, at, left_dtype), load(x, at, right_dtype), bx)
-                cy = multiply_add(load(c, at, left_dtype), load(y, at, right_dtype), cy)
-                dz = multiply_add(load(d, at, left_dtype), load(z, at, right_dtype), dz)
+                prefetch(ahead + at * size)
+                lanes = load(row, at, left_dtype)
+                a = multiply_add(lanes, load(right_rows[w], at, right_dtype), a)
+                b = multiply_add(lanes, load(right_rows[x], at, right_dtype), b)
+                c = multiply_add(lanes, load(right_rows[y], at, right_dtype), c)
+                d = multiply_add(lanes, load(right_rows[z], at, right_dtype), d)
             if rest:
-                at = dim - WIDTH
-                aw = multiply_add(last(load(a, at, left_dtype), rest), load(w, at, right_dtype), aw)
-                bx = multiply_add(last(load(b, at, left_dtype), rest), load(x, at, right_dtype), bx)
-                cy = multiply_add(last(load(c, at, left_dtype), rest), load(y, at, right_dtype), cy)
-                dz = multiply_add(last(load(d, at, left_dtype), rest), load(z, at, right_dtype), dz)
-            out[p], out[q], out[r], out[s] = sums(aw, bx, cy, dz)
+                lanes = last(load(row, dim - WIDTH, left_dtype), rest)
+                a = multiply_add(lanes, load(right_rows[w], dim - WIDTH, right_dtype), a)
+                b = multiply_add(lanes, load(right_rows[x], dim - WIDTH, right_dtype), b)
+                c = multiply_add(lanes, load(right_rows[y], dim - WIDTH, right_dtype), c)
+                d = multiply_add(lanes, load(right_rows[z], dim - WIDTH, right_dtype), d)
+            factors = (right_factor[w], right_factor[x], right_factor[y], right_factor[z])
+            products = scaled_sums((a, b, c, d), left_factor[left[fan]], factors, most)
+            out[p], out[p + 1], out[p + 2], out[p + 3] = products
 
     dots.__qualname__ = f"dots_{left_dtype}_{right_dtype}"
     return kernel(dots)
+
+
+def _squares_kernel(dtype: int) -> Kernel[..., None]:
+    def squares(rows: Ints, dim: int, out: Floats) -> None:
+        """out[p] = the squared length of the row at rows[p], summed in the same order as `dots`."""
+        final, rest = len(rows) - 1, dim % WIDTH
+        for p in range(0, len(rows), 2):
+            q = min(p + 1, final)
+            a = b = zeros()
+            for at in range(0, dim - rest, WIDTH):
+                one, other = load(rows[p], at, dtype), load(rows[q], at, dtype)
+                a, b = multiply_add(one, one, a), multiply_add(other, other, b)
+            if rest:
+                one, other = load(rows[p], dim - WIDTH, dtype), load(rows[q], dim - WIDTH, dtype)
+                a, b = multiply_add(last(one, rest), one, a), multiply_add(last(other, rest), other, b)
+            out[p], out[q], _, _ = sums((a, b, a, b))
+
+    squares.__qualname__ = f"squares_{dtype}"
+    return kernel(squares)
 
 
 def _add_kernel(dtype: int) -> Kernel[..., None]:
@@ -52,18 +96,24 @@ def _add_kernel(dtype: int) -> Kernel[..., None]:
     return kernel(add)
 
 
-def _kernels(dtype: Dtype) -> tuple[Any, Any, Any]:
-    return _dots_kernel(int(dtype), int(dtype)), _dots_kernel(int(dtype), _SINGLE), _add_kernel(int(dtype))
+class RowKernels(NamedTuple):
+    """Those of one dtype."""
+
+    dots: Any
+    dots_with_float32: Any
+    squares: Any
+    add: Any
 
 
-_SINGLE = int(Dtype.FLOAT32)
-float32_dots, float32_add = _dots_kernel(_SINGLE, _SINGLE), _add_kernel(_SINGLE)
+def _kernels(dtype: int) -> RowKernels:
+    dots = _dots_kernel(dtype, dtype)
+    mixed = dots if dtype == Dtype.FLOAT32 else _dots_kernel(dtype, int(Dtype.FLOAT32))
+    return RowKernels(dots, mixed, _squares_kernel(dtype), _add_kernel(dtype))
 
-KERNELS = {
-    Dtype.FLOAT32: (float32_dots, float32_dots, float32_add),
-    **{dtype: _kernels(dtype) for dtype in (Dtype.FLOAT16, Dtype.BFLOAT16, Dtype.INT8)},
-}
-"""By dtype: inner products of its rows with its rows, the same with float32 rows, and `add`."""
+
+KERNELS = {dtype: _kernels(int(dtype)) for dtype in Dtype if dtype is not Dtype.BINARY}
+float32_dots, _, _float32_squares, float32_add = KERNELS[Dtype.FLOAT32]
 
 dots_at = by_address(float32_dots.function)
+squares_at = by_address(_float32_squares.function)
 add_at = by_address(float32_add.function)

@@ -6,7 +6,8 @@ from slatewise.engine.compiled.arena import zeroed
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.rows import Rows, add_row, row_dots, squared_length
+from slatewise.engine.similarity.dots import FAN
+from slatewise.engine.similarity.rows import LARGEST, Rows, add_row, inner_products, squared_length
 from slatewise.engine.similarity.space import Space
 
 # |a|² + |b|² - 2a·b loses its digits when the points are close. Below this share, subtract them instead.
@@ -30,13 +31,15 @@ def _squared_difference(rows: Rows, one: int, other: int) -> float:
 @kernel
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     rows = space.rows
-    row_dots(rows, left, right, out)
-    for pair in range(len(left)):
-        one, other = left[pair], right[pair]
-        lengths = _length(rows, one) ** 2 + _length(rows, other) ** 2
-        squared = lengths - 2 * out[pair] * (rows.scale[one] * rows.scale[other])
-        out[pair] = _squared_difference(rows, one, other) if squared < _CLOSE * lengths else squared
-    for pair in range(len(left)):
+    inner_products(rows, rows.vectors, left, right, LARGEST, out)
+    for fan in range(len(left)):
+        one = left[fan]
+        own = _length(rows, one) ** 2
+        for pair in range(FAN * fan, FAN * fan + FAN):
+            lengths = own + _length(rows, right[pair]) ** 2
+            squared = lengths - 2 * out[pair]
+            out[pair] = _squared_difference(rows, one, right[pair]) if squared < _CLOSE * lengths else squared
+    for pair in range(len(right)):
         out[pair] = 1 / (1 + math.sqrt(out[pair]))
 
 

@@ -4,6 +4,7 @@ from slatewise.engine.compiled.bits import count_ones, load_word, shift_right
 from slatewise.engine.compiled.kernel import kernel
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space
 
 
@@ -17,8 +18,8 @@ def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Fl
     counted = -size % 8 if size > 8 else 0
     padding = ((1 << (-dim % 8)) - 1) << (8 * (size - 1 - final))
     mask = shift_right(-1, 8 * counted) << (8 * counted) & ~padding
-    for pair in range(len(left)):
-        one, other = address[left[pair]], address[right[pair]]
+    for pair in range(len(right)):
+        one, other = address[left[pair // FAN]], address[right[pair]]
         differing = count_ones((load_word(one + final) ^ load_word(other + final)) & mask)
         for at in range(0, final, 8):
             differing += count_ones(load_word(one + at) ^ load_word(other + at))

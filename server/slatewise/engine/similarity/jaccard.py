@@ -6,6 +6,7 @@ from slatewise.engine.compiled.bits import count_ones
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space, column_of
 
 
@@ -33,8 +34,8 @@ def _shared(column: Column, one: int, other: int) -> int:
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     column = column_of(space, attribute)
     signatures, offsets, exact = column.signatures, column.offsets, column.table.size <= 64
-    for pair in range(len(left)):
-        one, other = left[pair], right[pair]
+    for pair in range(len(right)):
+        one, other = left[pair // FAN], right[pair]
         shared = count_ones(signatures[one] & signatures[other])
         if not exact and shared:
             shared = _shared(column, one, other)

@@ -3,14 +3,16 @@
 from slatewise.engine.compiled.kernel import kernel
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space
 
 
 @kernel
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     matrix, source, count = space.matrix, space.source, space.candidates
-    for pair in range(len(left)):
-        out[pair] = matrix[source[left[pair]] * count + source[right[pair]]]
+    left_stride, right_stride = (1, count) if space.swapped else (count, 1)
+    for pair in range(len(right)):
+        out[pair] = matrix[source[left[pair // FAN]] * left_stride + source[right[pair]] * right_stride]
 
 
 def cost(shape: Shape) -> float:

@@ -11,7 +11,6 @@ from slatewise.engine.compiled.arena import (
     filled,
     flags,
     floats,
-    indices,
     ints,
     new,
     singles,
@@ -31,11 +30,12 @@ from slatewise.engine.compiled.types import (
     Ints,
     Singles,
 )
-from slatewise.engine.similarity.dots import KERNELS, add_at, dots_at
+from slatewise.engine.similarity.dots import KERNELS, RowKernels, Side, add_at, dots_at, squares_at
 from slatewise.engine.vectors import Dtype
 
 # Between these squared lengths, float32 products neither overflow nor lose anything that matters.
 SHORTEST, LONGEST = 1e-30, 1e30
+LARGEST = 1e290  # beyond any inner product of vectors that pass the checks
 
 
 class Format(Struct):
@@ -44,14 +44,15 @@ class Format(Struct):
     bits: int
     dots: int
     dots_with_float32: int
+    squares: int
     add: int
 
 
 @cache
 def format_of(dtype: Dtype) -> Packed:
     """The `Format` of a dtype."""
-    dots, mixed, add = (each.address for each in KERNELS[dtype]) if dtype in KERNELS else (0, 0, 0)
-    return Packed(Format, bits=dtype.row_bytes(8), dots=dots, dots_with_float32=mixed, add=add)
+    addresses = [each.address for each in KERNELS[dtype]] if dtype in KERNELS else [0] * 4
+    return Packed(Format, bits=dtype.row_bytes(8), **dict(zip(RowKernels._fields, addresses, strict=True)))
 
 
 class Rows(Struct):
@@ -61,14 +62,16 @@ class Rows(Struct):
     address: Ints
     inverse: Floats  # 1 / the stored row's length; 0 for a row of zeros
     scale: Floats  # the vector is the stored row times this
+    units: Side  # the rows at length 1
+    vectors: Side  # the rows at their true length
     nothing: int  # a row of zeros, which items without a vector point to
     scratch: Singles  # two float32 rows
 
 
 @inline
-def row_dots(rows: Rows, left: Indices, right: Indices, out: Floats) -> None:
-    """out[p] = the inner product of the stored rows of items left[p] and right[p]."""
-    dots_at(rows.format.dots, rows.address, left, rows.address, right, rows.width, out)
+def inner_products(rows: Rows, side: Side, left: Indices, right: Indices, most: float, out: Floats) -> None:
+    """out[p] = item left[p // FAN] · item right[p], as `rows.units` or `rows.vectors`, cut to ±`most`."""
+    dots_at(rows.format.dots, side, left, side, right, rows.width, most, out)
 
 
 @inline
@@ -95,6 +98,9 @@ def new_rows(arena: Arena, stored: Format, items: int, dim: int) -> Rows:
     rows.nothing = address_of(zeroed(singles(arena, rows.width)))
     rows.address = filled(ints(arena, items), rows.nothing)
     rows.inverse, rows.scale = zeroed(floats(arena, items)), filled(floats(arena, items), 1.0)
+    rows.units, rows.vectors = new(arena, Side), new(arena, Side)
+    rows.units.address, rows.units.factor = rows.address, rows.inverse
+    rows.vectors.address, rows.vectors.factor = rows.address, rows.scale
     rows.scratch = singles(arena, 2 * rows.width)
     return rows
 
@@ -146,12 +152,10 @@ def _is_zero(rows: Rows, item: int) -> bool:
 
 
 @kernel
-def measure_lengths(arena: Arena, rows: Rows, first: int, last: int) -> bool:
+def measure_lengths(rows: Rows, first: int, last: int) -> bool:
     """Compute the rows' lengths. False if some row is not finite, or is too long or short to multiply."""
-    items, inverse = indices(arena, last - first), rows.inverse[first:last]
-    for item in range(len(items)):
-        items[item] = first + item
-    row_dots(rows, items, items, inverse)
+    inverse = rows.inverse[first:last]
+    squares_at(rows.format.squares, rows.address[first:last], rows.width, inverse)
     unusual = 0
     for item in range(len(inverse)):
         usual = (inverse[item] >= SHORTEST) & (inverse[item] <= LONGEST)

@@ -5,16 +5,17 @@ A kind of similarity is a module with
     @kernel
     def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None
 
-which sets out[p] to how similar candidate left[p] is to the earlier item right[p], and with
-`cost(shape) -> float`, the most nanoseconds that one pair takes. Pairs come in batches, so that the
-call by address costs next to nothing.
+which sets out[p] to the similarity of items left[p // FAN] and right[p], for each p of `right`; and
+with `cost(shape) -> float`, the most nanoseconds that one pair takes. It must be symmetric. Pairs come
+in batches, so that the call by address costs next to nothing.
 """
 
 from slatewise.engine.column import Column
-from slatewise.engine.compiled.arena import Arena, filled
+from slatewise.engine.compiled.arena import Arena, filled, flags, floats, indices, ints, new, zeroed
 from slatewise.engine.compiled.kernel import by_address, inline, kernel
 from slatewise.engine.compiled.struct import Struct, at
 from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InIntTable, InSingles, Ints
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import Rows
 
 BATCH = 256
@@ -34,8 +35,11 @@ class Space(Struct):
     rows: Rows
     columns: Ints
     matrix: InSingles
-    term: Floats  # BATCH numbers for `compare`
-    repeated: Indices  # BATCH numbers for `compare_with`
+    swapped: bool  # `left` holds the earlier items. Only a precomputed matrix can tell the difference
+    term: Floats  # scratch for `compare`
+    repeated: Indices  # and for `compare_to_each`
+    last_fan: Indices
+    last_values: Floats
 
 
 @inline
@@ -50,21 +54,17 @@ def _compare_term(space: Space, attribute: int, left: Indices, right: Indices, o
 
 @kernel
 def _compare_mix(space: Space, left: Indices, right: Indices, out: Floats) -> None:
-    for start in range(0, len(left), BATCH):
-        some, others, values = left[start : start + BATCH], right[start : start + BATCH], space.term
-        means = filled(out[start : start + len(some)], 0.0)
-        for term in range(len(space.terms)):
-            _compare_term(
-                space.terms[term, KERNEL], space, space.terms[term, ATTRIBUTE], some, others, values
-            )
-            weight = space.weights[term]
-            for pair in range(len(means)):
-                means[pair] += weight * values[pair]
+    means, values, terms = zeroed(out[: len(right)]), space.term, space.terms
+    for term in range(len(terms)):
+        _compare_term(terms[term, KERNEL], space, terms[term, ATTRIBUTE], left, right, values)
+        weight = space.weights[term]
+        for pair in range(len(means)):
+            means[pair] += weight * values[pair]
 
 
 @inline
 def compare(space: Space, left: Indices, right: Indices, out: Floats) -> None:
-    """out[p] = sim(left[p], right[p]), for each p of `left`."""
+    """out[p] = sim(left[p // FAN], right[p]). `right` has FAN items for each of `left`, at most BATCH."""
     if len(space.terms) == 1:
         _compare_term(space.terms[0, KERNEL], space, space.terms[0, ATTRIBUTE], left, right, out)
     else:
@@ -72,16 +72,38 @@ def compare(space: Space, left: Indices, right: Indices, out: Floats) -> None:
 
 
 @kernel
-def compare_with(space: Space, items: Indices, earlier: int, out: Floats) -> None:
-    """out[p] = sim(items[p], earlier)."""
-    right = filled(space.repeated[: len(items)], earlier)
-    for start in range(0, len(items), BATCH):
-        compare(space, items[start : start + BATCH], right, out[start:])
+def compare_to_each(space: Space, item: int, earlier: Indices, out: Floats) -> None:
+    """out[p] = sim(item, earlier[p]), for any number of them."""
+    whole = len(earlier) // FAN * FAN
+    left = filled(space.repeated[: whole // FAN + 1], item)
+    for start in range(0, whole, BATCH):
+        right = earlier[start : min(start + BATCH, whole)]
+        compare(space, left[: len(right) // FAN], right, out[start:])
+    if whole < len(earlier):
+        for index in range(FAN):
+            space.last_fan[index] = earlier[min(whole + index, len(earlier) - 1)]
+        compare(space, left[:1], space.last_fan, space.last_values)
+        for index in range(whole, len(earlier)):
+            out[index] = space.last_values[index - whole]
 
 
 @kernel
-def compare_to_each(space: Space, item: int, earlier: Indices, out: Floats) -> None:
-    """out[p] = sim(item, earlier[p])."""
-    left = filled(space.repeated[: len(earlier)], item)
-    for start in range(0, len(earlier), BATCH):
-        compare(space, left[: len(earlier) - start], earlier[start:], out[start:])
+def compare_with(space: Space, items: Indices, earlier: int, out: Floats) -> None:
+    """out[p] = sim(items[p], earlier), for any number of them."""
+    space.swapped = True
+    compare_to_each(space, earlier, items, out)
+    space.swapped = False
+
+
+@kernel
+def new_space(arena: Arena, candidates: int, items: int, attributes: int) -> Space:
+    """A space with no terms and no columns yet."""
+    space = new(arena, Space)
+    space.arena, space.candidates = arena, candidates
+    space.present, space.columns = filled(flags(arena, items), 1), zeroed(ints(arena, attributes))
+    source = space.source = ints(arena, items)
+    for item in range(items):
+        source[item] = item if item < candidates else -1
+    space.term, space.repeated = floats(arena, BATCH), indices(arena, BATCH // FAN)
+    space.last_fan, space.last_values = indices(arena, FAN), floats(arena, FAN)
+    return space

@@ -11,10 +11,10 @@ from slatewise.engine.compiled.arena import filled, floats, indices, ints, new, 
 from slatewise.engine.compiled.bits import address_of
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices, Ints, Singles
-from slatewise.engine.similarity.dots import dots_at, float32_add, float32_dots
+from slatewise.engine.compiled.types import Floats, Indices, Singles
+from slatewise.engine.similarity.dots import FAN, Side, dots_at, float32_add, float32_dots
 from slatewise.engine.similarity.rows import add_row, squared_length
-from slatewise.engine.strategies.run import Pairs, Run, new_pairs, next_pairs
+from slatewise.engine.strategies.run import MOST_REFINED, Fans, Run, new_fans, spread_fans
 
 WHOLE = 2.0
 EXHAUSTED = 2e-5
@@ -23,13 +23,13 @@ EXHAUSTED = 2e-5
 
 class Basis(Struct):
     residual: Floats  # by candidate, squared
-    direction: Ints  # by position in `shown`: the address of a float32 row, which is 0 if it adds nothing
+    directions: Side  # by position in `shown`: float32 rows. Those that add nothing, or are to come, are 0
     constant: Floats  # by position: the direction's last component
     first: int  # directions exist for positions first to last
     last: int
     memory: Singles  # a row for each position
-    pairs: Pairs
-    others: Indices  # scratch for `extend`
+    fans: Fans
+    others: Indices  # scratch
     repeated: Indices
     shares: Floats
 
@@ -37,67 +37,79 @@ class Basis(Struct):
 @kernel
 def new_basis(run: Run) -> Basis:
     """No directions yet."""
-    arena, most = run.arena, len(run.shown)
+    arena, rows, most = run.arena, run.space.rows, len(run.shown) + FAN
     basis = new(arena, Basis)
-    basis.residual = filled(floats(arena, len(run.relevance)), WHOLE)
-    basis.direction, basis.constant = ints(arena, most), floats(arena, most)
-    basis.memory = singles(arena, most * ((run.space.rows.width + 16) & -16))
-    basis.others, basis.repeated, basis.shares = (
-        indices(arena, most),
-        indices(arena, most),
-        floats(arena, most),
-    )
-    basis.pairs = new_pairs(arena)
+    basis.residual, basis.first = filled(floats(arena, len(run.relevance)), WHOLE), -1
+    basis.directions, basis.constant = new(arena, Side), zeroed(floats(arena, most))
+    basis.directions.address = filled(ints(arena, most), rows.nothing)
+    basis.directions.factor = filled(floats(arena, most), 1.0)
+    basis.memory = singles(arena, len(run.shown) * ((rows.width + 16) & -16))
+    basis.others, basis.repeated = indices(arena, max(most, MOST_REFINED)), indices(arena, most)
+    basis.shares, basis.fans = floats(arena, most), new_fans(run)
+    for position in range(most):
+        basis.fans.numbers[position] = position
     return basis
+
+
+@inline
+def _straighten(basis: Basis, position: int, count: int, size: int) -> None:
+    """Take from the row at `position` its shares of the directions `others[:count]`."""
+    directions, fans, others = basis.directions, (count + FAN - 1) // FAN, basis.others
+    filled(others[count : FAN * fans], position)
+    left = filled(basis.repeated[:fans], position)
+    float32_dots(directions, left, directions, others, size, WHOLE, basis.shares)
+    for index in range(count):
+        float32_add(
+            directions.address[others[index]], -basis.shares[index], size, directions.address[position]
+        )
 
 
 @kernel
 def extend(run: Run, basis: Basis, against: int) -> None:
     """Give the next item of `shown` its direction, at right angles to those from position `against` on."""
-    rows, position = run.space.rows, basis.last
+    rows, position, address = run.space.rows, basis.last, basis.directions.address
     size, stride = rows.width + 1, len(basis.memory) // len(run.shown)
     vector = zeroed(basis.memory[position * stride : position * stride + size])
     add_row(rows, run.shown[position], rows.inverse[run.shown[position]], vector)
-    vector[rows.width] = 1
-    basis.direction[position] = address_of(vector)
+    vector[rows.width], address[position] = 1, address_of(vector)
     count = 0
     for other in range(against, position):
-        basis.others[count], basis.repeated[count] = other, position
-        count += basis.direction[other] != rows.nothing
+        basis.others[count] = other
+        count += address[other] != rows.nothing
     for _ in range(2):  # Gram-Schmidt, twice: in float32, once leaves the angles off
-        float32_dots(
-            basis.direction, basis.others[:count], basis.direction, basis.repeated, size, basis.shares
-        )
-        for index in range(count):
-            float32_add(basis.direction[basis.others[index]], -basis.shares[index], size, address_of(vector))
+        _straighten(basis, position, count, size)
     residual = squared_length(vector)
     shrink = 1 / math.sqrt(residual) if residual > EXHAUSTED else 0.0
     for index in range(size):
         vector[index] *= shrink
-    basis.constant[position] = vector[rows.width]
-    basis.direction[position] = address_of(vector) if shrink else rows.nothing
-    basis.last += 1
+    address[position] = address_of(vector) if shrink else rows.nothing
+    basis.constant[position], basis.last = vector[rows.width], position + 1
 
 
 @inline
-def project(run: Run, basis: Basis, items: Indices, positions: Indices, sign: float, shares: Floats) -> None:
-    """Take from each of `items` its share of the direction at its position, or with sign -1 give it back."""
-    rows, residual, constant = run.space.rows, basis.residual, basis.constant
+def shares_of(run: Run, basis: Basis, items: Indices, positions: Indices) -> Floats:
+    """v · direction, for each of `items` and its FAN of `positions`."""
+    rows, shares, constant = run.space.rows, basis.fans.values, basis.constant
     dots_at(
-        rows.format.dots_with_float32, rows.address, items, basis.direction, positions, rows.width, shares
+        rows.format.dots_with_float32, rows.units, items, basis.directions, positions, rows.width, 1.0, shares
     )
-    inverse = rows.inverse
-    for pair in range(len(items)):
-        share = shares[pair] * inverse[items[pair]] + constant[positions[pair]]
-        residual[items[pair]] -= sign * share * share
+    for pair in range(len(positions)):
+        shares[pair] += constant[positions[pair]]
+    return shares
 
 
 @kernel
 def catch_up(run: Run, basis: Basis, items: Indices) -> None:
     """Show some candidates the next few directions that they have not seen."""
-    pairs = basis.pairs
-    count = next_pairs(run, pairs, items)
-    project(run, basis, pairs.items[:count], pairs.positions, 1.0, pairs.values)
+    shares = shares_of(run, basis, items, spread_fans(run, basis.fans, items))
+    residual, seen, last = basis.residual, run.seen, run.last
+    for fan in range(len(items)):
+        item, at = items[fan], FAN * fan
+        # One by one, so that the result does not depend on where a fan began.
+        left = (
+            residual[item] - shares[at] ** 2 - shares[at + 1] ** 2 - shares[at + 2] ** 2 - shares[at + 3] ** 2
+        )
+        residual[item], seen[item] = left, min(seen[item] + FAN, last)
 
 
 def memory(candidates: int, shown: int, dim: int) -> float:

@@ -9,11 +9,12 @@ is an upper bound. The scale needs every pair, so time and memory are quadratic 
 import numpy as np
 
 from slatewise.engine.compiled.arena import floats, ints, new, singles, zeroed
+from slatewise.engine.compiled.bits import higher
 from slatewise.engine.compiled.kernel import inline, kernel, reduction
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Indices, Ints, Singles
 from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.similarity.space import compare, compare_with
+from slatewise.engine.similarity.space import compare_with
 from slatewise.engine.strategies.run import Run
 
 _TILE = 32
@@ -37,7 +38,7 @@ def _rise(similarity: Singles, covered: Singles) -> float:
     for start in range(0, len(covered), 1024):  # short float32 sums are quick and keep their digits
         row, floor, part = similarity[start : start + 1024], covered[start : start + 1024], np.float32(0)
         for place in range(len(floor)):
-            part += max(np.float32(0), row[place] - floor[place])
+            part += higher(row[place] - floor[place], np.float32(0))
         total += float(part)
     return total
 
@@ -75,10 +76,10 @@ def start(run: Run) -> State:
     state.similarity, state.covered = singles(arena, count * count), zeroed(singles(arena, count))
     state.first_rise, state.column = floats(arena, count), floats(arena, count)
     state.place, state.first = ints(arena, len(run.relevance)), -1
-    compare(run.space, pool, pool, state.column)
     for place in range(count):
         state.place[pool[place]] = place
-        state.unit = max(state.unit, state.column[place])
+        compare_with(run.space, pool[place : place + 1], pool[place], state.column)
+        state.unit = max(state.unit, state.column[0])
     state.unit = state.unit if state.unit > 0 and len(run.space.matrix) == 0 else 1.0
     _compare_all(run, state)
     largest = 0.0
@@ -98,10 +99,11 @@ def advance(run: Run, state: State) -> bool:
         for place in range(len(run.pool)):
             item = run.pool[place]
             run.gain[item], run.seen[item] = _gain(run, state, item, state.first_rise[place]), run.first
+    shrink = 1 / state.unit
     for earlier in run.shown[state.last : run.last]:
         compare_with(run.space, run.pool, earlier, column)
         for place in range(len(covered)):
-            covered[place] = max(covered[place], np.float32(column[place] * (1 / state.unit)))
+            covered[place] = higher(np.float32(column[place] * shrink), covered[place])
     state.last = run.last
     return again
 

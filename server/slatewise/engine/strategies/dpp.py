@@ -22,9 +22,7 @@ def gain(relevance_weight: float, relevance: float, residual: float) -> float:
 
 @kernel
 def start(run: Run) -> Basis:
-    basis = new_basis(run)
-    basis.first = -1
-    return basis
+    return new_basis(run)
 
 
 @kernel

@@ -6,13 +6,15 @@ The maximum over part of S is no larger than the maximum over all of it, so a ga
 only part of S is an upper bound. Most candidates never need to see the rest.
 """
 
-from slatewise.engine.compiled.arena import filled, floats, ints, new
+from slatewise.engine.compiled.arena import indices, new, zeroed
+from slatewise.engine.compiled.bits import either, higher, lower
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices, Ints
+from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import compare
-from slatewise.engine.strategies.run import Pairs, Run, new_pairs, next_pairs
+from slatewise.engine.strategies.run import Fans, Run, new_fans, spread_fans
 
 
 @inline
@@ -21,54 +23,51 @@ def gain(relevance_weight: float, relevance: float, max_similarity: float) -> fl
 
 
 class State(Struct):
-    max_similarity: Floats  # by candidate, over the part of S that it has seen
-    closest: Ints  # by candidate: the position in `shown` that gave it, or -1
+    closest: Indices  # by candidate: 1 + a position in `shown` at or before its closest item's; or 0
     first: int  # where S began when the bounds were written, or -1 if it was empty
-    pairs: Pairs
+    fans: Fans
 
 
 @kernel
 def start(run: Run) -> State:
-    state, count = new(run.arena, State), len(run.relevance)
-    state.max_similarity, state.closest = floats(run.arena, count), filled(ints(run.arena, count), -1)
-    state.first, state.pairs = -1, new_pairs(run.arena)
+    state = new(run.arena, State)
+    state.closest, state.first, state.fans = zeroed(indices(run.arena, len(run.gain))), -1, new_fans(run)
     return state
 
 
 @kernel
 def advance(run: Run, state: State) -> bool:
     """While S only grows, the bounds hold. A candidate whose closest item has left S starts again."""
-    if state.first == run.first:
+    first, last, known = run.first, run.last, state.first == run.first
+    for position in range(last - 1 if known else first, last + FAN - 1 if first < last else 0):
+        state.fans.numbers[position] = run.shown[min(position, last - 1)]  # meeting one twice does no harm
+    if known:
         return False
-    first, empty, weight = run.first, run.first == run.last, run.relevance_weight
-    state.first = -1 if empty else first
-    unseen = 0.0 if empty else run.space.lowest
-    relevance, gains, seen = run.relevance, run.gain, run.seen
-    max_similarity, closest = state.max_similarity, state.closest
-    for item in range(len(relevance)):
-        again = closest[item] < first
-        max_similarity[item] = unseen if again else max_similarity[item]
-        seen[item] = first if again else seen[item]
-        gains[item] = gain(weight, relevance[item], max_similarity[item])
+    state.first = first if first < last else -1
+    weight, unseen = run.relevance_weight, run.space.lowest if first < last else 0.0
+    relevance, gains, seen, closest = run.relevance, run.gain, run.seen, state.closest
+    for item in range(len(gains)):
+        bound, again = gain(weight, relevance[item], unseen), closest[item] <= first
+        gains[item], seen[item] = either(again, bound, gains[item]), either(again, first, seen[item])
     return True
 
 
 @kernel
 def refine(run: Run, state: State, items: Indices) -> None:
-    pairs, max_similarity, closest = state.pairs, state.max_similarity, state.closest
-    count = next_pairs(run, pairs, items)
-    candidates, positions, similarities = pairs.items[:count], pairs.positions, pairs.values
-    for pair in range(count):
-        pairs.earlier[pair] = run.shown[positions[pair]]
-    compare(run.space, candidates, pairs.earlier, similarities)
-    for pair in range(count):
-        item = candidates[pair]
-        closest[item] = positions[pair] if similarities[pair] >= max_similarity[item] else closest[item]
-        max_similarity[item] = max(max_similarity[item], similarities[pair])
-    for item in items:
-        run.gain[item] = gain(run.relevance_weight, run.relevance[item], max_similarity[item])
+    similarity = state.fans.values
+    compare(run.space, items, spread_fans(run, state.fans, items), similarity)
+    weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
+    seen, last, closest = run.seen, run.last, state.closest
+    for fan in range(len(items)):
+        item, at = items[fan], FAN * fan
+        most = higher(
+            higher(similarity[at], similarity[at + 1]), higher(similarity[at + 2], similarity[at + 3])
+        )
+        bound = gain(weight, relevance[item], most)
+        closest[item] = either(bound < gains[item], seen[item] + 1, closest[item])
+        gains[item], seen[item] = lower(bound, gains[item]), min(seen[item] + FAN, last)
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
-    comparisons = window(shape) * (1 + slides(shape))
+    comparisons = window(shape) * (1 + slides(shape)) + FAN * shape.slots / 2
     return shape.candidates * comparisons * (pair + 4), 16 * shape.candidates

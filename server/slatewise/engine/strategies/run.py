@@ -22,12 +22,11 @@ from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Indices, Ints
 from slatewise.engine.intents.model import Intents
-from slatewise.engine.similarity.space import Space
+from slatewise.engine.similarity.dots import FAN
+from slatewise.engine.similarity.space import BATCH, Space
 
-MOST_REFINED = 64
-"""`refine` gets at most this many candidates at a time."""
-
-_STRIDE = 4
+MOST_REFINED = BATCH // FAN
+"""`refine` gets at most this many candidates at a time, and may reorder them."""
 
 
 class Run(Struct):
@@ -37,42 +36,51 @@ class Run(Struct):
     relevance_weight: float
     relevance: Floats  # by candidate
     gain: Floats  # by candidate
-    seen: Ints  # by candidate
+    seen: Indices  # by candidate
     pool: Indices  # the candidates that were not filtered out and can be compared, shown ones included
     shown: Indices  # history, then the slate: those that can be compared. It is as long as it can get
     first: int
     last: int
     reach: Ints  # by position in `shown`: what `first` was when that item was chosen
+    long_rows: bool  # a few of them fill the first-level cache
     logarithmic: bool  # set by a strategy whose `gain` holds logarithms
 
 
-class Pairs(Struct):
-    """A batch of comparisons, each of a candidate with a position in `Run.shown`."""
+class Fans(Struct):
+    """A batch of comparisons: each candidate against the next FAN items of S that it has not seen."""
 
-    items: Indices
-    positions: Indices
-    earlier: Indices  # free for what the positions stand for
+    numbers: Indices  # by position in `Run.shown`: what stands for that item, with FAN - 1 to spare
+    right: Indices  # FAN of those for each candidate
     values: Floats
 
 
 @kernel
-def new_pairs(arena: Arena) -> Pairs:
+def new_fans(run: Run) -> Fans:
     """Room for the comparisons of one call of `refine`."""
-    pairs, most = new(arena, Pairs), MOST_REFINED * _STRIDE
-    pairs.items, pairs.positions = indices(arena, most), indices(arena, most)
-    pairs.earlier, pairs.values = indices(arena, most), floats(arena, most)
-    return pairs
+    fans = new(run.arena, Fans)
+    fans.numbers = indices(run.arena, len(run.shown) + FAN)
+    fans.right, fans.values = indices(run.arena, MOST_REFINED * FAN), floats(run.arena, MOST_REFINED * FAN)
+    return fans
+
+
+@kernel
+def _sort_by_seen(run: Run, items: Indices) -> None:
+    seen = run.seen
+    for index in range(1, len(items)):
+        item, at = items[index], index
+        while at > 0 and seen[items[at - 1]] > seen[item]:
+            items[at], at = items[at - 1], at - 1
+        items[at] = item
 
 
 @inline
-def next_pairs(run: Run, pairs: Pairs, items: Indices) -> int:
-    """List the next few items of S that each candidate has not seen, mark them seen, and count the pairs."""
-    seen, last, left, positions = run.seen, run.last, pairs.items, pairs.positions
-    count = 0
-    for item in items:
-        start = seen[item]
-        for step in range(_STRIDE):  # writing too many is quicker than a branch that cannot be predicted
-            left[count + step], positions[count + step] = item, start + step
-        seen[item] = min(start + _STRIDE, last)
-        count += seen[item] - start
-    return count
+def spread_fans(run: Run, fans: Fans, items: Indices) -> Indices:
+    """What each candidate meets next. Long rows are taken in an order that keeps those of S in the cache."""
+    if run.long_rows:
+        _sort_by_seen(run, items)
+    seen, numbers, right = run.seen, fans.numbers, fans.right
+    for fan in range(len(items)):
+        start, at = seen[items[fan]], FAN * fan
+        w, x, y, z = numbers[start], numbers[start + 1], numbers[start + 2], numbers[start + 3]
+        right[at], right[at + 1], right[at + 2], right[at + 3] = w, x, y, z
+    return right[: FAN * len(items)]

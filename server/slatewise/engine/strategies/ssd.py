@@ -12,7 +12,8 @@ from slatewise.engine.compiled.arena import filled
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.strategies.basis import EXHAUSTED, Basis, catch_up, extend, memory, new_basis, project
+from slatewise.engine.similarity.dots import FAN
+from slatewise.engine.strategies.basis import EXHAUSTED, Basis, catch_up, extend, memory, new_basis, shares_of
 from slatewise.engine.strategies.run import MOST_REFINED, Run
 
 
@@ -24,21 +25,21 @@ def gain(relevance_weight: float, relevance: float, residual: float) -> float:
 
 @kernel
 def start(run: Run) -> Basis:
-    basis = new_basis(run)
-    basis.first = -1
-    return basis
+    return new_basis(run)
 
 
 @kernel
 def _add_back(run: Run, basis: Basis, position: int) -> None:
     """Undo one direction's projection, in the candidates that have seen it."""
-    items, positions = basis.pairs.items, filled(basis.pairs.positions, position)
+    items, positions = basis.others, filled(basis.fans.right, position)
     for start in range(0, len(run.pool), MOST_REFINED):
         count = 0
         for item in run.pool[start : start + MOST_REFINED]:
             items[count] = item
             count += run.seen[item] > position
-        project(run, basis, items[:count], positions, -1.0, basis.pairs.values)
+        shares = shares_of(run, basis, items[:count], positions[: FAN * count])
+        for fan in range(count):
+            basis.residual[items[fan]] += shares[FAN * fan] ** 2
 
 
 @kernel

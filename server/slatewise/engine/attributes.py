@@ -1,0 +1,92 @@
+"""Attaches a policy's attributes, and the intents over one of them, to a job."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.engine.attach import FROM_CATALOG, NO_LABELS, OWN_LABELS, attach_attribute, attach_intents
+from slatewise.engine.checks import likelihoods, wrong_length
+from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
+from slatewise.engine.labels import Labels
+from slatewise.engine.limits import Budget, Limits
+from slatewise.engine.policy import Policy
+from slatewise.engine.request import Found, Items, Request
+
+
+class Attached(NamedTuple):
+    """What the rest of the call needs to know of the attributes."""
+
+    absent: tuple[str, ...] = ()
+    widest: int = 0
+    types: int = 0
+    intent_labels: Labels | None = None
+
+
+def attach_attributes(
+    job: int,
+    request: Request,
+    policy: Policy,
+    found: tuple[Found, Found],
+    sizes: tuple[int, int],
+    budget: Budget,
+) -> Attached:
+    """`found` and `sizes` are the candidates' and the history's."""
+    absent: tuple[str, ...] = ()
+    widest = types = total = 0
+    intent_labels = None
+    for index, (name, field) in enumerate(policy.plan.attribute_fields.items()):
+        labels = _own(request.candidates, name, sizes[0], field, budget.limits)
+        if labels is None and (labels := found[0].attributes.get(name)) is None:
+            absent += (name,)
+            continue
+        words, offsets = _arrays(labels)
+        past, source, values = None, NO_LABELS, len(words)
+        if request.history is not None:
+            past, source = (
+                _own(request.history, name, sizes[1], f"history.{field}", budget.limits),
+                OWN_LABELS,
+            )
+            if past is None:
+                past = found[1].attributes.get(name)
+                source = NO_LABELS if past is None else FROM_CATALOG
+            values += sizes[1] * int(np.diff(offsets).max(initial=1))  # history may copy candidates' values
+        past_words, past_offsets = _arrays(past)
+        values += len(past_words)
+        total += values
+        budget.spend(40 * values, 64 * total)
+        most, distinct = attach_attribute.call(job, index, words, offsets, past_words, past_offsets, source)
+        widest = max(widest, most)
+        if name == policy.intent_attribute:
+            intent_labels, types = labels, distinct + _attach_intents(job, request, index, budget)
+    return Attached(absent, widest, types, intent_labels)
+
+
+def _own(items: Items, name: str, count: int, field: str, limits: Limits) -> Labels | None:
+    if items.attributes is None or name not in items.attributes:
+        return None
+    labels = items.attributes[name]
+    if len(labels) != count:
+        raise wrong_length(field, len(labels), count)
+    limits.check(field, len(labels.values.words), "max_attribute_values")
+    return labels
+
+
+def _arrays(labels: Labels | None) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    if labels is None:
+        return NO_KEYS, NO_INTS
+    return labels.values.words, NO_INTS if labels.offsets is None else labels.offsets
+
+
+def _attach_intents(job: int, request: Request, attribute: int, budget: Budget) -> int:
+    """Returns how many intents the request names."""
+    names, weights = NO_KEYS, NO_FLOATS
+    if request.intents:
+        keys, weights = likelihoods(request.intents, budget.limits)
+        names = keys.words
+        budget.spend(500 * len(names))
+    chances = request.candidates.success_probabilities
+    past = None if request.history is None else request.history.success_probabilities
+    chances, past = NO_FLOATS if chances is None else chances, NO_FLOATS if past is None else past
+    attach_intents.call(job, attribute, names, weights, chances, past)
+    return len(names)
