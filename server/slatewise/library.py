@@ -1,6 +1,5 @@
 """The engine, in process, for lists and arrays."""
 
-import marshal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -22,7 +21,7 @@ from slatewise.engine.vectors import Vectors
 Ids = Iterable[str | int] | ArrayLike
 _HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
 _FLOAT64 = np.dtype(np.float64)
-_policies: dict[bytes, Policy] = {}
+_policies: dict[Any, Policy] = {}
 
 
 def rerank(
@@ -118,11 +117,12 @@ def _policy(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> 
     """Checking a policy and planning for it take longer than most slates, so the recent ones are kept."""
     if base is not None and not fields and isinstance(base, Policy):
         return base
+    key: Any = (base, *fields.items(), *map(type, fields.values()))  # 1, 1.0 and True are equal
     try:
-        key = marshal.dumps((base, fields), 2)  # exact to the type, and quick also for nested rules
-    except ValueError:  # not plain data: a Policy, say
-        key = repr((base, fields)).encode()
-    if (policy := _policies.get(key)) is None:
+        policy = _policies.get(key)
+    except TypeError:  # lists and mappings have no hash
+        policy = _policies.get(key := repr((base, fields)))
+    if policy is None:
         if len(_policies) >= 256:
             _policies.clear()
         if not isinstance(base, Policy):

@@ -28,7 +28,8 @@ def _selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[No
     shortfalls = np.empty(len(policy.quotas), np.int64)
     missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet = _read.call(job, shortfalls)
     if missing:
-        text = f"candidates with a missing or all-zero vector: {missing}, the first being {item_name(candidates, first_missing)}"
+        first = item_name(candidates, first_missing)
+        text = f"candidates with a missing or all-zero vector: {missing}, the first being {first}"
         if policy.missing_embeddings == "reject":
             raise InvalidInput(f"embeddings: {text} (missing_embeddings is reject)")
         yield Note(NoteCode.EMBEDDINGS_MISSING, missing, text)
