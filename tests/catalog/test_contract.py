@@ -26,7 +26,8 @@ def test_finds_vectors_and_attributes_in_the_order_asked(catalog_of):
             ["é"], [], ["[REC]"], ["ann"], ["a creator with a very long name"], ["7"], ["ann"],
         ]  # fmt: skip
         assert values_of(found.attributes["genres"]) == [
-            ["drama"], [], ["science fiction and fantasy", "-5"], ["comedy", "drama"], [], [], ["comedy", "drama"],
+            ["drama"], [], ["science fiction and fantasy", "-5"], ["comedy", "drama"], [], [],
+            ["comedy", "drama"],
         ]  # fmt: skip
     assert catalog.fetch_failures == 0
 

@@ -55,7 +55,7 @@ def test_rescales_huge_and_tiny_vectors_that_others_wrote(own_redis, opened):
 
 def test_load_writes_the_documented_keys(own_redis, config):
     info = load(ListTable([7, "b"], [[3, 4], [0, 1]], tags=[["x", "é"], "[y]"], brand=["acme", None]), config)
-    stored = {key: own_redis.client.hgetall(key) for key in own_redis.client.keys()}
+    stored = {key: own_redis.client.hgetall(key) for key in own_redis.client.scan_iter()}
     assert stored == {
         b"slatewise:meta": {
             b"format": b"1",

@@ -87,7 +87,7 @@ def test_vectors_of_another_type_and_the_same_size_are_not_misread(redis, opened
 
 @contextlib.contextmanager
 def standing_in_for(server, opening, more):
-    """Take a stopped server's port, answer with `opening`, and then send `more` for as long as anyone listens."""
+    """Take a stopped server's port, answer with `opening`, and then keep sending `more`."""
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):

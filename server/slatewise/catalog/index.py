@@ -29,8 +29,7 @@ def _probe(index: InIntTable, home: int, low: int, high: int) -> int:
     """The slot that holds the key, or else the empty one where it belongs, or else -1."""
     slot = home
     for _ in range(MAX_PROBES):
-        at = np.uint64(slot)
-        if ((index[at, 0] == low) & (index[at, 1] == high)) | (index[at, 2] == 0):
+        if ((index[slot, 0] == low) & (index[slot, 1] == high)) | (index[slot, 2] == 0):
             return slot
         slot = slot + 1 if slot + 1 < len(index) else 0
     return -1
@@ -55,7 +54,7 @@ def find_rows(index: InIntTable, seed: int, items: int, keys: InIntTable, rows: 
         slot = _probe(index, rows[item], keys[item, 0], keys[item, 1])
         if slot < 0:
             return False
-        stored = index[np.uint64(slot), 2]  # read once: the file could change between a check and a use
+        stored = index[slot, 2]  # read once: the file could change between a check and a use
         if not 0 <= stored <= items:
             return False
         rows[item] = stored - 1

@@ -49,7 +49,7 @@ class StoredAttribute:
         if high == 0:
             return str(low)
         if high > 0:
-            utf8 = self._keys[position].tobytes()[: (high >> 56) - 1]
+            utf8: bytes = self._keys[position].tobytes()[: (high >> 56) - 1]
         else:
             start, end = self._text_offsets[position : position + 2]
             utf8 = self._text[start:end].tobytes()
@@ -93,7 +93,7 @@ def list_positions(starts: InInts, offsets: InInts, positions: Ints) -> None:
     """Spell out the spans that `find_spans` has checked."""
     for item in range(len(starts)):
         for at in range(offsets[item], offsets[item + 1]):
-            positions[np.uint64(at)] = starts[item] + at - offsets[item]
+            positions[at] = starts[item] + at - offsets[item]
 
 
 @entry

@@ -80,7 +80,7 @@ class RedisCatalog:
     def _refresh(
         self, layout: Layout, ids: Keys, entries: Entries, expired: NDArray[np.int64], now: float
     ) -> None:
-        """Replace the `expired` entries with fetched ones. Those not fetched stay, unless they are too old."""
+        """Replace the `expired` entries. Those that cannot be fetched stay, unless they are too old."""
         keys = item_keys(self._config.prefix, ids.take(expired))
         replies = self._fetch(layout, keys)
         answered = np.array([reply is not None for reply in replies])

@@ -24,7 +24,7 @@ _BYTES_PER_VALUE = 16
 
 
 class Entries:
-    """Columns by name. An attribute has three: its fields as fetched, their values' keys, and their counts."""
+    """Columns by name. An attribute has three: its fields as fetched, and their values' keys and counts."""
 
     __slots__ = ("columns",)
 

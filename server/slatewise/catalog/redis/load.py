@@ -76,8 +76,8 @@ def _merged(before: Layout | None, written: Layout, config: CatalogConfig) -> La
     before = before or written
     if before.dim and written.dim and (before.dim, before.dtype) != (written.dim, written.dtype):
         raise InvalidInput(
-            f"{config.location}: {config.prefix} holds vectors of {before.dim} {before.dtype} components, not "
-            f"{written.dim} {written.dtype}; load these under another prefix"
+            f"{config.location}: {config.prefix} holds vectors of {before.dim} {before.dtype} components, "
+            f"not {written.dim} {written.dtype}; load these under another prefix"
         )
     vectors, now = written if written.dim else before, time.time()
     attributes = tuple(dict.fromkeys(before.attributes + written.attributes))
