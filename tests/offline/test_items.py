@@ -31,11 +31,31 @@ def values_of(labels):
     return [[text for at in span if (text := labels.values.text(at))] for span in spans]
 
 
+def test_vectors_stay_with_their_ids_across_row_groups_and_files(tmp_path):
+    for part, (start, end) in enumerate([(0, 3001), (3001, 3001), (3001, 3004), (3004, 9000)]):
+        rows = [{"id": at, "embedding": [at, 1] if at % 7 else None} for at in range(start, end)]
+        schema = pa.schema({"id": pa.int64(), "embedding": pa.list_(pa.float32())})
+        pq.write_table(pa.Table.from_pylist(rows, schema), tmp_path / f"{part}.parquet", row_group_size=999)
+    ids, vectors, _ = read(tmp_path, batch_rows=2500)
+    assert ids == [str(at) for at in range(9000)]
+    assert vectors == [[at, 1] if at % 7 else [0, 0] for at in range(9000)]
+
+
+@pytest.mark.parametrize("component", [None, float("nan"), 1e300])
+def test_a_bad_component_in_parquet_is_named(tmp_path, component):
+    pq.write_table(
+        pa.table({"id": [1, 2], "embedding": [[1.0, 2.0], [1.0, component]]}), tmp_path / "a.parquet"
+    )
+    with pytest.raises(InvalidInput, match=r"column 'embedding', row 2: .* \(id '2'\)"):
+        read(tmp_path / "a.parquet")
+
+
 @pytest.mark.parametrize("batch_rows", [1, 3, None])
-def test_typed_columns_in_any_batch_size(tmp_path, batch_rows):
+@pytest.mark.parametrize("component", [pa.int8(), pa.float64()])
+def test_typed_columns_in_any_batch_size(tmp_path, batch_rows, component):
     columns = {
         "id": [7.0, 8.0, 9.0, -1.0],
-        "embedding": [[1, 2], None, [], [3, 4]],
+        "embedding": pa.array([[1, 2], None, [], [3, 4]], pa.list_(component)),
         "genre": [["a", None, "b"], None, [], ["c"]],
         "year": [1999.0, None, float("nan"), 2.5],
         "ad": [True, False, None, True],
@@ -102,7 +122,7 @@ def test_a_matrix_with_ids_in_any_form(write, tmp_path):
     ("matrix", "message"),
     [
         (np.ones((3, 2)), "has 2 ids, but"),
-        (np.array([[1.0], [1e300]]), "row 2: is not all finite"),
+        (np.array([[1.0], [1e300]]), r"row 2: is not all finite .* \(id 'b'\)"),
         (np.ones(2), "must be a matrix"),
         (np.array([[{}], [{}]]), "must be a whole .npy file"),
     ],

@@ -14,7 +14,8 @@ def cards(findings: Findings, best: Trial) -> Markup:
     """Each measure under top-k and under the recommended policy."""
     before, after = findings.top_k.held_out, best.held_out
     made = [_measure_card(name, found) for name, found in after.measures.items() if name != "intent_coverage"]
-    shown = f"{after.items_shown:,} of {findings.log.items:,} items shown"
+    more = tag("b", wording.change("coverage", after.coverage - before.coverage), " points")
+    shown = [more, f" ({after.items_shown:,} of {findings.log.items:,} items)"]
     made.insert(2, _card(COVERAGE, f"{before.coverage:.1%}", f"{after.coverage:.1%}", shown))
     return tag("div.cards", made)
 
@@ -31,7 +32,7 @@ def table(findings: Findings, trials: Sequence[Trial]) -> Markup:
 def _measure_card(measure: str, found: Estimate) -> Markup:
     points = " points" if measure in wording.SHARES else ""
     change = tag(f"b.{_verdict(measure, found)}", wording.change(measure, found.change), points)
-    unclear = ", no clear change" if found.low <= 0 <= found.high else ""
+    unclear = ", unclear" if found.low <= 0 <= found.high else ""
     before, after = wording.level(measure, found.mean - found.change), wording.level(measure, found.mean)
     return _card(
         wording.TITLES[measure], before, after, [change, f" ({wording.interval(measure, found)}){unclear}"]

@@ -19,6 +19,15 @@ _HEAD = Markup(
     '<meta http-equiv="Content-Security-Policy" '
     "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
 )
+_IDEAS = {
+    "mmr": "favours the item that is least like the closest one above it",
+    "msd": "favours the item that differs most from all those above it",
+    "dpp": "favours the item that those above it explain least",
+    "ssd": "favours the item that adds the most new direction to the slate",
+    "cover": "favours the item that stands for the most candidates which the slate does not yet reflect",
+    "capacity": "favours the item that most raises the chance that the user finds what they want",
+    "calibrated": "favours the item that brings the slate's mix of types closest to the user's interests",
+}
 
 
 def report_html(findings: Findings) -> str:
@@ -40,6 +49,7 @@ def _recommendation(findings: Findings) -> Markup:
         tag("p.generated", _with_code(wording.GENERATED)) if log.generated else None,
         tag("h1", wording.headline(findings)),
         tag("p.lead", wording.reason(findings)),
+        best and _idea(best.policy.strategy),
         (tag("p.caution", caution) for caution in wording.cautions(findings)),
         best and figures.cards(findings, best),
         tag(
@@ -51,6 +61,10 @@ def _recommendation(findings: Findings) -> Markup:
         ),
         id="recommendation",
     )
+
+
+def _idea(strategy: str) -> Content:
+    return tag("p", f"In each slot, {strategy} {_IDEAS[strategy]}.") if strategy in _IDEAS else None
 
 
 def _frontier(findings: Findings) -> Markup:
@@ -66,6 +80,10 @@ def _frontier(findings: Findings) -> Markup:
         _picture(plots.frontier(findings), "Diversity against relevance given up, by strategy"),
         _labels(findings),
         tag("h3", "The best of each strategy within the budget"),
+        tag(
+            "p.remark",
+            "Under each figure is the 95% interval of its change from top-k: green if it is clearly better.",
+        ),
         figures.table(findings, sorted(bests, key=lambda trial: -trial.choosing.rise)),
         tag(
             "details",
@@ -100,7 +118,10 @@ def _examples(findings: Findings) -> Content:
     return tag(
         "section",
         tag("h2", "Slates before and after"),
-        tag("p", f"Of {drawn} held-out requests drawn at random, ordered by how much their diversity rose."),
+        tag(
+            "p",
+            f"These are not the best cases: they span {drawn} held-out requests that were drawn at random.",
+        ),
         (_example(each, wording.name_of(findings.recommended.policy)) for each in findings.examples),
         id="examples",
     )
@@ -154,13 +175,14 @@ def _method(findings: Findings) -> Markup:
     items = "catalog's items" if findings.log.items_from_catalog else "distinct candidates"
     capacity = findings.plan.setup.policy.capacity
     best = "best label in the slate" if capacity == 1 else f"sum of the slate's best {capacity} labels"
+    same = " With labels of 0 and 1, that is the hit rate." * (capacity == 1)
     meanings = {
         "diversity": "How unlike a slate's items are: the mean of 1 − similarity over its pairs.",
-        "relevance_retained": "The slate's scores, weighted towards its top, as a share of the best possible.",
+        "relevance_retained": "The slate's scores, weighted towards its top, as a share of the maximum.",
         "intent_coverage": "The chance that the slate has the type of item that the user wants.",
         "ndcg": "How near the top the liked items are, over requests that have a liked candidate.",
         "hit_rate": "The share of slates with at least one liked item: one whose label is above 0.",
-        "value": f"The {best}, since a user has time for only so much.",
+        "value": f"The {best}, since a user has time for only so much.{same}",
     }
     terms = {wording.TITLES[name]: meanings[name] for name in findings.top_k.held_out.measures}
     terms[figures.COVERAGE] = f"The share of the {items} that appear in any slate."

@@ -10,7 +10,6 @@ from typing import Any
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from slatewise.offline.tuning import wording
 from slatewise.offline.tuning.findings import Findings, Trial
@@ -61,8 +60,12 @@ def label_effect(findings: Findings, measure: str) -> bytes:
         _draw_strategies(axes, findings, measure)
         axes.set_ylabel(wording.TITLES[measure])
         if measure in wording.SHARES:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(_percent)
         return _saved(axes, "svg")
+
+
+def _percent(share: float, position: float) -> str:
+    return wording.percent(round(share, 8) + 0)
 
 
 @contextmanager
@@ -73,7 +76,7 @@ def _chart(findings: Findings, height: float) -> Iterator[Axes]:
         reach = _reach(findings)
         axes.set_xlim(-0.02 * reach, reach)
         axes.set_xlabel("Relevance given up against top-k" + " (generated log)" * findings.log.generated)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(_percent)
         axes.axvspan(0, findings.budget, color=WITHIN_BUDGET, zorder=0)
         budget = f"budget: {wording.percent(findings.budget)}"
         axes.text(0, 1.01, budget, transform=axes.get_xaxis_transform(), color="#1d6b45", va="bottom")

@@ -66,7 +66,9 @@ class Check:
     def _error(self, index: int, problem: str) -> InvalidInput:
         cell = self._cell(index)
         where = f"column {quoted(self._column.name)}, {self._table.place(self._row(index))}"
-        return self._table.error(f"{where}: {quoted(cell)} {problem}" if cell else f"{where}: is empty")
+        item = self._batch["id"][index].as_py()
+        whose = "" if item is None else f" (id {quoted(str(item))})"
+        return self._table.error(f"{where}: {f'{quoted(cell)} {problem}' if cell else 'is empty'}{whose}")
 
 
 def _first(wrong: NDArray[np.bool_]) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.errors import InvalidInput
+from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.keys import Keys
 from slatewise.engine.request import Items
 from slatewise.engine.vectors import Vectors
@@ -79,7 +79,7 @@ def _of_table(table: Table, id_name: str, embedding_name: str | None, batch_rows
     fields |= {f"attribute{at}": table.sql(cells.values, column) for at, column in enumerate(others)}
 
     def batches() -> Iterator[Items]:
-        for batch in table.stream(table.select(fields), batch_rows or batch_rows_for(dim)):
+        for batch in table.scan(fields, batch_rows or batch_rows_for(dim), vectors):
             Check(table, ids, batch, "id").keys()
             items = Items(ids=arrays.keys(batch["id"]))
             items.attributes = {name: arrays.labels(batch[f"attribute{at}"]) for at, name in enumerate(names)}
@@ -111,11 +111,14 @@ def _with_matrix(items: ItemTable, ids_path: Path, matrix: NDArray[Any], path: P
     def batches() -> Iterator[Items]:
         start = 0
         for batch in items:
+            assert batch.ids is not None
             with np.errstate(over="ignore"):
-                rows = np.array(matrix[start : start + len(batch.ids or ())], np.float32, order="C")
+                rows = np.array(matrix[start : start + len(batch.ids)], np.float32, order="C")
             if not (finite := np.isfinite(rows).all(axis=1)).all():
+                index = int(finite.argmin())
+                item = quoted(batch.ids.text(index))
                 raise InvalidInput(
-                    f"{path}: row {start + finite.argmin() + 1}: is not all finite 32-bit numbers"
+                    f"{path}: row {start + index + 1}: is not all finite 32-bit numbers (id {item})"
                 )
             batch.embeddings = Vectors.of(rows)
             start += len(rows)

@@ -73,7 +73,7 @@ class Log:
     def blocks(self, rows: int) -> Iterator[Block]:
         """Blocks of about so many rows. Only a request that spans two batches is copied."""
         unfinished: list[pa.RecordBatch] = []
-        for batch in self.table.stream(self._query(), rows):
+        for batch in self._batches(rows):
             self._check(batch)
             starts = self._starts(batch, unfinished[-1] if unfinished else None)
             if not len(starts):
@@ -145,15 +145,15 @@ class Log:
             f"SELECT request, count(*) size, min(row) first, max(row) last FROM ({requests}) GROUP BY request"
         )
 
-    def _query(self) -> str:
-        rows = self.table.select(self._fields)
+    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
         if self._adjacent:
-            return rows
+            return self.table.scan(self._fields, rows, self._columns.get("embedding"))
         # Rows of one request keep their order, because ties go to the earlier candidate.
         self.table.execute(f"CREATE TABLE IF NOT EXISTS spans AS {self._spans()}")
-        return (
-            f"SELECT log.* FROM ({rows}) AS log JOIN spans ON log.request IS NOT DISTINCT FROM spans.request "
-            "ORDER BY first, row"
+        return self.table.stream(
+            f"SELECT log.* FROM ({self.table.select(self._fields)}) AS log "
+            "JOIN spans ON log.request IS NOT DISTINCT FROM spans.request ORDER BY first, row",
+            rows,
         )
 
     def _check(self, batch: pa.RecordBatch) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 import duckdb
 
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.offline.tables.database import literal
 from slatewise.offline.tables.delimited import open_delimited, open_lines
 from slatewise.offline.tables.json_lines import open_json
-from slatewise.offline.tables.source import Source, by_position
+from slatewise.offline.tables.parquet import open_parquet, parts_in
+from slatewise.offline.tables.source import Source
 
 HEAD_LINES = 100
 """How far down a header may be."""
@@ -39,10 +39,10 @@ def open_source(
     DuckDB requires, and which lets a pipe be read more than once.
     """
     if path.is_dir():
-        return _open_parquet(database, scratch, _parts(path))
+        return open_parquet(database, scratch, parts_in(path))
     magic = _magic(path)
     if magic == b"PAR1" or path.suffix.lower() == ".parquet":
-        return _open_parquet(database, scratch, [path])
+        return open_parquet(database, scratch, [path])
     if magic in _NOT_TABLES:
         raise InvalidInput(f"is {_NOT_TABLES[magic]}")
     lines = _lines(path, encoding, compressed=magic.startswith(b"\x1f\x8b"))
@@ -82,22 +82,3 @@ def _lines(path: Path, encoding: str, compressed: bool) -> Iterator[str]:
         raise InvalidInput(f"--encoding: {quoted(encoding)} is not a known text encoding") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InvalidInput(f"is a damaged gzip file: {error}") from None
-
-
-def _parts(folder: Path) -> list[Path]:
-    """The files of a table that Spark or a warehouse wrote in parts."""
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
-    if not entries or any(entry.suffix != ".parquet" or entry.is_dir() for entry in entries):
-        raise InvalidInput("is a folder, which must hold .parquet files and nothing else")
-    return entries
-
-
-def _open_parquet(database: duckdb.DuckDBPyConnection, scratch: Path, parts: Sequence[Path]) -> Source:
-    links = [scratch / f"part-{index}" for index in range(len(parts))]
-    for link, part in zip(links, parts, strict=True):
-        link.symlink_to(part.resolve())  # DuckDB would take the user's own name for a pattern
-    # A file's statistics leave out NaN, so without can_have_nan DuckDB would optimise tests for it away.
-    options = "hive_partitioning=false, union_by_name=true, can_have_nan=true"
-    scan = f"read_parquet([{', '.join(map(literal, links))}], {options})"
-    rows = database.sql(f"FROM {scan}")
-    return Source(*by_position(scan, rows.columns, [str(kind) for kind in rows.types]))

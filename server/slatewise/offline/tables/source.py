@@ -1,7 +1,9 @@
 """A file of any format as DuckDB sees it: rows of columns that are known by position."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+
+import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Source:
     """The line of the file on which a row starts. Both count from 1."""
     fault: Callable[[], str | None] = lambda: None
     """Once DuckDB has refused the file: what is wrong with it, and where."""
+    vectors: Callable[[str, int], Iterator[pa.Array] | None] = lambda name, rows: None
+    """A quicker way to what `cells.vector` makes of a column, in batches of so many rows, if there is one."""
 
 
 def by_position(scan: str, names: Sequence[str], types: Sequence[str]) -> tuple[str, list[Column]]:

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,8 @@ class Table:
         self.relation = f"(SELECT row_number() OVER () AS row, * FROM {source.relation})"
         self._database = database
         self._source = source
-        self._streams = ExitStack()
+        self._reader = ThreadPoolExecutor(1)
+        self._cursors: list[duckdb.DuckDBPyConnection] = []
 
     def find(self, name: str) -> Column | None:
         """The column of that name, or else the one that is spelled most like it."""
@@ -92,17 +93,20 @@ class Table:
         with self._refusals():
             self._database.execute(statement)
 
-    def stream(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
-        """A result in batches. The next one is read, on another core, while the caller works on this one."""
+    def scan(self, fields: Mapping[str, str], rows: int, vectors: Column | None) -> Iterator[pa.RecordBatch]:
+        """The result of `select` in batches of up to `rows`. The field "embedding" comes from `vectors`."""
         with self._refusals():
-            cursor = self._streams.enter_context(self._database.cursor())
-            batches = iter(cursor.sql(query).to_arrow_reader(rows))
-            reader = self._streams.enter_context(ThreadPoolExecutor(1))
-            self._streams.callback(cursor.interrupt)
-            ahead = reader.submit(next, batches, None)
-            while (batch := ahead.result()) is not None:
-                ahead = reader.submit(next, batches, None)
-                yield batch
+            decoded = self._source.vectors(vectors.name, rows) if vectors else None
+        if decoded is None:
+            return self.stream(self.select(fields), rows)
+        rest = self._batches(
+            self.select({name: sql for name, sql in fields.items() if name != "embedding"}), rows
+        )
+        return self._ahead(_beside(rest, decoded))
+
+    def stream(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
+        """Any result in batches of up to `rows`."""
+        return self._ahead(self._batches(query, rows))
 
     def schema(self, query: str) -> pa.Schema:
         """The columns of a result, which may well have no batch."""
@@ -125,13 +129,33 @@ class Table:
 
     def close(self) -> None:
         """End the streams that were not read to their end."""
-        self._streams.close()
+        for cursor in self._cursors:
+            cursor.interrupt()
+        self._reader.shutdown()
+
+    def _batches(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
+        cursor = self._database.cursor()
+        self._cursors.append(cursor)
+        yield from cursor.sql(query).to_arrow_reader(rows)
+
+    def _ahead(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The next batch is read, on another core, while the caller works on this one."""
+        with self._refusals():
+            following = self._reader.submit(next, batches, None)
+            while (batch := following.result()) is not None:
+                following = self._reader.submit(next, batches, None)
+                yield batch
 
     @contextmanager
     def _refusals(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, pa.ArrowException, OSError) as error:  # Arrow passes DuckDB's on as OSError
+        except (
+            duckdb.Error,
+            pa.ArrowException,
+            OSError,
+            ValueError,
+        ) as error:  # the last two come through Arrow
             raise self.error(self._source.fault() or _reason(error, self.path)) from None
 
 
@@ -150,6 +174,18 @@ def open_table(
             yield table
         finally:
             table.close()
+
+
+def _beside(batches: Iterator[pa.RecordBatch], vectors: Iterator[pa.Array]) -> Iterator[pa.RecordBatch]:
+    """Two readings of the same rows as one, cut wherever either of them is."""
+    lists: Sequence[object] = ()
+    for batch in batches:
+        while len(batch):
+            lists = lists if len(lists) else next(vectors, ())
+            if not (rows := min(len(batch), len(lists))):
+                raise ValueError("its columns differ in length")
+            yield batch[:rows].append_column("embedding", lists[:rows])
+            batch, lists = batch[rows:], lists[rows:]
 
 
 def batch_rows_for(dim: int) -> int:

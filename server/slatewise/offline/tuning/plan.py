@@ -9,7 +9,7 @@ from slatewise.engine.policy import Policy
 from slatewise.engine.registry import STRATEGIES
 from slatewise.offline.setup import Setup
 
-WEIGHTS = (0.98, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.4, 0.3, 0.2)
+WEIGHTS = (0.995, 0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.87, 0.84, 0.8, 0.75, 0.7, 0.65, 0.6, 0.5, 0.4, 0.3)
 """Values of λ. They are closer near 1, where some strategies spend a whole budget."""
 
 CHOOSING, HELD_OUT = 0, 1

@@ -17,7 +17,7 @@ TITLES = {
     "hit_rate": "Hit rate",
     "value": "Capacity-aware value",
 }
-SHARES = ("relevance_retained", "intent_coverage", "hit_rate")
+SHARES = ("relevance_retained", "intent_coverage", "hit_rate", "coverage")
 """Measures that are shown as percentages, and their changes as points."""
 
 
