@@ -102,5 +102,5 @@ def _narrowed(array: NDArray[Any], field: str) -> NDArray[np.float32]:
             f"{field}[{lost[0]}]: its largest component, {peaks[lost[0]]:.3g}, is outside the range of "
             "float32, in which vectors travel; scale the vectors first"
         )
-    with np.errstate(under="ignore"):
+    with np.errstate(all="ignore"):
         return array.astype("<f4", order="C")
