@@ -26,7 +26,9 @@ def checked(request, **sent):
 
 
 def notes_of(slate):
-    return {note.code.name: note.count for note in slate.notes}
+    """Counts by code. Each unmet quota has a note of its own."""
+    codes = {note.code for note in slate.notes}
+    return {code.name: sum(note.count for note in slate.notes if note.code == code) for code in codes}
 
 
 def check_gains(scene, slate):
@@ -141,5 +143,6 @@ def _with_vectorless(scene, slate, items, weight):
     if not (with_vectors and without):
         return with_vectors or without[:1]
     shown = {scene.best_copy.get(scene.ids[item]) for item in scene.history + slate} - {*scene.pins.values()}
-    passed_by = sum(item in shown for item in scene.pool[scene.pool.index(without[0]) :])
+    by_score = list(scene.best_copy.values())
+    passed_by = sum(item in shown for item in by_score[by_score.index(without[0]) :])
     return without[:1] if not last and items.index(without[0]) <= passed_by else with_vectors

@@ -24,11 +24,16 @@ def msd(scene, slate):
 
 def dpp(scene, slate):
     points = _lifted(scene) / np.sqrt(2)  # their inner products are (1 + cos) / 2
-    basis = []
-    for item in scene.compared(slate):
-        if _residual_variance(points[[item]], points[basis])[0][0] > RANK_CUT:
-            basis.append(item)
-    variance, error = _residual_variance(points, points[basis])
+    window = scene.compared(slate)
+    # Gram-Schmidt. The extra columns record how much of each item of the window has been taken away.
+    rest = np.column_stack([points, np.zeros((len(points), len(window)))])
+    dim = points.shape[1]
+    for place, item in enumerate(window):
+        pivot = rest[item] + (np.arange(rest.shape[1]) == dim + place)
+        if (square := pivot[:dim] @ pivot[:dim]) > RANK_CUT:
+            rest -= np.outer((rest[:, :dim] * pivot[:dim]).sum(axis=1) / square, pivot)
+    variance = np.sum(rest[:, :dim] ** 2, axis=1)
+    error = ROUNDING / 4 * (1 + np.sum(rest[:, dim:] ** 2, axis=1))  # large coefficients magnify rounding
     low, middle, high = (np.log(np.maximum(variance + shift, RANK_CUT)) for shift in (-error, 0, error))
     return middle, high - low
 
@@ -105,10 +110,3 @@ def _lifted(scene):
     """[unit vector, 1]"""
     vectors = np.where(scene.comparable[:, None], scene.vectors, 1)
     return np.column_stack([vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.ones(len(vectors))])
-
-
-def _residual_variance(points, basis):
-    """What regression on `basis` leaves. Large coefficients magnify the rounding of the kernel."""
-    coefficients = points @ np.linalg.pinv(basis)
-    variance = np.sum((points - coefficients @ basis) ** 2, axis=1)
-    return variance, ROUNDING / 4 * (1 + np.sum(coefficients**2, axis=1))

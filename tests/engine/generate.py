@@ -1,0 +1,129 @@
+"""Seeded requests, as keywords for `slatewise.rerank`."""
+
+import numpy as np
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+
+OVER_SIMILARITIES = ["mmr", "msd", "dpp", "ssd", "cover"]
+OVER_INTENTS = ["capacity", "calibrated"]
+STRATEGIES = OVER_SIMILARITIES + OVER_INTENTS
+NORMALIZATIONS = ["min_max", "z_score", "rank", "none"]
+GENRES = ["action", "comedy", "drama", "horror", "a name of more than fifteen bytes"]
+AUTHORS = ["ann", "bo", "cy", "di", "ed", "flo"]
+SCORES = {
+    "uniform": lambda rng, n: rng.random(n),
+    "peaked": lambda rng, n: 40 * rng.pareto(2, n),
+    "negative": lambda rng, n: rng.normal(-3, 1, n),
+    "tied": lambda rng, n: rng.integers(0, 4, n).astype(float),
+    "equal": lambda rng, n: np.full(n, 0.25),
+}
+
+seeds = st.integers(0, 2**32 - 1)
+weights = st.sampled_from([0.5, 0.0, 0.1, 0.3, 0.7, 0.9, 0.99])
+lookbacks = st.sampled_from([None, 1, 2, 3, 7, 30])
+
+
+def examples(count):
+    """The same examples on every run."""
+    return settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.explicit, Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def clustered(rng, n, dim):
+    """Vectors of unequal length around a few centres, so that diversity changes the slate."""
+    centres = rng.normal(size=(5, dim))
+    vectors = centres[rng.integers(0, 5, n)] + 0.4 * rng.normal(size=(n, dim))
+    return (vectors * rng.uniform(0.5, 2, (n, 1)) / np.sqrt(dim)).astype(np.float32)
+
+
+def attributes(rng, n):
+    """`author` has at most one value an item, `genre` up to three."""
+    return {
+        "author": [[*AUTHORS, None][index] for index in rng.integers(0, len(AUTHORS) + 1, n)],
+        "genre": [rng.choice(GENRES, size).tolist() for size in rng.choice(4, n, p=[0.1, 0.5, 0.3, 0.1])],
+    }
+
+
+def request(seed, n=40, dim=16, scores="uniform", **fields):
+    """Candidates with every column that a strategy needs. Fields that are None are left unset."""
+    rng = np.random.default_rng(seed)
+    made = {
+        "scores": SCORES[scores](rng, n),
+        "embeddings": clustered(rng, n, dim),
+        "ids": [f"item-{index}" for index in range(n)],
+        "attributes": attributes(rng, n),
+    }
+    if fields.get("strategy") in OVER_INTENTS:
+        made["intent_attribute"] = "genre"
+    return {name: value for name, value in (made | fields).items() if value is not None}
+
+
+@st.composite
+def requests(draw, max_n=60, max_k=14, **fields):
+    drawn = {
+        "n": draw(st.integers(1, max_n)),
+        "dim": draw(st.integers(1, 70)),
+        "k": draw(st.integers(1, max_k)),
+        "scores": draw(st.sampled_from(list(SCORES))),
+        "relevance_weight": draw(weights),
+        "normalization": draw(st.sampled_from(NORMALIZATIONS)),
+        "lookback": draw(lookbacks),
+    }
+    return request(draw(seeds), **drawn | fields)
+
+
+def with_history(made, seed, size):
+    """History of some candidates by id alone or, for odd seeds, also of strangers, with its own columns."""
+    rng = np.random.default_rng(seed)
+    seen = rng.permutation(made["ids"])[: min(size, len(made["ids"]) // 2)].tolist()
+    ids = rng.permutation(seen + [f"stranger-{index}" for index in range(size - len(seen) + 1)]).tolist()
+    if seed % 2 == 0:
+        return made | {"history": ids}
+    vectors = clustered(rng, len(ids), made["embeddings"].shape[1])
+    return made | {"history": {"ids": ids, "embeddings": vectors, "attributes": attributes(rng, len(ids))}}
+
+
+def with_zero_vectors(made, seed, share=0.25):
+    missing = np.random.default_rng(seed).random(len(made["scores"])) < share
+    return made | {"embeddings": np.where(missing[:, None], np.float32(0), made["embeddings"])}
+
+
+def with_rules(made, seed):
+    """Caps, quotas, pins and exclusions at random. Some draws contradict themselves."""
+    rng, ids = np.random.default_rng(seed), made["ids"]
+    pins, excluded = np.split(rng.permutation(ids)[: rng.integers(0, 7)], [rng.integers(0, 3)])
+    positions = rng.permutation(min(made["k"], len(ids))) + 1
+    rules = {
+        "caps": [_cap(rng) for _ in range(rng.integers(0, 4))],
+        "quotas": [_quota(rng) for _ in range(rng.integers(0, 3))],
+        "pins": dict(zip(pins.tolist(), positions.tolist(), strict=False)),
+        "exclude_ids": excluded.tolist(),
+    }
+    if rng.random() < 0.3:
+        rules["min_score"] = float(np.quantile(made["scores"], 0.3))
+    if rng.random() < 0.3:
+        rules["max_similarity"] = rng.uniform(0.5, 0.95)
+    return made | rules
+
+
+def _value(rng):
+    attribute, values = [("author", AUTHORS), ("genre", GENRES)][rng.integers(2)]
+    return {"attribute": attribute, "value": str(rng.choice(values))}
+
+
+def _cap(rng):
+    cap = _value(rng) | {"window": int(rng.choice([0, 0, 2, 3, 5])), "soft": bool(rng.random() < 0.35)}
+    if rng.random() < 0.4:
+        return cap | {"max_count": int(rng.integers(0, 3))}
+    del cap["value"]
+    return cap | {"max_count": int(rng.integers(1, 4))}
+
+
+def _quota(rng):
+    return _value(rng) | {"min_count": int(rng.integers(1, 4)), "within": int(rng.choice([0, 3, 5, 8]))}

@@ -1,0 +1,111 @@
+"""Each limit admits what is at it, and refuses by name what is past it."""
+
+import numpy as np
+import pytest
+
+import slatewise
+from slatewise.engine.errors import LimitExceeded
+from slatewise.engine.limits import Limits
+from tests.engine import generate
+
+NAMES = [f"item-{index}" for index in range(20)]
+OF_SIZE = [
+    ("max_candidates", lambda size: generate.request(0, size)),
+    ("max_candidates", lambda size: generate.request(0, 3, exclude_ids=NAMES[-size:])),
+    ("max_dimensions", lambda size: generate.request(0, 3, size)),
+    ("max_history", lambda size: generate.request(0, 20, history=NAMES[:size])),
+    ("max_pins", lambda size: generate.request(0, 20, pins={NAMES[i]: i + 1 for i in range(size)})),
+    ("max_intents", lambda size: generate.request(0, 2, intents=dict.fromkeys(NAMES[:size], 1))),
+    (
+        "max_attribute_values",
+        lambda size: generate.request(0, 1, attributes={"genre": [NAMES[:size]]}, intent_attribute="genre"),
+    ),
+]
+
+
+@pytest.mark.parametrize(("limit", "of_size"), OF_SIZE)
+def test_lengths(limit, of_size):
+    limits = Limits(**{limit: 8})
+    assert len(slatewise.rerank(**of_size(8), limits=limits).indices)
+    with pytest.raises(LimitExceeded, match=limit):
+        slatewise.rerank(**of_size(9), limits=limits)
+
+
+def test_the_default_limits_on_candidates_and_dimensions():
+    assert len(slatewise.rerank(**generate.request(0, 3, 8192)).indices) == 3
+    with pytest.raises(LimitExceeded, match="max_dimensions"):
+        slatewise.rerank(**generate.request(0, 3, 8193))
+    vectors = np.ones((100_001, 4), np.float32)
+    assert len(slatewise.rerank(np.arange(100_000), vectors[1:], k=20).indices) == 20
+    with pytest.raises(LimitExceeded, match="max_candidates"):
+        slatewise.rerank(np.arange(100_001), vectors, k=20)
+
+
+@pytest.mark.parametrize("strategy", generate.STRATEGIES)
+def test_real_use_is_inside_the_default_limits(strategy):
+    made = generate.request(0, 1000, 768, strategy=strategy, k=100, min_relevance_retained=0.98, explain=True)
+    made["caps"] = [{"attribute": "author", "max_count": 2, "window": 5}]
+    assert len(slatewise.rerank(**generate.with_history(made, 1, 200)).indices) == 100
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *({"strategy": strategy} for strategy in generate.STRATEGIES),
+        {"strategy": "cover", "k": 2},
+        {"relevance_weight": 1, "similarity": "euclidean"},
+    ],
+    ids=str,
+)
+def test_quadratic_work_on_the_most_candidates_is_refused(fields):
+    rng, n = np.random.default_rng(0), 100_000
+    columns = {"attributes": {"genre": rng.integers(0, 1000, n)}, "intent_attribute": "genre"}
+    with pytest.raises(LimitExceeded, match=r"max_work|max_memory_bytes"):
+        slatewise.rerank(np.ones(n), rng.random((n, 16), np.float32), **columns, **fields)
+
+
+@pytest.mark.parametrize("strategy", ["dpp", "ssd"])
+def test_state_for_each_candidate_counts_as_memory(strategy):
+    made = generate.request(0, 2000, 256, strategy=strategy, k=200)
+    with pytest.raises(LimitExceeded, match="max_memory_bytes"):
+        slatewise.rerank(**made, limits=Limits(max_memory_bytes=100_000))
+
+
+@pytest.mark.parametrize("strategy", generate.STRATEGIES)
+def test_memory_does_not_follow_a_claimed_number(strategy):
+    most = 2**32 - 1
+    made = generate.request(0, 10, strategy=strategy, k=most, lookback=most, capacity=most)
+    assert len(slatewise.rerank(**made, limits=Limits(max_memory_bytes=1_000_000)).indices) == 10
+
+
+def least_work(made):
+    """The lowest `max_work`, to within a factor of two, that admits a request."""
+    for power in range(62):
+        try:
+            slatewise.rerank(**made, limits=Limits(max_work=2**power))
+        except LimitExceeded:
+            continue
+        return 2**power
+    raise AssertionError("no limit admits the request")
+
+
+def test_retries_for_the_floor_count_as_work():
+    made = generate.request(0, 500, 64, strategy="msd", k=30, relevance_weight=0)
+    assert least_work(made | {"min_relevance_retained": 1}) >= 4 * least_work(made)
+
+
+def test_history_counts_as_work():
+    made = generate.request(0, 500, 64, strategy="msd", k=5, lookback=1000)
+    assert least_work(generate.with_history(made, 1, 1000)) >= 4 * least_work(made)
+
+
+def test_a_batch_shares_one_bound_on_work():
+    made = generate.request(0, 500, 64, k=30)
+    results = slatewise.rerank_batch([made] * 3, limits=Limits(max_work=least_work(made)))
+    assert len(results[0].indices) == 30
+    assert isinstance(results[2], LimitExceeded)
+
+
+def test_the_length_of_a_batch():
+    with pytest.raises(LimitExceeded, match="max_batch"):
+        slatewise.rerank_batch([generate.request(0, 2)] * 1001)
