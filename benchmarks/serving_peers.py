@@ -13,6 +13,7 @@ import numpy as np
 from prometheus_client import Histogram
 from pyversity import diversify
 
+from slatewise.service.heap import reuse_freed_memory
 from slatewise_client.v1 import rerank_pb2 as pb
 from slatewise_client.v1 import rerank_pb2_grpc
 
@@ -53,6 +54,8 @@ class Baseline(rerank_pb2_grpc.RerankServiceServicer):
 
 
 def main(kind, table=None):
+    if kind == "floor":
+        reuse_freed_memory()  # as Slatewise does, or it would be no floor
     server = grpc.server(ThreadPoolExecutor(THREADS), options=[("grpc.max_receive_message_length", -1)])
     if kind == "baseline":
         rerank_pb2_grpc.add_RerankServiceServicer_to_server(Baseline(np.load(table)), server)

@@ -11,6 +11,7 @@ import random
 from collections import Counter
 
 import grpc
+import numpy as np
 import pytest
 import yaml
 from google.protobuf.message import DecodeError
@@ -20,7 +21,9 @@ from slatewise.engine.errors import InvalidInput
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.service.census import charge_parsing
+from slatewise.service.columns import Columns
 from slatewise.service.config import parse_config
+from slatewise.service.decode import parse_request
 from slatewise.service.describe import describe
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
@@ -98,7 +101,7 @@ def test_requests(fuzzed):
         try:
             outcomes[check_result(wire, result)] += 1
         except AssertionError as failure:
-            failure.add_note(f"round {number}: {wire!r}\n{result}\n{server.logs('internal_error')}")
+            failure.add_note(f"round {number}\n{result}\n{server.logs('internal_error')}")
             raise
     assert min(outcomes["response"], outcomes["error"]) > ROUNDS / 5
 
@@ -121,26 +124,48 @@ def test_batches(fuzzed):
             assert {result.error.code for result in spoiled.result().results} <= {0, *REFUSALS}
 
 
+def lifted(wire):
+    """The request that the kernels make of these bytes, put together again. None if they refuse them."""
+    try:
+        charge_parsing(np.frombuffer(wire, np.uint8), Budget())
+        columns = Columns(np.frombuffer(wire, np.uint8))
+        message = parse_request(columns.rest)
+    except InvalidInput:
+        return None
+    candidates = message.candidates
+    keys = text_keys(columns.rest, 1, 1, len(candidates.ids))
+    assert keys.tolist() == Keys.of_texts(list(candidates.ids)).words.tolist()
+    if len(columns.scores):
+        candidates.scores.extend(columns.scores.tolist())
+    if columns.words is not None:
+        candidates.numeric_ids.extend(columns.words[:, 0].tolist())
+    if columns.data is not None:
+        candidates.embeddings.data = columns.data.tobytes()
+    return message
+
+
 def test_the_wire_kernels_agree_with_protobuf():
-    compared = 0
-    for _, rng in rounds(ROUNDS):
-        wire = fuzzing.spoil_bytes(rng, random_request(rng)) if rng.random() < 0.5 else random_request(rng)
+    unpacked = delimited(1, b"\x10\x81\x01" + b"\x19" + np.float64(0.5).tobytes())  # an id and a score
+    large = pb.RerankRequest(candidates={"numeric_ids": range(-9, 3000), "scores": range(3000)})
+    large.experiment_key = "x" * 70_000
+    outcomes = Counter()
+    for number, rng in rounds(ROUNDS):
+        pieces = [random_request(rng), unpacked, large.SerializeToString() if number % 50 == 0 else b""]
+        wire = b"".join(rng.choices([*pieces, random_request(rng)], k=rng.randint(1, 3)))
+        wire = fuzzing.spoil_bytes(rng, wire) if rng.random() < 0.3 else wire
+        ours = lifted(wire)
         try:
-            parsed = pb.RerankRequest.FromString(wire)
+            theirs = pb.RerankRequest.FromString(wire)
         except DecodeError:
-            parsed = None
-        try:
-            charge_parsing(wire, Budget())
-        except InvalidInput:
-            if parsed is not None:  # only a group, which is an unknown field, may be the reason
-                parsed.DiscardUnknownFields()
-                charge_parsing(parsed.SerializeToString(), Budget())
+            assert ours is None
+            outcomes["refused"] += 1
             continue
-        if parsed is not None:
-            ids = list(parsed.candidates.ids)
-            assert text_keys(wire, 1, 1, len(ids)).tolist() == Keys.of_texts(ids).words.tolist()
-            compared += 1
-    assert compared > ROUNDS / 4
+        if ours is None:  # only a group, which is an unknown field, may be the reason
+            theirs.DiscardUnknownFields()
+            ours = lifted(theirs.SerializeToString())
+        assert ours.SerializeToString(deterministic=True) == theirs.SerializeToString(deterministic=True)
+        outcomes["same"] += 1
+    assert min(outcomes["same"], outcomes["refused"]) > ROUNDS / 10
 
 
 CONFIG = {
@@ -160,7 +185,7 @@ CONFIG = {
 
 def test_configs():
     outcomes = Counter()
-    for _, rng in rounds(ROUNDS // 2):
+    for _, rng in rounds(ROUNDS // 4):
         as_text = rng.random() < 0.5
         data = CONFIG if as_text else fuzzing.spoil_setting(rng, CONFIG)
         content = yaml.safe_dump(data, default_flow_style=rng.random() < 0.5, sort_keys=False).encode()

@@ -1,7 +1,6 @@
 """TLS and mutual TLS, with certificates made by OpenSSL."""
 
 import shutil
-import subprocess
 
 import grpc
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from slatewise.engine.errors import InvalidInput
 from slatewise.service.tls import Certificates
 from tests.service.calls import TIMEOUT, connected, request, under_load
-from tests.support.programs import require
+from tests.support.certificates import make_certificate
 from tests.support.server import eventually, running_server
 
 
@@ -18,11 +17,7 @@ def pems(tmp_path_factory):
     """A folder of self-signed NAME.crt and NAME.key. Each certificate is its own root."""
     folder = tmp_path_factory.mktemp("pems")
     for name in ("server", "renewed", "client", "stranger", "locked"):
-        protection = ["-passout", "pass:secret"] if name == "locked" else ["-nodes"]
-        key = ["-newkey", "rsa:2048", "-keyout", f"{name}.key", *protection]
-        subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        command = [require("openssl"), "req", "-x509", "-days", "2", "-out", f"{name}.crt", *key, *subject]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        make_certificate(folder, name, password="secret" if name == "locked" else None)
     return folder
 
 

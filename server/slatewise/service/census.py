@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from slatewise.engine.compiled.kernel import entry, inline
+from slatewise.engine.compiled.kernel import inline, long_entry
 from slatewise.engine.compiled.types import InBytes, InIntTable, Ints
 from slatewise.engine.errors import LimitExceeded
 from slatewise.engine.limits import Budget
-from slatewise.service.wire import DELIMITED, FIXED32, FIXED64, MALFORMED, VARINT, malformed, next_field
+from slatewise.service.wire import DELIMITED, FIXED32, FIXED64, MALFORMED, VARINT, Wire, malformed, next_field
 from slatewise_client.v1.rerank_pb2 import RerankRequest
 
 SMALL_MESSAGE = 2**19
@@ -85,10 +85,10 @@ _COSTS = np.array([_WORK_AND_MEMORY[node.kind] for node in _NODES], np.int64)
 _LIMITED = [(index, node.path) for index, node in enumerate(_NODES) if node.path in _LIST_LIMITS]
 
 
-def charge_parsing(message: bytes | memoryview, budget: Budget) -> None:
+def charge_parsing(wire: Wire, budget: Budget) -> None:
     """Take from `budget` what decoding a serialized RerankRequest will cost, or refuse it."""
     counts, ends = np.zeros((2, len(_NODES)), np.int64)
-    if not _count_entries.call(np.frombuffer(message, np.uint8), _SCHEMA, counts, ends):
+    if not _count_entries.call(wire, _SCHEMA, counts, ends):
         raise malformed("RerankRequest")
     sizes = counts.tolist()
     for index, path in _LIMITED:
@@ -109,11 +109,11 @@ def _entries(wire: InBytes, start: int, stop: int, kind: int) -> int:
         return (stop - start) // (8 if kind == FIXED64 else 4)
     count = 0
     for at in range(start, stop):
-        count += wire[np.uint64(at)] < 128
+        count += wire[at] < 128
     return count
 
 
-@entry
+@long_entry
 def _count_entries(wire: InBytes, schema: InIntTable, counts: Ints, ends: Ints) -> bool:
     """Add up the entries at each node. `ends[node]` is where the message being read there stops."""
     node, at = _ROOT, 0

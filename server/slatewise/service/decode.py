@@ -13,7 +13,8 @@ from slatewise.engine.limits import Limits
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.request import Items, Request
 from slatewise.engine.vectors import Dtype, Vectors
-from slatewise.service.wire import malformed, text_keys
+from slatewise.service.columns import Columns
+from slatewise.service.wire import Wire, malformed, text_keys
 from slatewise_client.v1 import rerank_pb2 as pb
 
 _CANDIDATES = pb.RerankRequest.CANDIDATES_FIELD_NUMBER
@@ -21,23 +22,23 @@ _HISTORY = pb.RerankRequest.HISTORY_FIELD_NUMBER
 _DTYPES = {0: Dtype.FLOAT32} | {dtype.value: dtype for dtype in Dtype}
 
 
-def parse_request(wire: bytes | memoryview) -> pb.RerankRequest:
+def parse_request(wire: bytes) -> pb.RerankRequest:
     """Parsed here and not by grpcio, which would call a caller's broken message INTERNAL."""
     try:
-        return pb.RerankRequest.FromString(wire)  # type: ignore[arg-type]
+        return pb.RerankRequest.FromString(wire)
     except DecodeError:
         raise malformed("RerankRequest") from None
 
 
-def decode_request(message: pb.RerankRequest, wire: bytes | memoryview, limits: Limits) -> Request:
-    """Everything but the policy. `wire` is what `message` was parsed from."""
-    candidates = message.candidates
-    request = Request(_items(candidates, wire, _CANDIDATES, "candidates"))
-    request.candidates.scores = np.asarray(candidates.scores)
+def decode_request(message: pb.RerankRequest, columns: Columns, limits: Limits) -> Request:
+    """Everything but the policy. `message` is the parsed `columns.rest`."""
+    wire, words = columns.rest, columns.words
+    candidates = Items(columns.scores, None, None if words is None else Keys(words, words[:, 0]))
+    request = Request(_fill(candidates, message.candidates, columns.data, wire, _CANDIDATES, "candidates"))
     if message.HasField("k"):
         request.k = message.k
     if message.HasField("history") and message.history.ListFields():
-        request.history = _items(message.history, wire, _HISTORY, "history")
+        request.history = _history(message.history, wire)
     if intents := message.intents:
         limits.check("intents", len(intents), "max_intents")
         request.intents = dict(sorted(intents.items()))  # a map's own order differs between processes
@@ -64,34 +65,40 @@ def decode_policy(policy: Message) -> dict[str, Any]:
     return fields
 
 
-def _items(message: pb.Items, wire: bytes | memoryview, number: int, field: str) -> Items:
-    items = Items()
-    texts, numbers = message.ids, message.numeric_ids
-    if texts and numbers:
-        raise InvalidInput(f"{field}: set ids or numeric_ids, not both")
-    if texts:
+def _history(message: pb.Items, wire: bytes) -> Items:
+    numbers = message.numeric_ids
+    items = Items(ids=Keys.of_numbers(np.asarray(numbers)) if numbers else None)
+    return _fill(items, message, message.embeddings.data, wire, _HISTORY, "history")
+
+
+def _fill(
+    items: Items, message: pb.Items, data: Wire | bytes | None, wire: bytes, number: int, field: str
+) -> Items:
+    """Add the other columns to items that have their scores and numeric ids. `data` is the embeddings'."""
+    if texts := message.ids:
+        if items.ids is not None:
+            raise InvalidInput(f"{field}: set ids or numeric_ids, not both")
         items.ids = Keys(text_keys(wire, number, pb.Items.IDS_FIELD_NUMBER, len(texts)), texts)
-    elif numbers:
-        items.ids = Keys.of_numbers(np.asarray(numbers))
     if message.HasField("embeddings"):
-        items.embeddings = _matrix(message.embeddings, f"{field}.embeddings")
+        items.embeddings = _matrix(message.embeddings, b"" if data is None else data, f"{field}.embeddings")
     if attributes := message.attributes:
         items.attributes = _Attributes(attributes, field)
     if message.HasField("similarity_matrix"):
-        items.similarity_matrix = _matrix(message.similarity_matrix, f"{field}.similarity_matrix")
+        matrix = message.similarity_matrix
+        items.similarity_matrix = _matrix(matrix, matrix.data, f"{field}.similarity_matrix")
     if chances := message.success_probabilities:
         items.success_probabilities = np.asarray(chances)
     return items
 
 
-def _matrix(matrix: pb.Matrix, field: str) -> Vectors | None:
-    data, values, dim = matrix.data, matrix.values, matrix.dim
+def _matrix(matrix: pb.Matrix, data: Wire | bytes, field: str) -> Vectors | None:
+    values, dim = matrix.values, matrix.dim
     dtype = _DTYPES.get(matrix.dtype)
     if dtype is None:
         raise InvalidInput(f"{field}.dtype: {matrix.dtype} is none of {', '.join(pb.Dtype.keys())}")
     if not values:
-        return Vectors.from_bytes(data, dim, dtype, field) if data or dim else None
-    if data:
+        return Vectors.from_bytes(data, dim, dtype, field) if dim or len(data) else None
+    if len(data):
         raise InvalidInput(f"{field}: set values or data, not both")
     if dtype is not Dtype.FLOAT32:
         raise InvalidInput(f"{field}.values: these are float32; send DTYPE_{dtype.name} as data")

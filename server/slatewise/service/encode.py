@@ -1,40 +1,46 @@
 """A slate as a serialized RerankResponse.
 
-Serialized messages merge when they are joined, so each part is written in the way that costs least.
+Serialized messages merge when they are joined. So a kernel writes the numbers that every response has,
+`applied` is serialized once for each route, and protobuf writes whatever else there is.
 """
 
 from collections.abc import Sequence
+from math import nan
 
+import numpy as np
+
+from slatewise.engine.compiled.kernel import entry, inline
+from slatewise.engine.compiled.types import Bytes, InFloats, InInts, InIntTable
+from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.slate import Explanation, Slate
 from slatewise.service.routes import Route
-from slatewise.service.wire import delimited
+from slatewise.service.wire import DELIMITED, FIXED64, delimited, put_double, put_varint
 from slatewise_client.v1 import rerank_pb2 as pb
 
+_INDICES = pb.RerankResponse.INDICES_FIELD_NUMBER
+_NUMERIC_IDS = pb.RerankResponse.NUMERIC_IDS_FIELD_NUMBER
 _SCORES = pb.RerankResponse.SCORES_FIELD_NUMBER
 _GAINS = pb.RerankResponse.GAINS_FIELD_NUMBER
+_MEASURES = pb.RerankResponse.MEASURES_FIELD_NUMBER
+_MOST_BYTES_A_PICK, _MOST_OTHER_BYTES = 5 + 10 + 8 + 8, 5 * 6 + 4 * 9
+_NO_WORDS = np.empty((0, 2), np.int64)
 _WORK_AN_EXPLANATION = 2000
 
 
-def encode_slate(slate: Slate, route: Route, budget: Budget) -> bytes:
-    """The response for a slate that `route` produced."""
-    response = pb.RerankResponse()
-    response.indices.extend(slate.indices.tolist())
-    if ids := slate.ids:
-        (response.ids if isinstance(ids[0], str) else response.numeric_ids).extend(ids)  # type: ignore[arg-type]
-    _set_measures(response.measures, slate)
-    for note in slate.notes:
-        response.notes.add(code=note.code.value, count=note.count, message=note.message)
-    if slate.explanations:
-        _add_explanations(response, slate.explanations, budget)
-    return b"".join(
-        (
-            response.SerializeToString(),
-            delimited(_SCORES, slate.scores.tobytes()),  # packed doubles are a little-endian array
-            delimited(_GAINS, slate.gains.tobytes()),
-            route.applied(slate.relevance_weight),
-        )
-    )
+def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -> bytes:
+    """The response for a slate that `route` produced from candidates with these `ids`."""
+    indices, chosen, scores, gains, measures, relevance_weight, notes, explanations = slate
+    texts = chosen if chosen and isinstance(chosen[0], str) else None
+    words = _NO_WORDS if ids is None or texts else ids.words
+    after, before, retained, overlap = measures[:4]
+    after, before = nan if after is None else after, nan if before is None else before
+    out = np.empty(_MOST_BYTES_A_PICK * len(indices) + _MOST_OTHER_BYTES, np.uint8)
+    size = _write_numbers.call(out, indices, words, scores, gains, after, before, retained, overlap)
+    response = out[:size].tobytes() + route.applied(relevance_weight)
+    if texts or notes or explanations or measures.intent_shares is not None:
+        response += _the_rest(slate, texts, budget).SerializeToString()
+    return response
 
 
 def encode_result(response: bytes) -> bytes:
@@ -49,16 +55,15 @@ def encode_error(code: int, message: str) -> bytes:
     return pb.BatchRerankResponse(results=[result]).SerializeToString()
 
 
-def _set_measures(message: pb.Measures, slate: Slate) -> None:
-    measures = slate.measures
-    message.relevance_retained = measures.relevance_retained
-    message.overlap = measures.overlap
-    if measures.diversity is not None:
-        message.diversity = measures.diversity
-    if measures.baseline_diversity is not None:
-        message.baseline_diversity = measures.baseline_diversity
-    if measures.intent_shares is not None:
-        message.MergeFrom(pb.Measures(**measures._asdict()))
+def _the_rest(slate: Slate, texts: Sequence[object] | None, budget: Budget) -> pb.RerankResponse:
+    response = pb.RerankResponse(ids=texts)  # type: ignore[arg-type]
+    if slate.measures.intent_shares is not None:
+        response.measures.MergeFrom(pb.Measures(**slate.measures._asdict()))
+    for note in slate.notes:
+        response.notes.add(code=note.code.value, count=note.count, message=note.message)
+    if slate.explanations:
+        _add_explanations(response, slate.explanations, budget)
+    return response
 
 
 def _add_explanations(
@@ -75,3 +80,53 @@ def _add_explanations(
             similarity=each.similarity,
             rule=each.rule,
         )
+
+
+@inline
+def _put_head(out: Bytes, at: int, number: int, size: int) -> int:
+    return put_varint(out, put_varint(out, at, number << 3 | DELIMITED), size)
+
+
+@inline
+def _put_picks(out: Bytes, at: int, indices: InInts, words: InIntTable, as_ids: bool) -> int:
+    """The picks' indices or numeric ids, written once to learn their size and again after their head."""
+    end = at
+    for with_head in range(2):
+        end = _put_head(out, at, _NUMERIC_IDS if as_ids else _INDICES, end - at) if with_head else at
+        for index in indices:
+            end = put_varint(out, end, words[index, 0] if as_ids else index)
+    return end
+
+
+@inline
+def _put_doubles(out: Bytes, at: int, number: int, values: InFloats) -> int:
+    at = _put_head(out, at, number, 8 * len(values))
+    for value in values:
+        at = put_double(out, at, value)
+    return at
+
+
+@entry
+def _write_numbers(
+    out: Bytes,
+    indices: InInts,
+    words: InIntTable,
+    scores: InFloats,
+    gains: InFloats,
+    diversity: float,
+    baseline_diversity: float,
+    relevance_retained: float,
+    overlap: float,
+) -> int:
+    """Returns the bytes written. `words` are all the candidates' numeric ids, or none. NaN is unset."""
+    at = _put_picks(out, 0, indices, words, False)
+    if len(words):
+        at = _put_picks(out, at, indices, words, True)
+    at = _put_doubles(out, _put_doubles(out, at, _SCORES, scores), _GAINS, gains)
+    end, number = at + 2, 0  # the head of so short a message is two bytes
+    for value in (diversity, baseline_diversity, relevance_retained, overlap):  # fields 1 to 4 of Measures
+        number += 1
+        if value == value:
+            end = put_double(out, put_varint(out, end, number << 3 | FIXED64), value)
+    _put_head(out, at, _MEASURES, end - at - 2)
+    return end

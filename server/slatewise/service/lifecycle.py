@@ -18,6 +18,7 @@ from slatewise.engine import pipeline
 from slatewise.service.admin import AdminServer
 from slatewise.service.calls import framed
 from slatewise.service.exposition import registry_of
+from slatewise.service.heap import reuse_freed_memory
 from slatewise.service.listener import grpc_server, listen
 from slatewise.service.logs import log, start_logging
 from slatewise.service.metrics import Metrics
@@ -36,6 +37,7 @@ class Server:
     """Everything that can be wrong with the flags, the files or the ports is raised on construction."""
 
     def __init__(self, options: Options, policy_fields: Mapping[str, Any]) -> None:
+        reuse_freed_memory()
         start_logging(options.log_level)
         self._options = options
         self._ready = False

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from slatewise.engine import pipeline
 from slatewise.engine.batch import Batch
 from slatewise.engine.limits import Budget
 from slatewise.service.census import SMALL_MESSAGE, charge_parsing
+from slatewise.service.columns import Columns
 from slatewise.service.decode import decode_request, parse_request
 from slatewise.service.describe import describe
 from slatewise.service.encode import encode_error, encode_result, encode_slate
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
 from slatewise.service.status import status_of
-from slatewise.service.wire import split_batch
+from slatewise.service.wire import Wire, split_batch
 from slatewise_client.v1 import rerank_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
@@ -33,15 +36,15 @@ class Servicer:
     def rerank(self, message: bytes) -> bytes:
         """One slate."""
         routes = self.routes
-        budget = Budget(routes.config.limits)
+        wire, budget = np.frombuffer(message, np.uint8), Budget(routes.config.limits)
         if len(message) > SMALL_MESSAGE:
-            charge_parsing(message, budget)
-        return _slate(message, routes, budget, None)
+            charge_parsing(wire, budget)
+        return _slate(wire, routes, budget, None)
 
     def batch_rerank(self, message: bytes) -> bytes:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
         routes = self.routes
-        requests, distinct = split_batch(message, routes.config.limits)
+        requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
         batch = Batch(routes.config.limits, distinct)
         results = []
         for request in requests:
@@ -60,14 +63,15 @@ class Servicer:
         return describe(self.routes).SerializeToString()
 
 
-def _slate(wire: bytes | memoryview, routes: Routes, budget: Budget, batch: Batch | None) -> bytes:
-    message = parse_request(wire)
+def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> bytes:
+    columns = Columns(wire)
+    message = parse_request(columns.rest)
     route = routes.find(message)
-    request = decode_request(message, wire, budget.limits)
+    request = decode_request(message, columns, budget.limits)
     if batch is None:
         slate = pipeline.run(request, route.policy, route.catalog, budget)
     else:
         slate = batch.run(request, route.policy, route.catalog)
-    response = encode_slate(slate, route, budget)
-    route.metrics.record(slate, len(message.candidates.scores), route.policy.relevance_weight == 1)
+    response = encode_slate(slate, request.candidates.ids, route, budget)
+    route.metrics.record(slate, len(columns.scores), route.policy.relevance_weight == 1)
     return response

@@ -6,11 +6,15 @@ The kernels take any bytes: every position comes from `next_field`, which keeps 
 import numpy as np
 from numpy.typing import NDArray
 
+from slatewise.engine.compiled.bits import shift_right
 from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.types import InBytes, IntTable
+from slatewise.engine.compiled.types import Bytes, InBytes, IntTable
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.keys import set_key
 from slatewise.engine.limits import Limits
+
+Wire = NDArray[np.uint8]
+"""A serialized message."""
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 MALFORMED = -1
@@ -35,19 +39,17 @@ def delimited(number: int, payload: bytes) -> bytes:
     return bytes(head) + payload
 
 
-def split_batch(message: bytes, limits: Limits) -> tuple[list[memoryview], bool]:
+def split_batch(wire: Wire, limits: Limits) -> tuple[list[Wire], bool]:
     """A BatchRerankRequest's requests, still serialized, and its `distinct`."""
-    spans = np.empty((min(limits.max_batch, len(message) // 2), 2), np.int64)
-    wire = np.frombuffer(message, np.uint8)
+    spans = np.empty((min(limits.max_batch, len(wire) // 2), 2), np.int64)
     count = _find_requests.call(wire, spans)
     if count < 0:
         raise malformed("BatchRerankRequest")
     limits.check("requests", count, "max_batch")
-    whole = memoryview(message)
-    return [whole[start:stop] for start, stop in spans[:count].tolist()], _is_distinct.call(wire)
+    return [wire[start:stop] for start, stop in spans[:count].tolist()], _is_distinct.call(wire)
 
 
-def text_keys(message: bytes | memoryview, parent: int, number: int, count: int) -> NDArray[np.int64]:
+def text_keys(message: bytes, parent: int, number: int, count: int) -> NDArray[np.int64]:
     """The keys of the `count` strings in field `number` of field `parent`; 0 is the message itself."""
     words = np.empty((count, 2), np.int64)
     if _text_keys.call(np.frombuffer(message, np.uint8), parent, number, words) != count:
@@ -56,11 +58,11 @@ def text_keys(message: bytes | memoryview, parent: int, number: int, count: int)
 
 
 @inline
-def _varint(wire: InBytes, at: int, end: int) -> tuple[int, int]:
+def varint(wire: InBytes, at: int, end: int) -> tuple[int, int]:
     """A varint's value and the position after it, which is beyond `end` if it is broken."""
     value = shift = 0
     while at < end and shift < 70:
-        byte = int(np.int64(wire[np.uint64(at)]))
+        byte = int(wire[at])
         value |= (byte & 127) << shift
         at += 1
         shift += 7
@@ -70,14 +72,33 @@ def _varint(wire: InBytes, at: int, end: int) -> tuple[int, int]:
 
 
 @inline
+def put_varint(out: Bytes, at: int, value: int) -> int:
+    """Write up to ten bytes, and return the position after them."""
+    while shift_right(value, 7):
+        out[at] = value & 127 | 128
+        value, at = shift_right(value, 7), at + 1
+    out[at] = value
+    return at + 1
+
+
+@inline
+def put_double(out: Bytes, at: int, value: float) -> int:
+    """Write eight bytes, and return the position after them."""
+    bits = np.float64(value).view(np.int64)
+    for offset in range(8):
+        out[at + offset] = bits >> 8 * offset & 255
+    return at + 8
+
+
+@inline
 def next_field(wire: InBytes, at: int, end: int) -> tuple[int, int, int, int]:
     """The number and wire type of the field at `at`, and where its payload starts and stops."""
-    tag, start = _varint(wire, at, end)
+    tag, start = varint(wire, at, end)
     wire_type, size = tag & 7, -1
     if wire_type == DELIMITED:
-        size, start = _varint(wire, start, end)
+        size, start = varint(wire, start, end)
     elif wire_type == VARINT:
-        size = _varint(wire, start, end)[1] - start
+        size = varint(wire, start, end)[1] - start
     elif wire_type == FIXED64:
         size = 8
     elif wire_type == FIXED32:
@@ -108,7 +129,7 @@ def _is_distinct(wire: InBytes) -> bool:
     while at < len(wire):
         number, wire_type, start, at = next_field(wire, at, len(wire))
         if number == _DISTINCT and wire_type == VARINT:
-            distinct = _varint(wire, start, at)[0] != 0
+            distinct = varint(wire, start, at)[0] != 0
     return distinct
 
 

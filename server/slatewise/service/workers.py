@@ -22,6 +22,13 @@ class _Current(threading.local):
     arrived: float | None = None
 
 
+class _Done(Future[Any]):
+    """grpcio uses a call's future only to count towards a limit of its own, which is not set."""
+
+    def add_done_callback(self, fn: Callable[[Future[Any]], object]) -> None:
+        fn(self)
+
+
 class Workers(ThreadPoolExecutor):
     """An executor for grpcio, whose handlers take their request as a stream and read it with `receive`.
 
@@ -39,8 +46,7 @@ class Workers(ThreadPoolExecutor):
         self._admitted: list[None] = []  # a counter: append and pop are atomic
         self._receiving: dict[grpc.ServicerContext, float] = {}
         self._size = 0
-        self._done: Future[Any] = Future()
-        self._done.set_result(None)
+        self._done = _Done()
         self._resize(threads)
         threading.Thread(target=self._watch, args=[threads], name="watchdog", daemon=True).start()
 
