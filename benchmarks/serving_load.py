@@ -13,8 +13,8 @@ import grpc
 import numpy as np
 
 IN_FLIGHT = 8
-CALLS_A_CLIENT = 97
-"""A second, when paced. Above 100, h2load sends a client's calls in bursts."""
+FINE_TIMERS = {"LIBEV_FLAGS": "1"}
+"""h2load then waits with select(). With epoll it wakes only once a millisecond, and sends in bursts."""
 
 
 @contextmanager
@@ -56,14 +56,22 @@ class Load:
         return float(re.search(r"([\d.]+) req/s", report)[1])
 
     def latencies(self, rate, seconds):
-        """Each call's seconds as h2load saw them, at about `rate` calls a second, and the rate reached."""
-        clients = max(1, round(rate / CALLS_A_CLIENT))
-        pacing = ("-c", clients, "-m", IN_FLIGHT, "--rps", rate / clients, "-r", 1, "--rate-period", "1ms")
-        _, log = self._h2load(clients * round(rate * seconds / clients), *pacing)
-        starts, _, durations = np.loadtxt(log.splitlines()).T / 1e6
-        ramp = 0.15 * np.ptp(starts)  # while clients connect and leave
-        steady = (starts > starts.min() + ramp) & (starts < starts.max() - ramp)
-        return durations[steady], steady.sum() / np.ptp(starts[steady])
+        """Each call's seconds as h2load saw them, at an even `rate` calls a second, and the rate reached."""
+        _, reached = self._paced(rate, seconds / 8)
+        return self._paced(rate * rate / reached, seconds)  # h2load falls behind by its timers' lateness
+
+    def _paced(self, rate, seconds):
+        calls = max(10, round(rate * seconds))
+        with tempfile.NamedTemporaryFile("w") as script:
+            print(
+                *(f"{1000 * call / rate:.3f}\t{self._url}" for call in range(calls)),
+                sep="\n",
+                file=script,
+                flush=True,
+            )
+            _, log = self._h2load(calls, "-c", 1, "-m", 500, "--timing-script-file", script.name)
+        starts, _, durations = np.loadtxt(sorted(log.splitlines()))[calls // 10 :].T / 1e6
+        return durations, len(starts) / np.ptp(starts)
 
     def _h2load(self, calls, *flags):
         with tempfile.TemporaryDirectory() as folder, on_core(-1):
@@ -71,7 +79,9 @@ class Load:
             body.write_bytes(self._body)
             headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
             command = ["h2load", "-n", calls, *flags, *headers, "-d", body, "--log-file", log, self._url]
-            report = subprocess.check_output(list(map(str, command)), text=True, timeout=600)
+            report = subprocess.check_output(
+                list(map(str, command)), text=True, timeout=600, env=os.environ | FINE_TIMERS
+            )
             # h2load counts a failed call as HTTP 200, but only a call with grpc-status 0 has a body.
             if int(re.search(r"\((\d+)\) data", report)[1]) != calls * (5 + len(self.answer)):
                 raise RuntimeError(f"some calls to {self._url} failed:\n{report}")

@@ -69,6 +69,22 @@ def test_a_call_that_expires_in_the_queue_is_not_computed_and_its_wait_is_timed(
             call.finish()
 
 
+def test_queued_calls_leave_their_large_messages_with_the_client():
+    with running_server(None, "--workers", 1, *PATIENT) as server, channel(server) as opened:
+        stub, large = RerankServiceStub(opened), request(k=1, experiment_key="x" * 2**22)
+        for _ in range(20):  # traffic from which gRPC might learn to open its windows
+            stub.Rerank(large)
+        held = hold(server, opened, 1 + MAX_SPARE_THREADS)
+        before = server.metrics()("process_resident_memory_bytes")
+        queued = [stub.Rerank.future(large) for _ in range(50)]
+        eventually(lambda: server.metrics()("slatewise_in_flight") == len(held) + len(queued))
+        time.sleep(0.5)  # for the messages to flow in, if they can
+        assert server.metrics()("process_resident_memory_bytes") - before < len(queued) * 2**22 / 3
+        for call in held:
+            call.finish()
+        assert all(future.result(TIMEOUT).ids == ["a"] for future in queued)
+
+
 def test_silent_clients_keep_no_one_else_waiting():
     with running_server(None, "--workers", 1, *PATIENT) as server, channel(server) as opened:
         held = hold(server, opened, 20) + [

@@ -7,7 +7,7 @@ import grpc
 from grpc import StatusCode
 
 from slatewise.service.metrics import Metrics
-from slatewise.service.status import OVERLOADED, status_of
+from slatewise.service.status import NO_MESSAGE, OVERLOADED, status_of
 from slatewise.service.workers import Workers
 
 
@@ -21,6 +21,7 @@ def framed(
     """
     rpc = metrics.rpcs[method]
     count_start, count_success = rpc.started.add, rpc.handled[StatusCode.OK].add
+    take_turn, end_turn = workers.turns.get, workers.turns.put
 
     def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         count_start()
@@ -30,19 +31,24 @@ def framed(
             rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(None)  # its zero latency would hide the overload
             context.abort(StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
         message = workers.receive(messages, context, arrived)
-        if context.time_remaining() <= 0:
-            metrics.expired.add()
-            code, details = StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call could start"
-        elif message is None:
-            code, details = StatusCode.CANCELLED, "the call ended without a request message"
-        else:
-            try:
-                response = answer(message)
-            except Exception as error:
-                code, details = status_of(error)
+        take_turn()
+        try:
+            if context.time_remaining() <= 0:
+                metrics.expired.add()
+                code, details = (
+                    StatusCode.DEADLINE_EXCEEDED,
+                    "the deadline passed before the call could start",
+                )
+            elif message is None:
+                code, details = StatusCode.CANCELLED, NO_MESSAGE
             else:
+                response = answer(message)
                 count_success(perf_counter() - arrived)
                 return response
+        except Exception as error:
+            code, details = status_of(error)
+        finally:
+            end_turn(None)
         rpc.handled[code].add(perf_counter() - arrived)
         return context.abort(code, details)
 

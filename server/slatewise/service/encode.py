@@ -123,9 +123,8 @@ def _write_numbers(
     if len(words):
         at = _put_picks(out, at, indices, words, True)
     at = _put_doubles(out, _put_doubles(out, at, _SCORES, scores), _GAINS, gains)
-    end, number = at + 2, 0  # the head of so short a message is two bytes
-    for value in (diversity, baseline_diversity, relevance_retained, overlap):  # fields 1 to 4 of Measures
-        number += 1
+    end = at + 2  # the head of so short a message is two bytes
+    for number, value in enumerate((diversity, baseline_diversity, relevance_retained, overlap), 1):
         if value == value:
             end = put_double(out, put_varint(out, end, number << 3 | FIXED64), value)
     _put_head(out, at, _MEASURES, end - at - 2)

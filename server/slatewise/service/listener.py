@@ -10,6 +10,7 @@ from slatewise.service.options import Options
 from slatewise.service.tls import Certificates
 from slatewise.service.workers import Workers
 
+BYTES_A_QUEUED_CALL = 2**19
 CONNECTION_GRACE_MS = 60_000
 _PENDING_CALLS = 20_000
 
@@ -19,6 +20,9 @@ def grpc_server(workers: Workers, options: Options, limits: Limits) -> grpc.Serv
     settings = {
         "grpc.so_reuseport": 0,  # or a second server would share a busy port without a word
         "grpc.max_receive_message_length": limits.max_message_bytes,
+        # Left to tune its own windows, gRPC takes in the whole message of every call in the queue.
+        "grpc.http2.bdp_probe": 0,
+        "grpc.http2.lookahead_bytes": BYTES_A_QUEUED_CALL,
         "grpc.keepalive_permit_without_calls": 1,
         "grpc.http2.min_ping_interval_without_data_ms": 5_000,
         # gRPC's core cancels a burst of over 1,000 calls at random, before they can be queued or counted.

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from slatewise.service.status import OVERLOADED
+from slatewise.service.status import NO_MESSAGE, OVERLOADED
 from slatewise.service.workers import Workers
 
 MAX_REQUEST_BYTES = 4096
@@ -82,7 +82,7 @@ class StandardServices:
     def _health_request(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
         request = next(self._requests(health_pb2.HealthCheckRequest, messages, context), None)
         if request is None:
-            context.abort(grpc.StatusCode.CANCELLED, "the call ended without a request message")
+            context.abort(grpc.StatusCode.CANCELLED, NO_MESSAGE)
         if request.service not in self._names:
             request.service = "unknown"  # the servicer keeps an entry for every name that is watched
         return request

@@ -11,6 +11,7 @@ MAX_MESSAGE_BYTES = 1000
 """Clients drop a status above 8 KiB, and the wire spends three bytes on each one outside ASCII."""
 
 OVERLOADED = "overloaded: the server's queue is full; retry later or on another replica"
+NO_MESSAGE = "the call ended without a request message"
 
 _last_bug = -1.0
 

@@ -39,6 +39,10 @@ class Workers(ThreadPoolExecutor):
         super().__init__(1)
         self.current = _Current()
         """`current.arrived` is when this thread's call came, or None if its handler must refuse it."""
+        self.turns: SimpleQueue[None] = SimpleQueue()
+        """Take one to compute, and put it back. However many threads there are, `threads` compute."""
+        for _ in range(threads):
+            self.turns.put(None)
         self._last_arrival = 0.0
         self._capacity = threads + max_queue
         self._receive_timeout = receive_timeout
