@@ -80,10 +80,13 @@ def test_typed_columns_in_any_batch_size(tmp_path, batch_rows, component):
         (["[a, b]", "[c]"], None, [["a", "b"], ["c"]]),
         (["[REC]", "Alien"], None, [["[REC]"], ["Alien"]]),
         (["a | b", "NA"], None, [["a | b"], ["NA"]]),
+        (["e\u0301", "é"], None, [["é"], ["é"]]),
+        (["1999.0", ""], None, [["1999"], []]),
+        (["2.0", "2.1"], None, [["2.0"], ["2.1"]]),
         (["a | b", "c"], "|", [["a", "b"], ["c"]]),
     ],
 )
-def test_several_values_in_a_text_cell(write, cells, separator, values):
+def test_the_values_in_a_text_cell(write, cells, separator, values):
     path = write(f"id;tags\n1;{cells[0]}\n2;{cells[1]}\n")
     assert read(path, embedding_column=None, spelling=Spelling(list_separator=separator))[2] == {
         "tags": values
@@ -93,6 +96,11 @@ def test_several_values_in_a_text_cell(write, cells, separator, values):
 def test_attribute_names_follow_the_header_unless_all_of_it_is_in_another_case(write):
     assert list(read(write("id,embedding,creatorId\n1,[1],x\n"))[2]) == ["creatorId"]
     assert list(read(write("ID,EMBEDDING,GENRE\n1,[1],x\n"))[2]) == ["genre"]
+
+
+def test_ids_are_exact_except_for_a_data_frames_decimal_point(write):
+    assert read(write("id\n7.0\n-8.0\n"), embedding_column=None)[0] == ["7", "-8"]
+    assert read(write("id\n7.0\n7\ne\u0301\n"), embedding_column=None)[0] == ["7.0", "7", "e\u0301"]
 
 
 def test_a_table_can_be_read_twice_and_left_half_read(write):

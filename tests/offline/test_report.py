@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from slatewise.catalog import CatalogConfig
+from slatewise.cli.progress import progress_bar
 from slatewise.engine.policy import Policy
 from slatewise.offline.report.page import report_html
 from slatewise.offline.report.plots import frontier
@@ -115,7 +116,7 @@ def test_a_report_without_a_recommendation(browse, cli, generated, tmp_path):
 def findings(generated):
     plan = make_plan(Setup(Policy(), 10), ["mmr"], [0.9])
     with read_log(generated, Policy()) as log:
-        return sweep(log, plan, 0.02, advance=lambda requests: None)
+        return sweep(log, plan, 0.02, progress_bar)
 
 
 def test_a_plug_ins_name_is_text_in_a_plot(findings):

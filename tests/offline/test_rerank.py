@@ -17,6 +17,8 @@ import yaml
 import slatewise
 from slatewise.engine.policy import Policy
 from slatewise.offline.tables.log import read_log
+from tests.catalog.redis_servers import RedisServer
+from tests.support.server import eventually
 
 POLICIES = [
     *({"strategy": name, "relevance_weight": 0.5} for name in ("mmr", "msd", "dpp", "ssd", "cover")),
@@ -130,6 +132,34 @@ def test_a_catalog_supplies_what_the_table_lacks(cli, write, tmp_path):
     )
     assert picks(cli(*common, "--catalog", tmp_path / "catalog")) == from_library([request], {})
     assert "request 'r7', from row 1 (line 2): " in cli(*common).refusal
+
+
+def test_redis_serves_a_log_and_an_outage_is_no_result(cli, write, tmp_path):
+    log = write("id,score\na,3\nb,2\nc,1\n")
+    with RedisServer(tmp_path / "redis") as redis:
+        cli(
+            "catalog",
+            "load",
+            write("id,embedding\na,[1 0]\nb,[1 0]\nc,[0 1]\n", "items.csv"),
+            "--redis",
+            redis.url,
+        )
+        command = ("rerank", log, "--catalog", redis.url, "--lambda", 0.3, "--format", "jsonl")
+        assert [row["id"] for row in cli(*command).rows] == ["a", "c", "b"]
+    assert "could not be reached" in cli(*command).refusal
+
+
+def test_sigterm_leaves_no_file_behind(tmp_path):
+    command = [sys.executable, "-m", "slatewise", "rerank", "/dev/stdin", "--out", tmp_path / "out.csv"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path)}
+    ) as process:
+        process.stdin.write(b"id,score\n" + b"a,1\n" * 200)
+        process.stdin.flush()
+        eventually(lambda: list(tmp_path.glob("slatewise-*/table")))
+        process.terminate()
+        assert process.wait() == 143
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_empty_vector_is_missing_even_where_zeros_are_a_point(cli, write):

@@ -214,6 +214,10 @@ def test_a_bad_file_is_named(cli, write, content, message):
     assert message in refusal
 
 
+def test_a_stray_first_line_in_json_lines_is_named(cli, write):
+    assert "line 1: '# export' is not" in cli("rerank", write("# export\n" + JSON_LINES, "log.jsonl")).refusal
+
+
 def test_json_keys_and_types_come_from_every_row(cli, write):
     rows = [{"id": at, "score": -at} for at in range(30_000)] + [{"id": "007", "score": 0.5, "note": "late"}]
     path = write("\n".join(map(json.dumps, rows)))

@@ -101,6 +101,14 @@ def test_the_recommendation_is_the_most_diverse_within_the_budget(tuned):
     assert len({each["policy"]["strategy"] for each in figures["trials"]}) == 7
 
 
+def test_a_second_pass_spends_most_of_the_budget(tuned):
+    for strategy in ("mmr", "msd", "dpp", "ssd"):
+        trials = [each for each in figures_in(tuned)["trials"] if each["policy"]["strategy"] == strategy]
+        assert any(0.98 <= each["choosing"]["relevance_retained"]["mean"] < 0.985 for each in trials)
+        weights = [each["policy"]["relevance_weight"] for each in trials]
+        assert weights == sorted(set(weights), reverse=True)
+
+
 def test_held_out_requests_take_no_part_in_the_choice(cli, generated, tmp_path):
     log = pq.read_table(generated)
     held_out = np.array([is_held_out(name) for name in log["request_id"].to_pylist()])
@@ -148,7 +156,7 @@ def test_a_real_server_with_the_recommended_config_gives_the_offline_slates(cli,
 
 def test_workers_change_no_figure(cli, generated, tmp_path):
     for workers in (1, 2):
-        cli("tune", generated, "--out", tmp_path / str(workers), "--strategy", "mmr", "--workers", workers)
+        cli("tune", generated, "--out", tmp_path / str(workers), "--lambda", 0.7, "--workers", workers)
     assert figures_in(tmp_path / "1") == figures_in(tmp_path / "2")
 
 

@@ -74,8 +74,7 @@ def tune(
         files = [
             drafts.enter_context(whole_file(path)) for path in paths
         ]  # a bad path fails before the sweep
-        with progress_bar(f"Trying {len(plan.policies) - 1} policies", log.requests) as advance:
-            findings = sweep(log, plan, allowed, workers=workers, advance=advance)
+        findings = sweep(log, plan, allowed, progress_bar, workers)
         for file, content in zip(files, _contents(findings, picture), strict=True):
             file.write(content)
     _say(findings, out)

@@ -91,7 +91,7 @@ def _reach(findings: Findings) -> float:
 
 def _line(findings: Findings, strategy: str) -> list[Trial]:
     """Top-k, then the strategy's trials up to the first that is off the chart."""
-    line = [findings.top_k, *(trial for trial in findings.trials if trial.policy.strategy == strategy)]
+    line = findings.line(strategy)
     inside = [at for at, trial in enumerate(line) if trial.held_out.cost <= _reach(findings)]
     return line[: inside[-1] + 2]
 
@@ -116,12 +116,21 @@ def _draw_strategies(axes: Axes, findings: Findings, measure: str) -> None:
     axes.plot(*point(findings.top_k), "o", color=INK, markersize=7)
     _label(axes, "top-k", point(findings.top_k), (8, -14))
     if best := findings.recommended:
+        leader = {"arrowstyle": "-", "color": INK, "shrinkB": 7}
         axes.plot(*point(best), "o", markersize=14, markerfacecolor="none", markeredgecolor=INK, mew=1.6)
-        _label(axes, wording.name_of(best.policy), point(best), (-10, 12), ha="right", weight="bold")
+        _label(
+            axes,
+            wording.name_of(best.policy),
+            point(best),
+            (0, 40),
+            ha="center",
+            weight="bold",
+            arrowprops=leader,
+        )
 
 
 def _label(axes: Axes, text: str, point: tuple[float, float], offset: tuple[int, int], **font: Any) -> None:
-    if point[0] < 0.17 * axes.get_xlim()[1]:  # no room on its left
+    if point[0] < 0.09 * axes.get_xlim()[1]:  # no room on its left
         font["ha"] = "left"
     backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "boxstyle": "round,pad=0.15"}
     axes.annotate(text, point, offset, textcoords="offset points", bbox=backing, **font)

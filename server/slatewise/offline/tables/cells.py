@@ -23,6 +23,7 @@ _SURELY_DECIMAL_COMMA = re.compile(
     r"[-+−]?(0?,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+"
     r"|\d{1,3}([. \xa0\u202f]\d{3})+,\d+|\d,\d+(?=[eE]))([eE][-+]?\d+)?"
 )
+_WHOLE_WITH_POINT = r"(-?[1-9]\d*|0)\.0"
 _QUOTED_LIST = r"""\[\s*(['"].*['"])?\s*\]"""
 
 
@@ -31,7 +32,7 @@ def trimmed(sql: str) -> str:
     return f"trim({sql}, ' \t\r\n\xa0')"
 
 
-def key(column: Column) -> str:
+def key(column: Column, head: Sequence[str]) -> str:
     """An id: BIGINT where the file has integers, else text. 7.0 is 7, as data frames write it."""
     _require(column, not column.is_list and not column.type.startswith(_NESTED), "one id a row")
     if _INTEGER.fullmatch(column.type):
@@ -39,7 +40,7 @@ def key(column: Column) -> str:
     if _REAL.fullmatch(column.type):
         exact = 2**24 if column.type == "FLOAT" else 2**53
         return f"CASE WHEN {_is_whole(column.sql, exact)} THEN {column.sql}::BIGINT END"
-    text = trimmed(f"{column.sql}::VARCHAR")
+    text = _text(column, head)
     return f"CASE WHEN NOT regexp_full_match({text}, '{ROUNDED_ID}') THEN nullif({text}, '') END"
 
 
@@ -105,7 +106,7 @@ def values(column: Column, head: Sequence[str], separator: str | None) -> str:
         return f"list_transform({column.sql}, lambda value: {_value(element)})"
     if not column.is_text:
         return _value(column)
-    text = trimmed(column.sql)
+    text = f"nfc_normalize({_text(column, head)})"
     # In a column of titles, "[REC]" is a title. In a column of nothing but brackets, it is a list.
     all_lists = bool(head) and all(cell.startswith("[") and cell.endswith("]") for cell in head)
     is_list = literal("(?s)" + (r"\[.*\]" if all_lists else _QUOTED_LIST))
@@ -131,9 +132,17 @@ def unchanged(column: Column) -> str:
 def _value(column: Column) -> str:
     cell = column.sql
     if not _REAL.fullmatch(column.type):
-        return trimmed(f"{cell}::VARCHAR")
+        return f"nfc_normalize({_text(column, ())})"
     whole = _is_whole(cell, 2**53)
     return f"CASE WHEN {whole} THEN {cell}::BIGINT::VARCHAR WHEN NOT isnan({cell}) THEN {cell}::VARCHAR END"
+
+
+def _text(column: Column, head: Sequence[str]) -> str:
+    """A cell as text. A column of nothing but 7.0 and its like is a data frame's integers."""
+    text = trimmed(f"{column.sql}::VARCHAR")
+    if head and all(re.fullmatch(_WHOLE_WITH_POINT, cell) for cell in head):
+        return f"regexp_replace({text}, '^{_WHOLE_WITH_POINT}$', '\\1')"
+    return text
 
 
 def _is_whole(cell: str, below: int) -> str:

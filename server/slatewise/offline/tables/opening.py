@@ -17,6 +17,7 @@ from slatewise.offline.tables.source import Source
 HEAD_LINES = 100
 """How far down a header may be."""
 
+_JSON = (".json", ".jsonl", ".ndjson")
 _NOT_TABLES = {
     b"PK\x03\x04": "a workbook or a zip archive; save it as CSV or Parquet",
     b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
@@ -54,7 +55,7 @@ def open_source(
         raise InvalidInput("holds NUL bytes, so it is not text; if it is UTF-16, pass --encoding utf-16")
     if bare:
         return open_lines(head, lines, scratch / "table", wanted[0])
-    if start == "[" or start.replace(" ", "").startswith(("{", "[{")):
+    if path.suffix.lower() in _JSON or start == "[" or start.replace(" ", "").startswith(("{", "[{")):
         return open_json(database, chain(head, lines), scratch / "table", array=start[0] == "[")
     return open_delimited(head, lines, scratch / "table", wanted)
 

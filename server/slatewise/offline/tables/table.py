@@ -73,8 +73,8 @@ class Table:
 
     def sql(self, reader: Callable[..., str], column: Column) -> str:
         """The expression by which a function of `cells` reads `column`."""
-        hints = {cells.number: self.spelling.decimal, cells.values: self.spelling.list_separator}
-        arguments = (self.head(column), hints[reader]) if reader in hints else ()
+        stated = {cells.number: [self.spelling.decimal], cells.values: [self.spelling.list_separator]}
+        arguments = [] if reader is cells.vector else [self.head(column), *stated.get(reader, [])]
         with _explained(self.path):
             return reader(column, *arguments)
 

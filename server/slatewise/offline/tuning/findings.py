@@ -1,9 +1,13 @@
 """What a sweep measured, and the policy that follows from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from math import sqrt
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from slatewise.engine.policy import Policy
 from slatewise.offline.tuning.examples import Example
@@ -11,6 +15,8 @@ from slatewise.offline.tuning.intervals import Estimate, estimate
 from slatewise.offline.tuning.plan import CHOOSING, HELD_OUT, Plan
 from slatewise.offline.tuning.tally import LABEL_MEASURES, MEASURES, Tally
 
+AIMS = (0.8, 0.93)
+"""The shares of the budget that a second pass aims to spend."""
 ROUNDING = 1e-6
 """Differences below this come from the order of float32 sums."""
 
@@ -88,6 +94,38 @@ class Findings:
     @property
     def strategies(self) -> list[str]:
         return list(dict.fromkeys(trial.policy.strategy for trial in self.trials))
+
+    def with_trials(self, more: Sequence[Trial]) -> Self:
+        """With more trials, each in its place by strategy and falling λ."""
+        order = self.strategies
+        trials = sorted(
+            [*self.trials, *more],
+            key=lambda trial: (order.index(trial.policy.strategy), -trial.policy.relevance_weight),
+        )
+        return replace(self, trials=trials)
+
+    def line(self, strategy: str) -> list[Trial]:
+        """Top-k, and then a strategy's trials by falling λ."""
+        return [self.top_k, *(trial for trial in self.trials if trial.policy.strategy == strategy)]
+
+
+def near_budget(findings: Findings) -> list[Policy]:
+    """Policies in the gap where each strategy crosses the budget, judged by the choosing part alone.
+
+    Cost grows about as the square of 1 - λ, so λ is interpolated on its square root.
+    """
+    policies: list[Policy] = []
+    for strategy in findings.strategies:
+        for within, beyond in pairwise(findings.line(strategy)):
+            if within.choosing.cost <= findings.budget < beyond.choosing.cost:
+                roots = [sqrt(max(trial.choosing.cost, 0)) for trial in (within, beyond)]
+                ends = [trial.policy.relevance_weight for trial in (within, beyond)]
+                aimed = np.interp([sqrt(share * findings.budget) for share in AIMS], roots, ends)
+                weights = {round(1 - float(f"{1 - weight:.2g}"), 9) for weight in aimed} - set(ends)
+                policies += [
+                    beyond.policy.override({"relevance_weight": weight}) for weight in sorted(weights)
+                ]
+    return policies
 
 
 def trials_of(plan: Plan, tally: Tally, catalog_items: int | None) -> list[Trial]:

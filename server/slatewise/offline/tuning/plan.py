@@ -9,7 +9,7 @@ from slatewise.engine.policy import Policy
 from slatewise.engine.registry import STRATEGIES
 from slatewise.offline.setup import Setup
 
-WEIGHTS = (0.995, 0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.87, 0.84, 0.8, 0.75, 0.7, 0.65, 0.6, 0.5, 0.4, 0.3)
+WEIGHTS = (0.995, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 """Values of λ. They are closer near 1, where some strategies spend a whole budget."""
 
 CHOOSING, HELD_OUT = 0, 1
@@ -21,6 +21,8 @@ class Plan:
 
     setup: Setup
     policies: tuple[Policy, ...]
+    refine: bool = False
+    """Whether a second pass may try values of λ in between."""
 
 
 def make_plan(setup: Setup, strategies: Sequence[str] = (), weights: Sequence[float] = ()) -> Plan:
@@ -33,7 +35,7 @@ def make_plan(setup: Setup, strategies: Sequence[str] = (), weights: Sequence[fl
     ]
     if not trials:
         raise InvalidInput("--lambda: 1 is top-k, which is always tried; name a value below it")
-    return Plan(setup, (base.override({"relevance_weight": 1}), *trials))
+    return Plan(setup, (base.override({"relevance_weight": 1}), *trials), refine=not weights)
 
 
 def lot_of(request_id: str) -> int:

@@ -1,7 +1,8 @@
 """Runs a plan over a whole log."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 
 from slatewise.catalog import OpenCatalog
 from slatewise.offline.rerank import counted
@@ -9,7 +10,7 @@ from slatewise.offline.shown import GENERATED_BY, GENERATED_COLUMN
 from slatewise.offline.tables.log import Log
 from slatewise.offline.tables.table import batch_rows_for
 from slatewise.offline.tuning.examples import Draw
-from slatewise.offline.tuning.findings import Findings, LogFacts, Trial, trials_of
+from slatewise.offline.tuning.findings import Findings, LogFacts, Trial, near_budget, trials_of
 from slatewise.offline.tuning.plan import HELD_OUT, Plan
 from slatewise.offline.tuning.tally import Tally
 from slatewise.offline.tuning.workers import cores, tallies
@@ -19,29 +20,44 @@ TRIALS_A_WORKER = 4_000_000
 """Candidates times policies: about the second that a worker takes to start."""
 
 
-def sweep(
-    log: Log, plan: Plan, budget: float, *, workers: int | None = None, advance: Callable[[int], None]
-) -> Findings:
-    """Try every policy on every request. `advance` is told of each number of requests that is done."""
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+"""Takes a task's name and size, and gives a function to call with each amount that is done."""
+
+
+def sweep(log: Log, plan: Plan, budget: float, progress: Progress, workers: int | None = None) -> Findings:
+    """Try every policy on every request, and then those that should just fit the `budget`."""
     if not log.has("request"):
         raise log.table.error("tuning needs many requests; name their column with --request-column")
-    workers = workers or min(cores(), log.rows * len(plan.policies) // TRIALS_A_WORKER)
-    draw, total = Draw(), None
-    with plan.setup.opened() as catalog:
+    draw = Draw()
+
+    def totals(plan: Plan) -> Tally:
         blocks = draw.watch(log.blocks(min(BLOCK_ROWS, batch_rows_for(log.layout.dim))))
-        for tally in tallies(blocks, plan, catalog, workers):
-            advance(int(tally.requests.sum()))
-            total = tally if total is None else total.add(tally)
-        if total is None or total.requests.min() < 2:
-            raise log.table.error(
-                f"{counted(log.requests, 'request')}: too few to choose a policy on one half and "
-                "measure it on the other; a few hundred give a useful answer"
-            )
-        findings = _findings(log, plan, budget, total, catalog)
+        processes = workers or min(cores(), log.rows * len(plan.policies) // TRIALS_A_WORKER)
+        with progress(f"Trying {len(plan.policies) - 1} policies", log.requests) as advance:
+            return _summed(log, tallies(blocks, plan, catalog, processes), advance)
+
+    with plan.setup.opened() as catalog:
+        findings = _findings(log, plan, budget, totals(plan), catalog)
+        if plan.refine and (closer := near_budget(findings)):
+            second = Plan(plan.setup, (plan.policies[0], *closer))
+            findings = findings.with_trials(_findings(log, second, budget, totals(second), catalog).trials)
         if findings.recommended is None:
             return findings
         examples = draw.examples(plan, findings.recommended.policy, catalog, log.names.title_column)
         return dataclasses.replace(findings, examples=examples)
+
+
+def _summed(log: Log, parts: Iterable[Tally], advance: Callable[[int], None]) -> Tally:
+    total = None
+    for tally in parts:
+        advance(int(tally.requests.sum()))
+        total = tally if total is None else total.add(tally)
+    if total is None or total.requests.min() < 2:
+        raise log.table.error(
+            f"{counted(log.requests, 'request')}: too few to choose a policy on one half and "
+            "measure it on the other; a few hundred give a useful answer"
+        )
+    return total
 
 
 def _findings(log: Log, plan: Plan, budget: float, total: Tally, catalog: OpenCatalog | None) -> Findings:
