@@ -51,13 +51,18 @@ def check_picks(scene, slate):
             assert "PIN_UNMET" in notes_of(slate)
             return
         assert pick in items, f"a hard rule bars {pick} from slot {slot}"
-        if slate.explanations[slot].rule.startswith("quotas"):
-            quota = scene.get("quotas")[int(slate.explanations[slot].rule[7:-1])]
+        rule = slate.explanations[slot].rule
+        if rule.startswith("quotas"):
+            quota = scene.get("quotas")[int(rule[7:-1])]
             assert quota["value"] in scene.values[quota["attribute"]][pick]
             assert reference_rules.shortfall(scene, picks[:slot], quota), f"slot {slot} serves a met quota"
-        elif not (scene.get("quotas") and len(scene.get("caps")) > len(reference_rules.hard_caps(scene))):
-            items, _ = reference_rules.under_soft_caps(scene, picks[:slot], items)
-            _check_best(scene, picks[:slot], pick, items, slate.relevance_weight)
+        rivals = items
+        if rule.startswith("quotas") or (scene.get("quotas") and rule.endswith("relaxed")):
+            rivals = reference_rules.serving_the_same_quotas(scene, pick, items)
+        if rivals is items or len(set(scene.comparable[items])) == 1:
+            rivals, relaxed = reference_rules.under_soft_caps(scene, picks[:slot], rivals)
+            assert relaxed == rule.endswith("relaxed")
+            _check_best(scene, picks[:slot], pick, rivals, slate.relevance_weight)
     if len(picks) < scene.k:
         assert not reference_rules.allowed(scene, picks), "the slate ends while items fit"
 

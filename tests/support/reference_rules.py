@@ -57,3 +57,10 @@ def shortfall(scene, slate, quota):
     values = scene.values[quota["attribute"]]
     have = sum(quota["value"] in values[item] for item in slate[: quota.get("within") or None])
     return max(quota["min_count"] - have, 0)
+
+
+def serving_the_same_quotas(scene, pick, items):
+    def served(item):
+        return [quota["value"] in scene.values[quota["attribute"]][item] for quota in scene.get("quotas")]
+
+    return [item for item in items if served(item) == served(pick)]
