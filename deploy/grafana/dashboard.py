@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models.dashboard import (
     VariableSort,
 )
 
-from deploy.grafana.panels import DATASOURCE, Panel, bars, first_dashed, heat_map, lines, numbers
+from deploy.grafana.panels import DATASOURCE, Panel, arm_bars, first_dashed, heat_map, lines, numbers
 from deploy.grafana.promql import (
     ARMS,
     POLICY,
@@ -135,25 +135,25 @@ def _arms() -> list[Panel]:
         rate(slates, ARMS, by), rate(slates, 'experiment!=""', "experiment"), "on (experiment) group_left ()"
     )
     return [
-        bars(
+        arm_bars(
             "Share of traffic",
             "Each arm's share of its experiment's slates. It should be near the arm's weight.",
             "percentunit",
             {arm: share},
         ).max(1),
-        bars(
+        arm_bars(
             "Diversity by arm",
             "The mean diversity of the slates that each arm served.",
             "none",
             {arm: diversity("after", ARMS, by)},
         ).decimals(2),
-        bars(
+        arm_bars(
             "Relevance retained by arm",
             "The share of the best possible score that each arm kept.",
             "percentunit",
             {arm: mean(RELEVANCE, ARMS, by)},
         ).max(1),
-        bars(
+        arm_bars(
             "Top items kept by arm",
             "The share of the scorer's top items that are still in the slate.",
             "percentunit",
@@ -259,5 +259,7 @@ def _data() -> list[Panel]:
             "Time since the oldest version in service was built. It falls at each new snapshot.",
             "s",
             {"{{catalog}}": f"max by (catalog) ({series('slatewise_catalog_age_seconds')})"},
-        ).min(0),
+        )
+        .min(0)
+        .no_value("No catalog"),
     ]

@@ -39,12 +39,13 @@ def numbers(title: str, about: str, unit: str, queries: Queries, colors: dict[fl
     )
 
 
-def bars(title: str, about: str, unit: str, queries: Queries) -> bargauge.Panel:
-    """A bar from 0 for each series: its mean over the time range."""
+def arm_bars(title: str, about: str, unit: str, queries: Queries) -> bargauge.Panel:
+    """A bar from 0 for each arm of an experiment: its mean over the time range."""
     return (
         _filled(bargauge.Panel(), title, about, unit, queries)
         .height(6)
         .min(0)
+        .no_value("No experiment is running")
         .reduce_options(common.ReduceDataOptions().calcs(["mean"]))
         .display_mode(options.BarGaugeDisplayMode.BASIC)
         .orientation(options.VizOrientation.HORIZONTAL)

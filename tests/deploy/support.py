@@ -83,23 +83,3 @@ def pod_and_container(workload, name="slatewise"):
 
 def literal_env(container):
     return {each["name"]: each["value"] for each in container.get("env", []) if "value" in each}
-
-
-def make_certificate(folder, name):
-    """A key and a self-signed certificate for 127.0.0.1, which is also its own authority."""
-    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    run(
-        require("openssl"),
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        *subject,
-        "-out",
-        cert,
-        "-keyout",
-        key,
-    )
-    return cert, key

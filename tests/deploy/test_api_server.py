@@ -14,10 +14,10 @@ from tests.deploy.support import (
     background,
     find,
     free_ports,
-    make_certificate,
     pod_and_container,
     render,
 )
+from tests.support.certificates import make_certificate
 from tests.support.programs import require
 from tests.support.server import eventually
 

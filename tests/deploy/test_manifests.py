@@ -115,8 +115,8 @@ def test_the_memory_limit_holds_the_worst_load_that_is_allowed(resource, config)
         int(container["resources"][kind]["memory"].removesuffix("Mi")) * MIB
         for kind in ("requests", "limits")
     )
-    running = workers * (limits.max_memory_bytes + 3 * limits.max_message_bytes)
-    assert at_rest + running + queue * limits.max_message_bytes <= limit
+    messages = 2 * (workers + queue) * limits.max_message_bytes
+    assert at_rest + workers * limits.max_memory_bytes + messages <= limit
 
 
 def test_the_image_has_the_manifests_user_and_every_tag_is_this_version():
@@ -128,12 +128,14 @@ def test_the_image_has_the_manifests_user_and_every_tag_is_this_version():
     assert tags == {version}
 
 
-def test_the_build_can_see_all_that_it_copies():
+def test_the_build_sees_and_copies_what_it_needs():
     copies = re.findall(r"^COPY (?!--from)(.+) \S+$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
     sources = {source for line in copies for source in line.split()}
     let_in = re.findall(r"^!(.+)$", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
     assert sources == set(let_in)
     assert [source for source in sources if not (ROOT / source).exists()] == []
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert "readme" not in project or project["readme"] in sources, "the wheel cannot be built without it"
 
 
 def test_the_compose_file_is_valid_mounts_real_files_and_publishes_on_loopback():

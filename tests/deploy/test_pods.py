@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from tests.deploy.node import POD_ADDRESS, image_env, running_node
-from tests.deploy.support import SCORER, SIX_VIDEO_SLATE, find, make_certificate, render, run
+from tests.deploy.support import SCORER, SIX_VIDEO_SLATE, find, render, run
+from tests.support.certificates import make_certificate
 from tests.support.programs import ROOT, require
 from tests.support.server import eventually
 
