@@ -39,10 +39,15 @@ def commit_working_tree(environment, copy):
 def install(environment, source):
     """Numba's cache goes by file times. With equal ones, a second install reuses the first one's kernels."""
     environment.pip("install", "--no-compile", "--constraint", ROOT / "requirements.txt", source)
-    installed = list(environment.bin.parent.glob("lib/*/site-packages/slatewise/**/*.py"))
-    for path in installed:
+    (package,) = environment.bin.parent.glob("lib/*/site-packages/slatewise")
+    for path in package.rglob("*.py"):
         os.utime(path, (0, 0))
-    return {path: path.read_bytes() for path in installed}
+    return files_of(package)
+
+
+def files_of(package):
+    paths = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(package): path.read_bytes() for path in paths}
 
 
 @pytest.mark.timeout(1200)
@@ -52,6 +57,7 @@ def test_a_wheel_and_a_git_url_install_and_run_the_demo(environment, tmp_path):
     environment.run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
 
     from_wheel = install(environment, *(tmp_path / "dist").glob("*.whl"))
+    assert from_wheel == files_of(repository / "server" / "slatewise")
     first_run = environment.run(command, "demo")
     assert DIVERSE in first_run
     assert "compiles the kernels" in first_run
