@@ -1,6 +1,5 @@
 """`slatewise config check`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +19,6 @@ def config() -> None:
 def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> None:
     """Check a file as `serve` would, and show what it means. Catalogs are not opened."""
     loaded = load_config(file)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # names in any script
     print(f"{file}: ok")
     for name, catalog in loaded.catalogs.items():
         print(f"catalog {name!r}: {catalog.location}")

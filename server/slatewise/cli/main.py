@@ -1,6 +1,7 @@
 """The `slatewise` command. It imports only the command that is run, so that each starts quickly."""
 
 import importlib
+import io
 import sys
 from typing import Annotated
 
@@ -23,6 +24,8 @@ COMMANDS = {
 
 def main() -> None:
     """Run the command in `sys.argv`. A refusal is one line on stderr, and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' names may be in a script that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(sys.argv[1:])
     except (SlatewiseError, OSError) as error:
