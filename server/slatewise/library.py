@@ -80,6 +80,8 @@ def rerank(
         None if exclude_ids is None else Keys.of(exclude_ids, "exclude_ids"),
         bool(explain),
     )
+    if limits is not DEFAULT_LIMITS:
+        _check_limits(limits)
     chosen = _policy(policy, policy_fields)
     if catalog is None:
         if chosen.catalog is not None:
@@ -102,7 +104,7 @@ def rerank_batch(
 
     With `distinct`, each slate leaves out the earlier ones' items. The requests share `limits.max_work`.
     """
-    limits.check("requests", len(requests), "max_batch")
+    _check_limits(limits).check("requests", len(requests), "max_batch")
     batch = Batch(limits, distinct)
     results: list[Slate | SlatewiseError] = []
     for arguments in requests:
@@ -130,6 +132,12 @@ def _policy(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> 
             base = Policy.from_mapping(given)
         policy = _policies[key] = base.override(fields)
     return policy
+
+
+def _check_limits(limits: Any) -> Limits:
+    if not isinstance(limits, Limits):
+        raise InvalidInput(f"limits: must be a slatewise.Limits, not {quoted(limits)}")
+    return limits
 
 
 def _count(k: Any) -> int:

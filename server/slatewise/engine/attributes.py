@@ -82,7 +82,7 @@ def _attach_intents(job: int, request: Request, attribute: int, budget: Budget) 
     """Returns how many intents the request names."""
     names, weights = NO_KEYS, NO_FLOATS
     if request.intents:
-        keys, weights = likelihoods(request.intents, budget.limits)
+        keys, weights = likelihoods(request.intents)
         names = keys.words
         budget.spend(500 * len(names))
     chances = request.candidates.success_probabilities

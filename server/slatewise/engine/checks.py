@@ -82,9 +82,8 @@ def sorted_pins(request: Request, limits: Limits) -> tuple[Keys, NDArray[np.int6
     return Keys.of([taken[position] for position in positions], "pins"), np.array(positions, np.int64) - 1
 
 
-def likelihoods(intents: Mapping[str, float], limits: Limits) -> tuple[Keys, NDArray[np.float64]]:
+def likelihoods(intents: Mapping[str, float]) -> tuple[Keys, NDArray[np.float64]]:
     """The intents' names, and their weights over the largest. Sorted, so that sums round alike each time."""
-    limits.check("intents", len(intents), "max_intents")
     names = sorted(intents, key=str)
     weights = [intents[name] for name in names]
     for name, weight in zip(names, weights, strict=True):

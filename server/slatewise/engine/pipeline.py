@@ -1,6 +1,5 @@
 """A request and a policy in, a slate out. The library, the server and the commands all come through here."""
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from numpy.typing import NDArray
 
 from slatewise.engine.attributes import Attached, attach_attributes
 from slatewise.engine.checks import check_items, history_length, item_name, sorted_pins
-from slatewise.engine.compiled.kernel import compile_all
 from slatewise.engine.cost import estimate
 from slatewise.engine.embeddings import attach_embeddings, attach_similarities
 from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
@@ -18,10 +16,9 @@ from slatewise.engine.intents.measures import intent_measures
 from slatewise.engine.job import close_job, first_not_finite, open_job
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
+from slatewise.engine.loading import warm_up as warm_up
 from slatewise.engine.notes import all_notes
-from slatewise.engine.plan import SCORE_ORDER
 from slatewise.engine.policy import Policy
-from slatewise.engine.registry import SIMILARITIES, STRATEGIES
 from slatewise.engine.request import Catalog, Request
 from slatewise.engine.screening import PIN_PROBLEMS, screen
 from slatewise.engine.slate import Measures, Slate
@@ -36,13 +33,6 @@ _NO_INTENTS = (None,) * 5
 _record = tuple.__new__  # builds a NamedTuple in a third of the time that its own constructor takes
 
 
-def warm_up() -> None:
-    """Compile or load every kernel, plug-ins' too, so that no later call waits for one."""
-    for module in (SCORE_ORDER.module, *STRATEGIES.modules(), *SIMILARITIES.modules()):
-        import_module(module)
-    compile_all()
-
-
 def run(
     request: Request, policy: Policy, catalog: Catalog | None = None, budget: Budget | None = None
 ) -> Slate:
@@ -53,6 +43,8 @@ def run(
     if count > limits.max_candidates:
         limits.check("candidates", count, "max_candidates")
     check_items(candidates, count, "", limits)
+    if request.intents:
+        limits.check("intents", len(request.intents), "max_intents")
     history = 0 if request.history is None else history_length(request.history, limits)
     if count == 0 and not request.pins:
         indices, ids = np.empty(0, np.int64), None if candidates.ids is None else list[str]()

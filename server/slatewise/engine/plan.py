@@ -3,8 +3,6 @@
 import math
 import secrets
 from functools import cache
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from slatewise.engine.compiled.struct import Packed
 from slatewise.engine.errors import quoted
 from slatewise.engine.intents.worth import values_of_policy
 from slatewise.engine.job import Kernels, Setup
+from slatewise.engine.loading import SCORE_ORDER, compiled_module
 from slatewise.engine.policy import NORMALIZATIONS, Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
 from slatewise.engine.rules.marks import rule_tables
@@ -19,7 +18,6 @@ from slatewise.engine.rules.marks import rule_tables
 LADDER = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
 """The values of λ that a relevance floor climbs. Retention is not monotone in λ, so none is skipped."""
 
-SCORE_ORDER = Strategy("slatewise.engine.strategies.score_order")
 _SEED = secrets.randbits(63)  # of hash tables; no result depends on it
 
 
@@ -34,8 +32,10 @@ class Plan:
         self.floor = floor - 1e-12 if floor else 0.0  # a slate in score order meets 1, however sums round
         strategy = STRATEGIES[policy.strategy] if weight < 1 else SCORE_ORDER
         kinds = [SIMILARITIES[term.kind] for term in policy.similarity]
-        self.strategy: Any = import_module(strategy.module)
-        self.similarities: list[Any] = [import_module(kind.module) for kind in kinds]
+        self.strategy = compiled_module(policy.strategy, strategy)
+        self.similarities = [
+            compiled_module(term.kind, SIMILARITIES[term.kind]) for term in policy.similarity
+        ]
 
         reads = {kind.reads for kind in kinds}
         self.reads_bits = Reads.BITS in reads
@@ -44,9 +44,7 @@ class Plan:
         self.reads_lengths = any(term.kind != "cosine" for term in policy.similarity)
         self.compared_attributes = {term.attribute for term in policy.similarity} - {None}
         self.needs_similarity = _compares(strategy) or policy.max_similarity is not None
-        self.required_attributes = set(policy.ruled_attributes)
-        if strategy.over_intents:
-            self.required_attributes.add(str(policy.intent_attribute))
+        self.required_attributes = {*policy.ruled_attributes, policy.intent_attribute} - {None}
         self.hard_attributes = {cap.attribute for cap in policy.caps if not cap.soft}
         self.costs: dict[tuple[int, ...], tuple[float, float]] = {}
 
@@ -90,7 +88,7 @@ def _compares(strategy: Strategy) -> bool:
 
 @cache
 def _kernels(strategy: Strategy) -> Packed:
-    module = import_module(strategy.module)
+    module = compiled_module("", strategy)
     refine = module.refine.address if hasattr(module, "refine") else 0
     start, advance = module.start.address, module.advance.address
     return Packed(Kernels, start=start, advance=advance, refine=refine, compares=_compares(strategy))

@@ -68,10 +68,6 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
             raise InvalidInput(f"plug-in {name!r} ({point.value}) is not a {self._kind.__name__}")
         return entry
 
-    def modules(self) -> list[str]:
-        """The module of each entry."""
-        return [entry.module for entry in self.values()]
-
     def __iter__(self) -> Iterator[str]:
         return iter((*self._built_in, *self._plug_ins))
 

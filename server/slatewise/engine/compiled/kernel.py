@@ -58,10 +58,11 @@ def long_entry(function: Callable[P, R]) -> "Kernel[P, R]":
     return Kernel(function, nogil=True)
 
 
-def compile_all() -> None:
-    """Compile, or load from the cache, every kernel of the modules imported so far."""
+def compile_package(package: str) -> None:
+    """Compile every kernel of a package's modules that have been imported so far."""
     for each in _KERNELS:
-        each.address  # noqa: B018
+        if each.function.__module__.partition(".")[0] == package:
+            each.compile()
 
 
 class Kernel(Generic[P, R]):
@@ -83,17 +84,21 @@ class Kernel(Generic[P, R]):
         """The compiled function."""
         with _COMPILING:
             if "call" not in vars(self):
-                vars(self)["call"] = self._compile()
+                vars(self)["call"] = self._build()
             return cast(Callable[P, R], vars(self)["call"])
+
+    def compile(self) -> None:
+        """Compile it now, or load it from the cache."""
+        self.call  # noqa: B018
 
     @cached_property
     def address(self) -> int:
         """Where the machine code is, for a `by_address` call."""
         return _address_of(self.call)
 
-    def _compile(self) -> Any:
+    def _build(self) -> Any:
         for callee in _callees(self.function):
-            callee.address  # noqa: B018  # its symbol must exist before this kernel is linked
+            callee.compile()  # its symbol must exist before this kernel is linked
         # Numba notices edits to a function's own file only. Naming the cache entry after all the
         # code that can be compiled into it keeps stale machine code from ever running.
         self.function.__qualname__ += f"_{_engine_digest()}"

@@ -80,6 +80,17 @@ def shortfall(rules: Rules, quota: int) -> int:
     return int(max(0, rules.job.setup.quotas[quota, COUNT] - _placed(rules, quota, _within(rules, quota))))
 
 
+@kernel
+def served(rules: Rules, marks: int, slot: int) -> int:
+    """Of the quotas with these marks that still want an item in `slot`, the one with the least slack."""
+    table, tightest, least = rules.job.setup.quotas, 0, len(rules.job.top) + 1
+    for quota in range(len(table)):
+        within, wanted = _within(rules, quota), shortfall(rules, quota)
+        if marks & quota_bit(table[quota, GROUP]) and slot < within and wanted and within - wanted < least:
+            tightest, least = quota, within - wanted
+    return tightest
+
+
 @inline
 def _slots_for(rules: Rules, quota: int, count: int) -> int:
     """The fewest neighbouring slots in which hard windowed caps allow `count` of the quota's items."""

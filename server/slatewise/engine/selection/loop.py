@@ -35,6 +35,7 @@ def _new_run(job: Job, relevance_weight: float, compares: bool) -> Run:
     run, present = new(job.arena, Run), job.space.present
     run.arena, run.space, run.intents, run.pool = job.arena, job.space, job.intents, job.pool
     run.relevance_weight, run.relevance = relevance_weight, job.relevance
+    run.lookback = job.setup.lookback
     run.long_rows = location(job.space.rows) != 0 and job.space.rows.width >= 256
     run.seen = zeroed(indices(job.arena, len(job.scores)))
     counted = min(job.history, DEFAULT_HISTORY) if compares and not job.setup.lookback else job.history
@@ -98,15 +99,13 @@ def _fill(chooser: Chooser, strategy: Kernels, gains: Floats) -> None:
         pin = job.timeline[job.history + slot]
         item = choose(chooser, slot) if pin < 0 else -1
         if item >= 0:
-            waited = not is_open(board, item)
             if location(contest.originals):
                 add_original(contest.originals, item)
         else:
             item = pin if pin >= 0 else move_pin_up(contest.rules, slot)
             if item < 0:
                 break
-            waited = chooser.compares and not job.space.present[item]
-        if waited:
+        if chooser.compares and not job.space.present[item]:
             gains[slot] = run.relevance_weight * run.relevance[item]
         else:
             gains[slot] = (

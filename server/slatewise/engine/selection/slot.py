@@ -9,7 +9,7 @@ from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.ranking import outranks
 from slatewise.engine.rules.caps import bar
 from slatewise.engine.rules.marks import marks_of
-from slatewise.engine.rules.quotas import Quotas, schedule
+from slatewise.engine.rules.quotas import Quotas, schedule, served
 from slatewise.engine.selection.board import is_open, reopen
 from slatewise.engine.selection.contest import Contest, highest_gain, highest_score, is_allowed, satisfies
 
@@ -103,7 +103,7 @@ def _reason(chooser: Chooser, slot: int, item: int) -> int:
     if rival >= 0 and rival != item:
         rival_marks = marks_of(contest.rules, rival)
         if not satisfies(contest, rival_marks):
-            return int(BY_QUOTA + trailing_zeros(marks & required) - MAX_RULES)
+            return BY_QUOTA + served(contest.rules, marks & required, slot)
         if rival_marks & forbidden:
             return int(BY_CAP + trailing_zeros(rival_marks & forbidden))
     return BY_GAIN if is_open(contest.board, item) else BY_MISSING_VECTOR

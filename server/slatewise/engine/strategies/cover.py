@@ -80,7 +80,10 @@ def start(run: Run) -> State:
         state.place[pool[place]] = place
         compare_with(run.space, pool[place : place + 1], pool[place], state.column)
         state.unit = max(state.unit, state.column[0])
-    state.unit = state.unit if state.unit > 0 and len(run.space.matrix) == 0 else 1.0
+    peak = np.float32(0)  # a vector is most similar to itself, but a matrix may peak anywhere
+    for number in run.space.matrix:
+        peak = higher(number, peak)
+    state.unit = max(state.unit, peak) or 1.0
     _compare_all(run, state)
     largest = 0.0
     for place in range(count):

@@ -14,9 +14,15 @@ from slatewise.engine.similarity.space import compare_with
 from slatewise.engine.strategies.run import Run
 
 
+@inline
+def _gain(relevance_weight: float, relevance: float, distance: float) -> float:
+    return relevance_weight * relevance + (1 - relevance_weight) * distance
+
+
 class State(Struct):
     distance: Floats  # by place in the pool: the sum over shown[first:last]
-    similarity: Floats
+    columns: Floats  # a ring of `kept` columns of similarities
+    kept: int
     first: int
     last: int
 
@@ -24,36 +30,41 @@ class State(Struct):
 @kernel
 def start(run: Run) -> State:
     state = new(run.arena, State)
+    state.kept = run.lookback if 0 < run.lookback < len(run.shown) else 1
     state.distance = zeroed(floats(run.arena, len(run.pool)))
-    state.similarity = floats(run.arena, len(run.pool))
+    state.columns = floats(run.arena, state.kept * len(run.pool))
     return state
 
 
 @inline
-def _add_distances(run: Run, state: State, first: int, last: int, sign: float) -> None:
-    distance, similarity = state.distance, state.similarity
-    for earlier in run.shown[first:last]:
-        compare_with(run.space, run.pool, earlier, similarity)
-        for place in range(len(distance)):
-            distance[place] += sign * (1 - similarity[place])
+def _column(state: State, position: int) -> Floats:
+    return state.columns[position % state.kept * len(state.distance) :]
 
 
 @kernel
 def advance(run: Run, state: State) -> bool:
-    _add_distances(run, state, state.first, min(run.first, state.last), -1.0)
-    _add_distances(run, state, max(run.first, state.last), run.last, 1.0)
+    """When an item leaves S the kept columns are summed again. Subtracting a huge one would lose the rest."""
+    distance, pool = state.distance, run.pool
+    if state.first != run.first:
+        zeroed(distance)
+    for position in range(state.last if state.first == run.first else run.first, run.last):
+        similarity = _column(state, position)
+        if position >= state.last:
+            compare_with(run.space, pool, run.shown[position], similarity)
+        for place in range(len(distance)):
+            distance[place] += 1 - similarity[place]
     state.first, state.last = run.first, run.last
-    weight, pool, relevance, gain, distance = (
-        run.relevance_weight,
-        run.pool,
-        run.relevance,
-        run.gain,
-        state.distance,
-    )
-    for place in range(len(pool)):
-        gain[pool[place]] = weight * relevance[pool[place]] + (1 - weight) * distance[place]
+    weight, relevance, gain = run.relevance_weight, run.relevance, run.gain
+    if len(pool) == len(gain):  # then an item's place is its number, and this loop vectorises
+        for item in range(len(gain)):
+            gain[item] = _gain(weight, relevance[item], distance[item])
+    else:
+        for place in range(len(pool)):
+            gain[pool[place]] = _gain(weight, relevance[pool[place]], distance[place])
     return True
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
-    return shape.candidates * (window(shape) + 2 * slides(shape)) * (pair + 2), 16 * shape.candidates
+    kept = window(shape) if slides(shape) else 1
+    work = (window(shape) + slides(shape)) * (pair + 2) + slides(shape) * kept
+    return shape.candidates * work, 8 * shape.candidates * (1 + kept)

@@ -39,6 +39,7 @@ class Run(Struct):
     seen: Indices  # by candidate
     pool: Indices  # the candidates that were not filtered out and can be compared, shown ones included
     shown: Indices  # history, then the slate: those that can be compared. It is as long as it can get
+    lookback: int  # S is never longer than this, unless it is 0
     first: int
     last: int
     reach: Ints  # by position in `shown`: what `first` was when that item was chosen
