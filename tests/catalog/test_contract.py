@@ -69,7 +69,7 @@ def test_describes_itself(catalog_of):
 
 
 def test_finds_each_of_thousands(catalog_of):
-    catalog, ids = catalog_of(numbered(7000)), np.random.default_rng(0).permutation(7000)
+    catalog, ids = catalog_of(numbered(7000, dim=601)), np.random.default_rng(0).permutation(7000)
     assert_numbered(look_up(catalog, ids, "tags"), ids)
     assert not look_up(catalog, ids + 7000).known.any()
 

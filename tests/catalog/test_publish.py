@@ -74,7 +74,7 @@ def test_a_write_that_fails_changes_nothing(tmp_path, opened):
         cwd=ROOT,
         input=b"",
         capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (170_000, 170_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (180_000, 180_000)),
     )
     assert b"File too large" in failed.stderr
     assert opened(tmp_path).version == old.version

@@ -59,9 +59,9 @@ def _manifest(
     return Manifest(new_version(now), now, table.rows, table.dim, dtype, names, seed, crc, sections)
 
 
-def _align(file: BinaryIO) -> int:
+def _align(file: BinaryIO, multiple: int = ALIGNMENT) -> int:
     """Pad the file to where a section may start."""
-    file.write(bytes(-file.seek(0, os.SEEK_END) % ALIGNMENT))
+    file.write(bytes(-file.seek(0, os.SEEK_END) % multiple))
     return file.tell()
 
 
@@ -97,7 +97,7 @@ class _VectorWriter:
 
     def __init__(self, file: BinaryIO, spool: _Spool) -> None:
         self._file, self._spool = file, spool
-        self._start, self._size = _align(file), 0
+        self._start, self._size = _align(file, mmap.PAGESIZE), 0  # so that fewer rows span two pages
 
     def add(self, rows: Rows) -> None:
         self._size += self._file.write(rows.data.data)

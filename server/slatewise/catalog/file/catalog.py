@@ -9,6 +9,9 @@ from slatewise.catalog.file.attributes import StoredAttribute, copy_keys, find_s
 from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.index import find_rows
 from slatewise.catalog.interface import CatalogInfo
+from slatewise.engine.compiled.bits import address_of, prefetch
+from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.types import InByteTable, InInts
 from slatewise.engine.errors import Unavailable
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
@@ -16,6 +19,8 @@ from slatewise.engine.request import Found
 from slatewise.engine.vectors import Dtype, Vectors
 
 _WORK_PER_ID = 20
+_CACHED_BYTES = 2**24
+"""Vectors up to this size stay in the processor's cache, and gain nothing from a prefetch."""
 
 
 class FileCatalog:
@@ -33,7 +38,7 @@ class FileCatalog:
             self._data = snapshot.array("vectors", "u1", self._items, self._dtype.row_bytes(self.dim))
             self._norms = snapshot.array("norms", "<f4", self._items)
             self._scales = snapshot.optional_array("scales", "<f8", self._items)
-        for kernel in (find_rows, find_spans, list_positions, copy_keys):
+        for kernel in (find_rows, _prefetch_rows, find_spans, list_positions, copy_keys):
             kernel.address  # noqa: B018  # so that no call waits for a compile
 
     def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
@@ -50,6 +55,8 @@ class FileCatalog:
             labels[name] = gathered
         vectors = None
         if embeddings and self.dim:
+            if self._data.size > _CACHED_BYTES:
+                _prefetch_rows.call(self._data, rows)
             vectors = Vectors(self._data, self.dim, self._dtype, rows, self._scales, self._norms)
         return Found(vectors, labels, rows >= 0)
 
@@ -67,3 +74,15 @@ class FileCatalog:
     def _damaged(self) -> Unavailable:
         self.fetch_failures += 1
         return Unavailable(f"catalog: snapshot {self.version} is damaged; build or copy it again")
+
+
+@entry
+def _prefetch_rows(data: InByteTable, rows: InInts) -> None:
+    """Start all the cache and TLB misses together, which the engine would meet a few at a time.
+
+    The processor fetches the rest of a long row by itself, and more than 4 MB would not stay cached.
+    """
+    size = data.shape[1]
+    for row in rows[:8192]:
+        for at in range(0, min(size, 512), 64):
+            prefetch(address_of(data) + row * size + at)

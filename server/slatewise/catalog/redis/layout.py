@@ -29,7 +29,7 @@ def meta_key(prefix: str) -> bytes:
 
 def item_keys(prefix: str, ids: Sequence[object]) -> list[bytes]:
     """The hash of each item."""
-    return [utf8(f"{prefix}:item:{each}") for each in ids]
+    return [f"{prefix}:item:{each}".encode("utf-8", "surrogatepass") for each in ids]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,9 @@ def decode_values(field: bytes | None) -> list[str] | None:
     if not field:
         return []
     try:
-        values = json.loads(field) if field.startswith(b"[") else [field.decode("utf-8", "surrogatepass")]
+        if not field.startswith(b"["):
+            return [field.decode("utf-8", "surrogatepass")]
+        values = json.loads(field)
     except (ValueError, RecursionError):
         return None
     return list(map(str, values)) if set(map(type, values)) <= {str, int} else None
