@@ -39,6 +39,14 @@ def test_serves_what_is_cached_until_it_is_too_old_and_recovers(redis, opened, s
     serves(catalog, [1, 2, 4])
 
 
+def test_a_user_who_may_only_read_hashes_is_served_and_recovers(redis, opened):
+    redis.client.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~slatewise:*", "+hmget")
+    catalog = opened(redis.url.replace("//", "//reader:secret@"), timeout=0.5)
+    with redis.frozen():
+        assert look_up(catalog, [1]).unreachable == 1
+    serves(catalog, [1, 2])
+
+
 def test_a_restart_between_calls_goes_unnoticed(redis, opened):
     catalog = opened(redis.url)
     look_up(catalog, [1])

@@ -94,6 +94,7 @@ def test_starts_without_redis_and_rides_out_its_restart_with_no_password_in_the_
             redis.start()
             recovers(client, "b")
             assert server.logs("redis_down")
+            assert server.logs("redis_up")
             assert "hunter2" not in server.log_path.read_text()
 
 

@@ -85,7 +85,9 @@ class Client:
     def _is_cluster(self) -> bool:
         try:
             self.redis.execute_command("CLUSTER", "KEYSLOT", "any")
-        except ResponseError:
+        except ResponseError as error:
+            if str(error).startswith("BUSY"):  # with a script, which says nothing either way
+                raise
             return False
         return True
 

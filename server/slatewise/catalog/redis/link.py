@@ -5,6 +5,7 @@ other threads and the caller only waits. A node that fails or stays silent is ma
 nothing more. A watcher thread brings it back, so no call is spent on finding out.
 """
 
+import contextlib
 import logging
 import math
 import threading
@@ -53,6 +54,7 @@ class Link:
         self._down: set[str] = set()
         self._replied_at: dict[str, float] = {}
         self._warned_at: dict[str, float] = {}
+        self._outage_logged = False
         self._refusal: InvalidInput | None = None
         self._checked, self._closed = threading.Event(), threading.Event()
         self._threads = ThreadPoolExecutor(_THREADS, "redis-fetch")
@@ -89,12 +91,16 @@ class Link:
         """Log a problem, unless one of its kind has just been logged."""
         if time.monotonic() - self._warned_at.get(event, -math.inf) > _QUIET_SECONDS:
             self._warned_at[event] = time.monotonic()
-            fields = {"event": event, "redis": self._config.location, "problem": problem}
-            _LOG.warning("%s: %s", self._config.location, problem, extra={"fields": fields})
+            self._outage_logged |= event == "redis_down"
+            self._log(logging.WARNING, event, problem)
 
     def close(self) -> None:
         """Have the threads end and disconnect, without waiting for them."""
         self._closed.set()
+
+    def _log(self, level: int, event: str, message: str) -> None:
+        fields = {"event": event, "redis": self._config.location, "message": message}
+        _LOG.log(level, "%s: %s", self._config.location, message, extra={"fields": fields})
 
     def _fetch_from(self, client: Client, node: str, positions: list[int], fetch: _Fetch) -> None:
         try:
@@ -166,6 +172,9 @@ class Link:
             else:
                 self.warn("redis_down", f"{problem}; serving what is cached")
             return False
+        if self._outage_logged and not self._down:
+            self._outage_logged = False
+            self._log(logging.INFO, "redis_up", "Redis answers again")
         if self.layout is None:
             self.warn("redis_layout", f"there is no key {self._config.prefix}:meta; is the catalog loaded?")
         return self.layout is not None
@@ -221,7 +230,8 @@ def _round_trip(pool: ConnectionPool) -> float:
         try:
             started = time.monotonic()
             connection.send_command("PING")
-            connection.read_response()
+            with contextlib.suppress(NoPermissionError):  # a refusal is an answer too
+                connection.read_response()
             return time.monotonic() - started
         finally:
             pool.release(connection)
