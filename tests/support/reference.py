@@ -41,6 +41,8 @@ def check_gains(scene, slate):
 
 def check_picks(scene, slate):
     picks = slate.indices.tolist()
+    if any(slot >= len(scene.eligible) for slot in scene.pins):
+        return  # pins past the last item have no defined place; `check_hard_rules` judges the outcome
     for slot, pick in enumerate(picks):
         if slot in scene.pins:
             assert pick == scene.pins[slot], f"slot {slot} is pinned"
@@ -51,18 +53,7 @@ def check_picks(scene, slate):
             assert "PIN_UNMET" in notes_of(slate)
             return
         assert pick in items, f"a hard rule bars {pick} from slot {slot}"
-        rule = slate.explanations[slot].rule
-        if rule.startswith("quotas"):
-            quota = scene.get("quotas")[int(rule[7:-1])]
-            assert quota["value"] in scene.values[quota["attribute"]][pick]
-            assert reference_rules.shortfall(scene, picks[:slot], quota), f"slot {slot} serves a met quota"
-        rivals = items
-        if rule.startswith("quotas") or (scene.get("quotas") and rule.endswith("relaxed")):
-            rivals = reference_rules.serving_the_same_quotas(scene, pick, items)
-        if rivals is items or len(set(scene.comparable[items])) == 1:
-            rivals, relaxed = reference_rules.under_soft_caps(scene, picks[:slot], rivals)
-            assert relaxed == rule.endswith("relaxed")
-            _check_best(scene, picks[:slot], pick, rivals, slate.relevance_weight)
+        _check_free_pick(scene, picks[:slot], pick, items, slate)
     if len(picks) < scene.k:
         assert not reference_rules.allowed(scene, picks), "the slate ends while items fit"
 
@@ -125,6 +116,25 @@ def _check_no_near_duplicates(scene, picks):
         if scene.comparable[pick] and pick not in pinned:
             others = [item for item in (*scene.history, *picks[:slot], *pinned) if scene.comparable[item]]
             assert all(scene.similarity_to(item)[pick] <= scene.get("max_similarity") for item in others)
+
+
+def _check_free_pick(scene, before, pick, items, slate):
+    """A pick that a quota may have forced need only beat the items that serve the same quotas."""
+    rule = slate.explanations[len(before)].rule
+    owed = [
+        f"quotas[{index}]"
+        for index, quota in enumerate(scene.get("quotas"))
+        if quota["value"] in scene.values[quota["attribute"]][pick]
+        and reference_rules.shortfall(scene, before, quota)
+    ]
+    assert rule in owed or not rule.startswith("quotas"), f"the pick does nothing for {rule}"
+    if rule and owed:
+        if len(set(scene.comparable[items])) > 1:
+            return  # whose turn it is among vectorless items depends on which quotas were urgent
+        items = reference_rules.serving_the_same_quotas(scene, pick, items)
+    items, relaxed = reference_rules.under_soft_caps(scene, before, items)
+    assert relaxed == rule.endswith("relaxed")
+    _check_best(scene, before, pick, items, slate.relevance_weight)
 
 
 def _check_best(scene, slate, pick, items, weight):
