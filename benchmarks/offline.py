@@ -145,7 +145,7 @@ def grow(logs: dict[int, Path], mixed: dict[int, Path]) -> None:
         (
             "`rerank`, requests interleaved",
             [rerank(log) for log in mixed.values()],
-            "level once the sort spills",
+            "bounded: the sort spills at 256 MB",
         ),
         ("pandas", [pandas(log) for log in logs.values()], "none"),
     ]

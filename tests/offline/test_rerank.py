@@ -119,6 +119,11 @@ def test_requests_stay_whole_across_batches(tmp_path, rows, interleaved):
         np.testing.assert_allclose(items.embeddings.to_array(), each["embedding"], rtol=1e-6)
 
 
+def test_a_bad_row_among_interleaved_requests_is_named(cli, write):
+    rows = "".join(f"{at % 7},{at},{'x' if at == 40 else 1}\n" for at in range(99))
+    assert "column 'score', row 41 (line 42)" in cli("rerank", write(f"request_id,id,score\n{rows}")).refusal
+
+
 def test_a_catalog_supplies_what_the_table_lacks(cli, write, tmp_path):
     request = random_requests()[2]
     items = save([{name: request[name] for name in ("id", "embedding", "tags")}], tmp_path / "items.csv")
@@ -190,6 +195,22 @@ def test_all_formats_hold_the_same_rows(cli, write, tmp_path):
     assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == rows
     written = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text())))
     assert [(row["id"], float(row["gain"])) for row in written] == [(row["id"], row["gain"]) for row in rows]
+
+
+def test_other_columns_of_any_type_are_passed_on(cli, tmp_path):
+    far = pa.array([2_932_897], pa.int32()).cast(pa.date32())  # the day after 9999-12-31
+    columns = {
+        "id": pa.array([2**64 - 1], pa.uint64()),
+        "score": [1],
+        "until": far,
+        "extra": [{"a": 1}],
+        "odd": [np.nan],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    command = ("rerank", tmp_path / "log.parquet", "--lambda", 1, "--format")
+    (row,) = cli(*command, "jsonl").rows
+    assert [row[name] for name in columns] == [str(2**64 - 1), 1, "10000-01-01", '{"a":1}', None]
+    assert "10000-01-01" in cli(*command, "table").out
 
 
 def test_a_table_without_rows_gives_a_header(cli, write):

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from slatewise.catalog import OpenCatalog
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Budget
+from slatewise.offline.tables.arrays import of_numbers, printable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.source import folded
 
@@ -25,7 +28,10 @@ def descriptions(
     stored = [name for name in (catalog.attributes if catalog else None) or () if folded(name) not in taken]
     order = list(map(folded, first))
     names = sorted([*own, *stored], key=lambda name: [*order, folded(name)].index(folded(name)))[:most]
-    cells = {name: [block.batch[own[name]][row].as_py() for row in rows] for name in names if name in own}
+    picked = block.batch.select([own[name] for name in names if name in own]).take(
+        of_numbers(np.array(rows, np.int64))
+    )
+    cells = {name: printable(picked[own[name]]).to_pylist() for name in names if name in own}
     if catalog and (wanted := [name for name in names if name not in own]):
         found = catalog.lookup(Keys.of([block.ids.text(row) for row in rows]), False, wanted, Budget())
         cells |= {name: [_values(found.attributes[name], at) for at in range(len(rows))] for name in wanted}

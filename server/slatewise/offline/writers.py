@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO, Any
 
 import pyarrow as pa
 
 from slatewise.offline.formats import Format, Guard
-from slatewise.offline.tables.arrays import of_texts
+from slatewise.offline.tables.arrays import gathered, of_texts, printable
 
-GATHER_ROWS = 65_536
+ROW_GROUP_ROWS = 65_536
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  # spreadsheets take the wide forms too
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
@@ -21,27 +21,14 @@ def write_table(
     file: IO[bytes], kind: Format, schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: Guard
 ) -> int:
     """Write all `batches`. Returns how many cells the `guard` changed."""
-    gathered = _gathered(batches)
+    batches = gathered(batches, ROW_GROUP_ROWS)
     if kind is Format.CSV:
-        return _write_csv(file, schema, gathered, guard)
+        return _write_csv(file, schema, batches, guard)
     if kind is Format.PARQUET:
-        _write_parquet(file, schema, gathered)
+        _write_parquet(file, schema, batches)
     else:
-        _write_json_lines(file, gathered)
+        _write_json_lines(file, batches)
     return 0
-
-
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Batches that are large enough to be row groups."""
-    held, rows, size = [], 0, 0
-    for batch in batches:
-        held.append(batch)
-        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
-        if rows >= GATHER_ROWS or size >= 2**24:
-            yield pa.concat_batches(held)
-            held, rows, size = [], 0, 0
-    if held:
-        yield pa.concat_batches(held)
 
 
 def _write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -54,7 +41,8 @@ def _write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Reco
 
 def _write_json_lines(file: IO[bytes], batches: Iterable[pa.RecordBatch]) -> None:
     for batch in batches:
-        file.write("".join(f"{_json(row)}\n" for row in batch.to_pylist()).encode())
+        rows = pa.RecordBatch.from_arrays(list(map(printable, batch.columns)), batch.schema.names).to_pylist()
+        file.write("".join(f"{_json(row)}\n" for row in rows).encode())
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode

@@ -3,7 +3,7 @@
 Buffers are read directly: Arrow's own conversions import pandas wherever it is installed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
+
+GATHER_BYTES = 2**24
 
 _NUMPY = {pa.int64(): np.int64, pa.float64(): np.float64, pa.float32(): np.float32}
 
@@ -88,6 +90,11 @@ def matrix(array: pa.Array, dim: int) -> NDArray[np.float32]:
     return padded
 
 
+def printable(array: pa.Array) -> pa.Array:
+    """With dates and times as text, since Python's own end at the year 9999."""
+    return array.cast(pa.string()) if pa.types.is_temporal(array.type) else array
+
+
 def of_numbers(values: NDArray[np.int64] | NDArray[np.float64]) -> pa.Array:
     """The other way: NumPy numbers as an Arrow column."""
     data = pa.py_buffer(np.ascontiguousarray(values))
@@ -99,6 +106,20 @@ def of_texts(texts: Iterable[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+def gathered(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    """Batches joined until they have so many rows, or `GATHER_BYTES`."""
+    held: list[pa.RecordBatch] = []
+    count = size = 0
+    for batch in batches:
+        held.append(batch)
+        count, size = count + len(batch), size + batch.nbytes
+        if count >= rows or size >= GATHER_BYTES:
+            batch, held, count, size = pa.concat_batches(held), [], 0, 0
+            yield batch
+    if held:
+        yield pa.concat_batches(held)
 
 
 def _buffer(array: pa.Array, dtype: Any, count: int) -> NDArray[Any]:

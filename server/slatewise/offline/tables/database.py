@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-MEMORY_LIMIT = "512MB"
+MEMORY_BYTES = 256 * 2**20
 """Sorts and groupings that need more spill to the scratch folder."""
 
 
@@ -15,7 +15,7 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,
-            "memory_limit": MEMORY_LIMIT,
+            "memory_limit": f"{MEMORY_BYTES}B",
             "temp_directory": str(scratch / "spill"),
             "threads": 2,  # each one takes a share of the memory
         }
@@ -23,6 +23,11 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
     database.execute("SET GLOBAL disable_parquet_prefetching = true")  # it loads whole row groups
     database.execute("SET GLOBAL TimeZone = 'UTC'")
     return database
+
+
+def make_room(database: duckdb.DuckDBPyConnection, line_length: int) -> None:
+    """Allow for text with such lines: DuckDB parses 2,048 at once, into several times their size."""
+    database.execute(f"SET GLOBAL memory_limit = '{MEMORY_BYTES + min(2048 * 8 * line_length, 2**32)}B'")
 
 
 def literal(text: object) -> str:

@@ -73,7 +73,8 @@ class Log:
     def blocks(self, rows: int) -> Iterator[Block]:
         """Blocks of about so many rows. Only a request that spans two batches is copied."""
         unfinished: list[pa.RecordBatch] = []
-        for batch in self._batches(rows):
+        places = None if self._adjacent else self._places()
+        for batch in self.table.scan(self._fields, rows, self._columns.get("embedding"), places):
             self._check(batch)
             starts = self._starts(batch, unfinished[-1] if unfinished else None)
             if not len(starts):
@@ -134,27 +135,18 @@ class Log:
             rows = self.table.count()
             return rows, min(rows, 1), rows, True
         summary = self.table.fetch(
-            "SELECT sum(size), count(*), max(size) FILTER (request IS NOT NULL), "
-            f"bool_and(size = last - first + 1) FROM ({self._spans()})"
+            "SELECT sum(size), count(*), max(size) FILTER (request IS NOT NULL), bool_and(size = span) FROM ("
+            f"SELECT request, count(*) size, max(row) - min(row) + 1 span FROM {self._requests()} GROUP BY 1)"
         )[0]
         return summary[0] or 0, summary[1], summary[2] or 0, summary[3] is not False
 
-    def _spans(self) -> str:
-        requests = self.table.select({"request": self._fields["request"]})
-        return (
-            f"SELECT request, count(*) size, min(row) first, max(row) last FROM ({requests}) GROUP BY request"
-        )
+    def _requests(self) -> str:
+        return f"({self.table.select({'request': self._fields['request']})})"
 
-    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
-        if self._adjacent:
-            return self.table.scan(self._fields, rows, self._columns.get("embedding"))
-        # Rows of one request keep their order, because ties go to the earlier candidate.
-        self.table.execute(f"CREATE TABLE IF NOT EXISTS spans AS {self._spans()}")
-        return self.table.stream(
-            f"SELECT log.* FROM ({self.table.select(self._fields)}) AS log "
-            "JOIN spans ON log.request IS NOT DISTINCT FROM spans.request ORDER BY first, row",
-            rows,
-        )
+    def _places(self) -> str:
+        """Where each row goes. Those of a request keep their order, since ties go to the earlier one."""
+        firsts = f"SELECT row, min(row) OVER (PARTITION BY request) AS first FROM {self._requests()}"
+        return f"SELECT row_number() OVER (ORDER BY first, row) - 1 FROM ({firsts}) ORDER BY row"
 
     def _check(self, batch: pa.RecordBatch) -> None:
         check = {field: Check(self.table, column, batch, field) for field, column in self._columns.items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 
 from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.offline.tables.database import make_room
 from slatewise.offline.tables.delimited import open_delimited, open_lines
 from slatewise.offline.tables.json_lines import open_json
 from slatewise.offline.tables.parquet import open_parquet, parts_in
@@ -53,6 +54,7 @@ def open_source(
         raise InvalidInput("is empty")
     if any("\0" in line for line in head):
         raise InvalidInput("holds NUL bytes, so it is not text; if it is UTF-16, pass --encoding utf-16")
+    make_room(database, max(map(len, head)))
     if bare:
         return open_lines(head, lines, scratch / "table", wanted[0])
     if path.suffix.lower() in _JSON or start == "[" or start.replace(" ", "").startswith(("{", "[{")):

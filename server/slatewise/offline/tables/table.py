@@ -15,24 +15,32 @@ from slatewise.offline.reading import Spelling
 from slatewise.offline.tables import cells
 from slatewise.offline.tables.database import connect
 from slatewise.offline.tables.opening import open_source
+from slatewise.offline.tables.reorder import reordered
 from slatewise.offline.tables.source import Column, Source, folded
 
 HEAD_ROWS = 1000
 """How many cells may show how a column is spelled."""
 BATCH_COMPONENTS = 2**20
+BUCKET_BATCHES = 4
 
 
 class Table:
     """Every query sees the file's columns and `row`, which counts rows from 1."""
 
     def __init__(
-        self, path: Path, spelling: Spelling, database: duckdb.DuckDBPyConnection, source: Source
+        self,
+        path: Path,
+        spelling: Spelling,
+        database: duckdb.DuckDBPyConnection,
+        scratch: Path,
+        source: Source,
     ) -> None:
         self.path = path
         self.spelling = spelling
         self.columns = [column for column in source.columns if _is_named(column)]
         self.relation = f"(SELECT row_number() OVER () AS row, * FROM {source.relation})"
         self._database = database
+        self._scratch = scratch
         self._source = source
         self._reader = ThreadPoolExecutor(1)
         self._cursors: list[duckdb.DuckDBPyConnection] = []
@@ -88,25 +96,24 @@ class Table:
         with self._refusals(), self._database.cursor() as cursor:
             return cursor.sql(query).fetchall()
 
-    def execute(self, statement: str) -> None:
-        """A statement without a result."""
-        with self._refusals():
-            self._database.execute(statement)
+    def scan(
+        self, fields: Mapping[str, str], rows: int, vectors: Column | None, places: str | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The result of `select`, in batches of up to `rows`. The field "embedding" comes from `vectors`.
 
-    def scan(self, fields: Mapping[str, str], rows: int, vectors: Column | None) -> Iterator[pa.RecordBatch]:
-        """The result of `select` in batches of up to `rows`. The field "embedding" comes from `vectors`."""
+        A query for `places` gives each row, in file order, its place from 0 in the result.
+        """
         with self._refusals():
             decoded = self._source.vectors(vectors.name, rows) if vectors else None
-        if decoded is None:
-            return self.stream(self.select(fields), rows)
-        rest = self._batches(
-            self.select({name: sql for name, sql in fields.items() if name != "embedding"}), rows
-        )
-        return self._ahead(_beside(rest, decoded))
-
-    def stream(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
-        """Any result in batches of up to `rows`."""
-        return self._ahead(self._batches(query, rows))
+        queried = {name: sql for name, sql in fields.items() if decoded is None or name != "embedding"}
+        batches = self._batches(self.select(queried), rows)
+        if decoded is not None:
+            batches = _beside(batches, "embedding", decoded)
+        if places is not None:
+            placed = _beside(batches, "place", (batch[0] for batch in self._batches(places, rows)))
+            buckets = reordered(placed, BUCKET_BATCHES * rows, self._scratch)
+            batches = (bucket[at : at + rows] for bucket in buckets for at in range(0, len(bucket), rows))
+        return self._ahead(batches)
 
     def schema(self, query: str) -> pa.Schema:
         """The columns of a result, which may well have no batch."""
@@ -169,23 +176,25 @@ def open_table(
             source = open_source(
                 database, Path(scratch), path, wanted, spelling.encoding or "utf-8-sig", bare=bare
             )
-        table = Table(path, spelling, database, source)
+        table = Table(path, spelling, database, Path(scratch), source)
         try:
             yield table
         finally:
             table.close()
 
 
-def _beside(batches: Iterator[pa.RecordBatch], vectors: Iterator[pa.Array]) -> Iterator[pa.RecordBatch]:
+def _beside(
+    batches: Iterator[pa.RecordBatch], field: str, column: Iterator[pa.Array]
+) -> Iterator[pa.RecordBatch]:
     """Two readings of the same rows as one, cut wherever either of them is."""
-    lists: Sequence[object] = ()
+    part: Sequence[object] = ()
     for batch in batches:
         while len(batch):
-            lists = lists if len(lists) else next(vectors, ())
-            if not (rows := min(len(batch), len(lists))):
+            part = part if len(part) else next(column, ())
+            if not (rows := min(len(batch), len(part))):
                 raise ValueError("its columns differ in length")
-            yield batch[:rows].append_column("embedding", lists[:rows])
-            batch, lists = batch[rows:], lists[rows:]
+            yield batch[:rows].append_column(field, part[:rows])
+            batch, part = batch[rows:], part[rows:]
 
 
 def batch_rows_for(dim: int) -> int:
