@@ -7,8 +7,9 @@ import pytest
 from slatewise.catalog import CatalogConfig, CatalogInfo
 from slatewise.catalog.redis.load import describe, load
 from slatewise.engine.errors import InvalidInput, Unavailable
-from tests.catalog.redis_servers import RedisServer
+from tests.catalog.redis_servers import RedisServer, free_port
 from tests.catalog.tables import ListTable, look_up, values_of, videos
+from tests.support.certificates import make_certificate
 from tests.support.server import eventually
 
 META = {"format": 1, "dim": 2, "attributes": '["tags"]'}
@@ -216,3 +217,17 @@ def test_reads_another_database_over_a_unix_socket(tmp_path_factory, opened):
         load(videos(), CatalogConfig(redis=f"{server.url}/3"))
         assert look_up(opened(f"unix://{folder}/s?db=3"), ["a"]).known.all()
         assert opened(server.url).dim is None
+
+
+def test_reads_over_tls_on_every_new_connection_and_only_from_a_trusted_server(tmp_path, opened):
+    """A TLS 1.3 session ticket looks like a stray reply to redis-py, unless its handshake has read it."""
+    (cert, key), port = make_certificate(tmp_path, "redis"), free_port()
+    tls = ("--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no")
+    with RedisServer(tmp_path, *tls) as server:
+        url = f"rediss://127.0.0.1:{port}"
+        load(videos(), CatalogConfig(redis=f"{url}?ssl_ca_certs={cert}"))
+        catalog = opened(f"{url}?ssl_ca_certs={cert}", cache_bytes=0)
+        for _ in range(10):
+            assert look_up(catalog, ["a"]).known.all()
+            server.client.client_kill_filter(_type="normal")
+        assert opened(url).dim is None

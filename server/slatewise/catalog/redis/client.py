@@ -33,7 +33,6 @@ class Client:
             "socket_read_size": 2**18,
             "retry": Retry(NoBackoff(), 0),
             "protocol": 2,
-            "driver_info": None,  # saves a round trip on each new connection
         }
         self.redis: Any = self._single(str(config.redis), options)
         self._clustered = self._is_cluster()
@@ -84,7 +83,7 @@ class Client:
 
     def _is_cluster(self) -> bool:
         try:
-            self.redis.execute_command("CLUSTER", "KEYSLOT", "any")
+            self.redis.execute_command("CLUSTER", "SLOTS")
         except ResponseError as error:
             if str(error).startswith("BUSY"):  # with a script, which says nothing either way
                 raise
