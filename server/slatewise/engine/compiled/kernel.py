@@ -17,6 +17,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import llvmlite.binding
 import numba
+from llvmlite.binding import newpassmanagers as passes
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, typeof_impl
@@ -30,6 +31,11 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _KERNELS: list["Kernel[..., Any]"] = []
 _COMPILING = threading.RLock()
 _TYPING = numba.core.registry.cpu_target.typing_context
+
+# llvmlite 0.50 hides its pass managers' destructor behind an empty one of an earlier base class. That
+# leaks 100 MB over a cold start, which a server would then hold for as long as it runs.
+for _manager in (passes.ModulePassManager, passes.FunctionPassManager):
+    _manager._dispose = passes.NewPassManager._dispose
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
