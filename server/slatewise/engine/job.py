@@ -106,7 +106,7 @@ def open_job(setup: int, scores: InFloats, history: int) -> int:
     if first_not_finite(scores) >= 0:
         return 0
     count = len(scores)
-    arena = open_arena(32768 + 160 * (count + history))
+    arena = open_arena(49152 + 160 * (count + history))
     job = new(arena, Job)
     job.arena, job.setup, job.scores, job.history = arena, at(setup, Setup), scores, history
     job.status = zeroed(flags(arena, count))

@@ -31,6 +31,7 @@ from slatewise.engine.strategies.run import MOST_REFINED, Run
 
 _SEEDS = 3
 _MOST_BARRED_SEEDS = 8
+_FIRST_BATCH = 24  # small, to raise the gain to beat early; later batches are larger, to cost less
 _LOWEST = -sys.float_info.max
 
 
@@ -132,6 +133,7 @@ def _settle_blocks(contest: Contest, count: int, blocks: int) -> None:
 @inline
 def _sweep(contest: Contest) -> None:
     board, batch, count, blocks = contest.board, contest.batch, 0, 0
+    enough = _FIRST_BATCH
     for group in range(len(board.group_max)):
         reaching = (
             blocks_reaching(board, group, contest.best) if board.group_max[group] >= contest.best else 0
@@ -145,9 +147,9 @@ def _sweep(contest: Contest) -> None:
             while items:
                 batch[count] = block * WIDTH + trailing_zeros(items)
                 count, items = count + 1, items & (items - 1)
-            if count > MOST_REFINED - WIDTH:
+            if count >= enough:
                 _settle_blocks(contest, count, blocks)
-                count = blocks = 0
+                count, blocks, enough = 0, 0, min(4 * enough, MOST_REFINED - WIDTH)
     if count > 1 or (count == 1 and batch[0] != contest.winner):
         _settle_blocks(contest, count, blocks)
 

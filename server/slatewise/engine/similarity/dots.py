@@ -38,11 +38,15 @@ def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
             fours.factor,
         )
         rest, lead = dim % WIDTH, min(8, 1 + 512 // dim)
+        for item in left[:lead]:
+            for at in range(0, min(dim * size + 63, 1024), 64):
+                prefetch(left_rows[item] + at)
         for fan in range(len(left)):
             p = FAN * fan
             row, ahead = left_rows[left[fan]], left_rows[left[min(fan + lead, len(left) - 1)]]
             w, x, y, z = right[p], right[p + 1], right[p + 2], right[p + 3]
             a = b = c = d = zeros()
+            prefetch(ahead + dim * size - 1)
             for at in range(0, dim - rest, WIDTH):
                 prefetch(ahead + at * size)
                 lanes = load(row, at, left_dtype)

@@ -18,7 +18,7 @@ from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, In
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import Rows
 
-BATCH = 256
+BATCH = 1024
 KERNEL, ATTRIBUTE = range(2)  # the columns of `Space.terms`
 
 
