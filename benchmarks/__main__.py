@@ -1,0 +1,43 @@
+"""Runs the benchmarks one after another, each in its own process. Leave the machine otherwise idle."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+
+USUAL = ["library", "features", "serving", "clients", "limits", "catalog", "offline", "soak"]
+ON_MOVIELENS = ["movielens", "movielens_tune"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(USUAL)}")
+    parser.add_argument("--quick", action="store_true", help="small and short: shows that they run")
+    parser.add_argument(
+        "--movielens", metavar="FOLDER", help=f"also run {' and '.join(ON_MOVIELENS)} on this"
+    )
+    options = parser.parse_args()
+    available = USUAL + ON_MOVIELENS * bool(options.movielens)
+    if unknown := set(options.names) - set(available):
+        parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(available)}")
+
+    # NumPy's peers get their best: one BLAS thread, and the kernels that OpenBLAS picks for this CPU.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    environment["OPENBLAS_NUM_THREADS"] = "1"
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "grpcio", "pyversity"))
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}")
+    failed = []
+    for name in options.names or available:
+        print(f"\n## {name}", flush=True)
+        arguments = [options.movielens] * (name in ON_MOVIELENS) + ["--quick"] * options.quick
+        command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
+        if subprocess.run(command, env=environment, check=False).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"did not finish: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
