@@ -2,8 +2,13 @@
 
 import signal
 
+import pytest
 import yaml
 
+from slatewise.catalog import CatalogConfig
+from slatewise.catalog.redis.load import load
+from tests.catalog.redis_servers import RedisServer
+from tests.catalog.tables import ListTable
 from tests.service.calls import TIMEOUT, TWINS, build_catalog, connected, request, under_load
 from tests.support.server import eventually, running_server, write_config
 
@@ -106,6 +111,34 @@ def test_a_bad_catalog_keeps_the_last_good_one(tmp_path):
         version = build_catalog(tmp_path, B_LIKE_A, topic=topics)
         eventually(lambda: server.metrics()("slatewise_last_reload_successful", kind="catalog") == 1)
         assert stub.Rerank(BY_ID).applied.catalog_version == version
+
+
+def test_redis_is_found_after_a_start_without_it_even_with_reloads_off(tmp_path):
+    with RedisServer(tmp_path) as redis:
+        load(ListTable(list(B_LIKE_A), list(B_LIKE_A.values())), CatalogConfig(redis=redis.url))
+        redis.stop()
+        flags = ("--catalog", redis.url, "--lambda", 0.5, "--reload-interval", 0)
+        with running_server(None, *flags) as server, connected(server) as stub:
+            assert stub.Rerank(BY_ID).ids == ["a", "b"]
+            redis.start()
+            eventually(lambda: stub.Rerank(BY_ID).ids == ["a", "c"])
+
+
+def test_a_policy_with_a_broken_plug_in_is_a_bad_config(tmp_path):
+    (tmp_path / "odd-1.dist-info").mkdir()
+    (tmp_path / "odd-1.dist-info" / "METADATA").write_text("Name: odd\nVersion: 1\n")
+    (tmp_path / "odd-1.dist-info" / "entry_points.txt").write_text("[slatewise.strategies]\nodd = odd:ODD\n")
+    (tmp_path / "odd.py").write_text("from slatewise.engine.registry import *\nODD = Strategy('odd_absent')")
+    env, cause = {"PYTHONPATH": str(tmp_path)}, "policies.default: plug-in 'odd' failed to load"
+    with running_server(policy(), *QUICK, env=env) as server, connected(server) as stub:
+        write_config(server.config_path, policy(strategy="odd"))
+        assert cause in eventually(lambda: server.logs("reload_failed"))[0]["error"]
+        assert stub.Rerank(request()).applied.strategy == "mmr"
+    with (
+        pytest.raises(AssertionError, match=f"slatewise: {cause}"),
+        running_server(policy(strategy="odd"), env=env),
+    ):
+        pass
 
 
 def test_sighup_reloads_and_overrides_follow_the_new_version():

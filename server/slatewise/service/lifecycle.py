@@ -23,7 +23,7 @@ from slatewise.service.listener import grpc_server, listen
 from slatewise.service.logs import log, start_logging
 from slatewise.service.metrics import Metrics
 from slatewise.service.options import Options
-from slatewise.service.reload import Reloader
+from slatewise.service.reload import Reloader, prepare_policies
 from slatewise.service.servicer import SERVICE
 from slatewise.service.standard import StandardServices
 from slatewise.service.workers import Workers
@@ -34,7 +34,7 @@ LULL_SECONDS = 0.5
 
 
 class Server:
-    """Everything that can be wrong with the flags, the files or the ports is raised on construction."""
+    """Bad flags, bad files and busy ports are raised on construction, before anything is logged."""
 
     def __init__(self, options: Options, policy_fields: Mapping[str, Any]) -> None:
         reuse_freed_memory()
@@ -61,6 +61,7 @@ class Server:
         log("starting", version=slatewise.__version__, **self._addresses)
         began = time.monotonic()
         pipeline.warm_up()
+        prepare_policies(self._reloader.servicer.routes.config)
         gc.freeze()  # or each full collection would stall a call while it walks all of Numba
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda number, _: self._stops.put(number))

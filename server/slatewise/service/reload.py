@@ -84,6 +84,7 @@ class Reloader:
         config, current = self._parse(content), self.servicer.routes
         if config.limits.max_message_bytes != current.config.limits.max_message_bytes:
             raise InvalidInput(f"{self._options.config}: limits.max_message_bytes: a change needs a restart")
+        prepare_policies(config)
         self._install(config, _open_all(config, current.catalogs))
         self._content = content
         return True
@@ -111,6 +112,15 @@ class Reloader:
     def _parse(self, content: bytes) -> Config:
         config = parse_config(content, self._options.config or "")
         return config.with_default(self._policy_fields, self._options.catalog)
+
+
+def prepare_policies(config: Config) -> None:
+    """Work out each policy's plan before a call needs it, which also shows up a broken plug-in."""
+    for name, policy in config.policies.items():
+        try:
+            policy.plan  # noqa: B018
+        except InvalidInput as error:
+            raise InvalidInput(f"policies.{name}: {error}") from None
 
 
 def _open_all(config: Config, already: Mapping[str, HeldCatalog]) -> dict[str, HeldCatalog]:
