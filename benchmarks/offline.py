@@ -28,7 +28,8 @@ def write_log(path: Path, requests: int, *, interleaved: bool = False) -> Path:
     """A log as pandas writes one: row groups of a million rows, with full-precision clustered vectors."""
     random = np.random.default_rng(0)
     topics = random.integers(TOPICS, size=ITEMS)
-    vectors = 0.7 + random.normal(size=(TOPICS, DIM))[topics] + 0.6 * random.normal(size=(ITEMS, DIM))
+    # The common part keeps every cosine positive: pyversity clips negative ones, and Slatewise does not.
+    vectors = 1.5 + random.normal(size=(TOPICS, DIM))[topics] + 0.6 * random.normal(size=(ITEMS, DIM))
     with contextlib.ExitStack() as stack:
         writer = None
         for first in range(0, requests, 5000):

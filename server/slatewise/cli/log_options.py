@@ -1,6 +1,8 @@
 """What `rerank` and `tune` share: the flags that say how to read a log, and which policy to start from."""
 
+import atexit
 import dataclasses
+import gc
 import os
 import signal
 import sys
@@ -81,6 +83,10 @@ def opened_log(
         # Ending through an exception, as Ctrl-C does, removes the drafts and the scratch folder.
         handler = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         stack.callback(signal.signal, signal.SIGTERM, handler)
+        # Numba's objects live as long as the process. Searching them for cycles took a tenth of a run.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         with progress_bar("Reading", None):
             from slatewise.offline.tables.log import read_log
 
