@@ -25,6 +25,7 @@ def estimate(policy: Policy, sizes: tuple[int, ...]) -> tuple[float, float]:
     work += _choosing(policy, shape, pins, pair, explain)
     work = len(plan.ladder) * work + _preparing(policy, shape, pair, explain)
     memory += (candidates + history) * (400 + 4 * widest * len(plan.attributes)) + 80 * types
+    memory += 4 * dim * (slots + history)  # aligned copies of what candidates are compared with
     if policy.intent_attribute:
         depth = min(policy.capacity, slots + 1)
         work += 1000 * types + slots * widest * (20 + 6 * depth)

@@ -1,6 +1,6 @@
 """From a job with its columns attached to a measured slate."""
 
-from slatewise.engine.compiled.arena import free_since, indices
+from slatewise.engine.compiled.arena import free_since, indices, ints
 from slatewise.engine.compiled.kernel import entry, inline, kernel, long_entry
 from slatewise.engine.compiled.struct import at, location
 from slatewise.engine.compiled.types import Floats, Ints
@@ -87,10 +87,16 @@ def solve(
     job.comparable, setup, arena = comparable, job.setup, job.arena
     _prepare(job, len(chosen))
     slate, weight, retained = indices(arena, len(chosen)), 1.0, 1.0
+    addresses = job.space.rows.address if location(job.space.rows) and len(setup.ladder) > 1 else chosen[:0]
+    originals = ints(arena, len(addresses))
+    for item in range(len(addresses)):  # a run points rows at copies, which go when its memory does
+        originals[item] = addresses[item]
     block, cursor, end = arena.block, arena.cursor, arena.end
     for weight in setup.ladder:
         free_since(arena, block)
         arena.cursor, arena.end = cursor, end
+        for item in range(len(addresses)):
+            addresses[item] = originals[item]
         pin = select(job, setup.strategy if weight < 1 else setup.score_order, weight, explain, gains)
         if pin >= 0:
             return -1 - pin, False, 0.0, 0.0, 0.0, 0.0, 0.0

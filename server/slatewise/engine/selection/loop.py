@@ -17,6 +17,7 @@ from slatewise.engine.selection.board import bit_of, close, is_open, new_board, 
 from slatewise.engine.selection.contest import Contest, exact_gain
 from slatewise.engine.selection.slot import BY_PIN, Chooser, choose
 from slatewise.engine.shape import DEFAULT_HISTORY
+from slatewise.engine.similarity.rows import align_row
 from slatewise.engine.strategies.run import MOST_REFINED, Run
 
 
@@ -82,6 +83,8 @@ def _show(job: Job, run: Run, compares: bool, position: int) -> None:
     if not compares or present[timeline[position]]:
         run.shown[run.last], run.reach[run.last] = timeline[position], run.first
         run.last += 1
+        if compares and location(job.space.rows):
+            align_row(job.arena, job.space.rows, timeline[position])
     if 0 < lookback <= position:
         run.first += not compares or present[timeline[position - lookback]] != 0
 

@@ -132,6 +132,17 @@ def place_rows(
 
 
 @kernel
+def align_row(arena: Arena, rows: Rows, item: int) -> None:
+    """Point an item at an aligned copy of its row. A load that straddles two cache lines costs double."""
+    if rows.address[item] % 32 and rows.format.dots:
+        original = bytes_at(rows.address[item], rows.width * rows.format.bits // 8)
+        copy = flags(arena, len(original))
+        for byte in range(len(original)):
+            copy[byte] = original[byte]
+        rows.address[item] = address_of(copy)
+
+
+@kernel
 def recall_lengths(rows: Rows, first: int, chosen: InInts, norms: InSingles) -> None:
     """Take the lengths that a catalog stored."""
     inverse = rows.inverse[first : first + len(chosen)]

@@ -11,13 +11,15 @@ import numpy as np
 from slatewise.engine.compiled.arena import floats, ints, new, singles, zeroed
 from slatewise.engine.compiled.bits import higher
 from slatewise.engine.compiled.kernel import inline, kernel, reduction
-from slatewise.engine.compiled.struct import Struct
+from slatewise.engine.compiled.struct import Struct, location
 from slatewise.engine.compiled.types import Floats, Indices, Ints, Singles
 from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.similarity.dots import FAN
+from slatewise.engine.similarity.rows import align_row
 from slatewise.engine.similarity.space import compare_with
 from slatewise.engine.strategies.run import Run
 
-_TILE = 32
+_TILE_COMPONENTS = 4096  # the rows of one tile stay in the first-level cache
 
 
 class State(Struct):
@@ -58,8 +60,12 @@ def _compare_all(run: Run, state: State) -> None:
     """Tile by tile, so that rows stay in the cache. A symmetric similarity needs only half."""
     pool, count, similarity, column = run.pool, len(run.pool), state.similarity, state.column
     symmetric, shrink = len(run.space.matrix) == 0, 1 / state.unit
-    for start in range(0, count, _TILE):
-        tile = pool[start : start + _TILE]
+    width = run.space.rows.width if location(run.space.rows) else 1
+    size = FAN * max(1, min(16, _TILE_COMPONENTS // FAN // width))
+    for start in range(0, count, size):
+        tile = pool[start : start + size]
+        for item in tile[: size if width > 1 else 0]:
+            align_row(run.arena, run.space.rows, item)
         for place in range(start if symmetric else 0, count):
             compare_with(run.space, tile, pool[place], column)
             row = similarity[place * count + start :]
@@ -121,4 +127,4 @@ def refine(run: Run, state: State, items: Indices) -> None:
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
     pairs = shape.candidates**2
     coverage = shape.candidates * window(shape) * (1 + slides(shape)) * pair
-    return pairs * (pair / 2 + 6 + 0.2 * shape.slots) + coverage, 4 * pairs
+    return pairs * (pair / 2 + 6 + 0.2 * shape.slots) + coverage, 4 * (pairs + shape.candidates * shape.dim)

@@ -13,8 +13,8 @@ from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.space import compare
-from slatewise.engine.strategies.run import Fans, Run, new_fans, spread_fans
+from slatewise.engine.similarity.space import compare, compare_with
+from slatewise.engine.strategies.run import Fans, Run, new_fans, split_by_lag, spread_fans
 
 
 @inline
@@ -23,7 +23,7 @@ def gain(relevance_weight: float, relevance: float, max_similarity: float) -> fl
 
 
 class State(Struct):
-    closest: Indices  # by candidate: 1 + a position in `shown` at or before its closest item's; or 0
+    closest: Indices  # by candidate: 1 + its closest item's position in `shown`, or 0. For a lookback
     first: int  # where S began when the bounds were written, or -1 if it was empty
     fans: Fans
 
@@ -52,22 +52,55 @@ def advance(run: Run, state: State) -> bool:
     return True
 
 
-@kernel
-def refine(run: Run, state: State, items: Indices) -> None:
-    similarity = state.fans.values
+@inline
+def _meet_newest(run: Run, state: State, items: Indices) -> None:
+    similarity, last = state.fans.values, run.last
+    compare_with(run.space, items, run.shown[last - 1], similarity)
+    weight, relevance, gains, seen, closest = (
+        run.relevance_weight,
+        run.relevance,
+        run.gain,
+        run.seen,
+        state.closest,
+    )
+    for index in range(len(items)):
+        item = items[index]
+        bound = gain(weight, relevance[item], similarity[index])
+        closest[item] = either(bound < gains[item], last, closest[item])
+        gains[item], seen[item] = lower(bound, gains[item]), last
+
+
+@inline
+def _meet_next_four(run: Run, state: State, items: Indices) -> None:
+    similarity, last, sliding = state.fans.values, run.last, run.lookback > 0
     compare(run.space, items, spread_fans(run, state.fans, items), similarity)
-    weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
-    seen, last, closest = run.seen, run.last, state.closest
+    weight, relevance, gains, seen, closest = (
+        run.relevance_weight,
+        run.relevance,
+        run.gain,
+        run.seen,
+        state.closest,
+    )
     for fan in range(len(items)):
         item, at = items[fan], FAN * fan
-        most = higher(
-            higher(similarity[at], similarity[at + 1]), higher(similarity[at + 2], similarity[at + 3])
-        )
+        w, x, y, z = similarity[at], similarity[at + 1], similarity[at + 2], similarity[at + 3]
+        most = higher(higher(w, x), higher(y, z))
         bound = gain(weight, relevance[item], most)
-        closest[item] = either(bound < gains[item], seen[item] + 1, closest[item])
+        if sliding:
+            position = seen[item] + either(z == most, 3, either(y == most, 2, either(x == most, 1, 0)))
+            closest[item] = either(bound < gains[item], min(position + 1, last), closest[item])
         gains[item], seen[item] = lower(bound, gains[item]), min(seen[item] + FAN, last)
 
 
+@kernel
+def refine(run: Run, state: State, items: Indices) -> None:
+    nearly_done, behind = split_by_lag(run, state.fans, items)
+    if len(nearly_done):
+        _meet_newest(run, state, nearly_done)
+    if len(behind):
+        _meet_next_four(run, state, behind)
+
+
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
-    comparisons = window(shape) * (1 + slides(shape)) + FAN * shape.slots / 2
-    return shape.candidates * comparisons * (pair + 4), 16 * shape.candidates
+    comparisons = window(shape) * (1 + slides(shape)) + shape.slots / 2
+    return (shape.candidates - shape.slots / 2) * comparisons * (pair + 4), 16 * shape.candidates

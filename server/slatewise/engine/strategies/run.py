@@ -53,6 +53,7 @@ class Fans(Struct):
     numbers: Indices  # by position in `Run.shown`: what stands for that item, with FAN - 1 to spare
     right: Indices  # FAN of those for each candidate
     values: Floats
+    sorted: Indices  # scratch for `split_by_lag`
 
 
 @kernel
@@ -61,7 +62,19 @@ def new_fans(run: Run) -> Fans:
     fans = new(run.arena, Fans)
     fans.numbers = indices(run.arena, len(run.shown) + FAN)
     fans.right, fans.values = indices(run.arena, MOST_REFINED * FAN), floats(run.arena, MOST_REFINED * FAN)
+    fans.sorted = indices(run.arena, 2 * MOST_REFINED)
     return fans
+
+
+@inline
+def split_by_lag(run: Run, fans: Fans, items: Indices) -> tuple[Indices, Indices]:
+    """The candidates that lack only the newest item of S, four of which can share a fan; and the others."""
+    seen, newest, near, far = run.seen, run.last - 1, fans.sorted, fans.sorted[MOST_REFINED:]
+    count = 0
+    for index in range(len(items)):
+        near[count] = far[index - count] = items[index]
+        count += seen[items[index]] == newest
+    return near[:count], far[: len(items) - count]
 
 
 @kernel
