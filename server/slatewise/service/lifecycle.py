@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import os
 import signal
 import threading
@@ -69,9 +70,7 @@ class Server:
         threading.Thread(target=self._keep_reloading, name="reloader", daemon=True).start()
         self._ready = True
         log("ready", warm_up_seconds=round(time.monotonic() - began, 3), **self._addresses)
-        while (number := _next_signal(self._stops, 1)) is None:
-            pass  # a signal that another thread took is handled only when this one wakes
-        self._drain(signal.Signals(number))
+        self._drain(signal.Signals(_next_signal(self._stops, math.inf) or signal.SIGTERM))
 
     def _bind(self, registry: CollectorRegistry) -> None:
         options, certificates = self._options, self._reloader.certificates
@@ -109,10 +108,14 @@ class Server:
 
 
 def _next_signal(signals: SimpleQueue[int], seconds: float) -> int | None:
-    try:
-        return signals.get(timeout=seconds)
-    except Empty:
-        return None
+    """Wait in short steps: a signal that another thread took is handled only when the main one wakes."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            return signals.get(timeout=min(max(give_up - time.monotonic(), 0), 0.5))
+        except Empty:
+            if time.monotonic() >= give_up:
+                return None
 
 
 @contextlib.contextmanager
