@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from slatewise.engine.errors import SlatewiseError as SlatewiseError
     from slatewise.engine.errors import Unavailable as Unavailable
     from slatewise.engine.limits import Limits as Limits
+    from slatewise.engine.pipeline import warm_up as warm_up
     from slatewise.engine.policy import Policy as Policy
     from slatewise.engine.slate import NoteCode as NoteCode
     from slatewise.engine.slate import Slate as Slate
@@ -31,6 +32,7 @@ _HOMES = {
     "Vectors": "engine.vectors",
     "rerank": "library",
     "rerank_batch": "library",
+    "warm_up": "engine.pipeline",
 }
 __all__ = list(_HOMES)
 
