@@ -2,6 +2,7 @@
 
 import argparse
 import bisect
+import ctypes
 import multiprocessing
 import resource
 import time
@@ -29,6 +30,7 @@ def _status(field):
 def _capped(call, results):
     resource.setrlimit(resource.RLIMIT_AS, (_status("VmSize") + SPARE_MEMORY,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory, and seem to take none
     before, started = _status("RssAnon"), time.perf_counter()
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
     try:

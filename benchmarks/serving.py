@@ -157,9 +157,11 @@ def print_throughput(small, large):
 
 def latency_rows(loads, rates, seconds):
     for name, form in (("inline", "inline"), ("by id", "numbers")):
-        durations, reached = loads["slatewise", form].latencies(rates["slatewise", form] / 2, seconds)
-        p50, p99 = np.percentile(durations, [50, 99]) * 1000
-        yield [name, f"{reached:,.0f}", f"{p50:.2f} ms", f"{p99:.2f} ms", "1 ms", "0.5 ms", verdict(p99 < 1)]
+        runs = [loads["slatewise", form].latencies(rates["slatewise", form] / 2, seconds) for _ in range(5)]
+        each = np.array([np.percentile(durations, [50, 99]) * 1000 for durations, _ in runs])
+        (p50, p99), reached = np.median(each, axis=0), np.median([rate for _, rate in runs])
+        figures = [f"{figure:.2f} ms" for figure in (p50, p99, each[:, 1].max())]
+        yield [name, f"{reached:,.0f}", *figures, "1 ms", "0.5 ms", verdict(p99 < 1)]
 
 
 def start_up_rows(workload, cold):
@@ -196,12 +198,16 @@ def main(argv=None):
     workload = Workload(500, 128, 20)
     with loads_of(workload, ["inline", "numbers", "strings", "batch"]) as loads:
         small = race_rates(loads, seconds, rounds)
-        latencies = list(latency_rows(loads, small, 8 * seconds))
+        latencies = list(latency_rows(loads, small, 4 * seconds))
     with loads_of(Workload(1000, 768, 50), ["numbers"]) as loads:
         large = race_rates(loads, seconds, rounds)
     print_throughput(small, large)
-    header = ["call", "calls a second", "p50", "p99", "p99 target", "aim", "met"]
-    print_table("Latency at half of peak load, 500 x 128, as h2load sees it", header, latencies)
+    header = ["call", "calls a second", "p50", "p99", "p99, worst run", "p99 target", "aim", "met"]
+    print_table(
+        "Latency at half of peak load, 500 x 128, as h2load sees it: the median of five runs",
+        header,
+        latencies,
+    )
     rows = list(start_up_rows(workload, cold=not quick))
     print_table("The server without a catalog", ["what", "measured", "target", "aim", "met"], rows)
     return 0
