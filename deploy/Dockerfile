@@ -10,7 +10,7 @@ RUN python3 -m venv /opt/slatewise \
     && /opt/slatewise/bin/pip install --no-cache-dir --no-deps --only-binary=:all: -r requirements.txt
 COPY requirements/build.txt ./
 RUN python3 -m venv /opt/build && /opt/build/bin/pip install --no-cache-dir --no-deps -r build.txt
-COPY pyproject.toml ./
+COPY pyproject.toml README.md ./
 COPY client client
 COPY server server
 RUN /opt/build/bin/hatchling build --target wheel \
