@@ -113,6 +113,40 @@ def test_a_bad_catalog_keeps_the_last_good_one(tmp_path):
         assert stub.Rerank(BY_ID).applied.catalog_version == version
 
 
+def test_a_config_that_moves_a_catalog_waits_until_the_new_place_can_serve(tmp_path):
+    def config(**catalog):
+        caps = [{"attribute": "topic", "max_count": 1}]
+        return {"catalogs": {"videos": catalog}, **policy(catalog="videos", caps=caps)}
+
+    def served():
+        response = stub.Rerank(BY_ID, timeout=TIMEOUT)
+        return "".join(response.ids), response.applied.catalog_version
+
+    version = build_catalog(tmp_path / "whole", B_LIKE_A, topic=["x", "x", "y"])
+    build_catalog(tmp_path / "bare", B_LIKE_A)
+    with (
+        RedisServer(tmp_path / "redis") as redis,
+        running_server(config(path=str(tmp_path / "whole")), *QUICK) as server,
+        connected(server) as stub,
+    ):
+        bad = {
+            "lacks 'topic'": config(path=str(tmp_path / "bare")),
+            "has no typo:meta": config(redis=redis.url, prefix="typo"),
+            "has no next:meta": config(redis=redis.url, prefix="next", timeout=30),
+        }
+        for count, (named, moved) in enumerate(bad.items()):
+            write_config(server.config_path, moved)
+            assert named in eventually(lambda count=count: server.logs("reload_failed")[count:])[0]["error"]
+            assert served() == ("ac", version)
+
+        table = ListTable(list(B_LIKE_A), list(B_LIKE_A.values()), topic=["x", "y", "x"])
+        version = load(table, CatalogConfig(redis=redis.url, prefix="next")).version
+        eventually(lambda: served() == ("ab", version))
+        eventually(lambda: len(redis.client.client_list()) <= 3)  # the test's, a watcher's and a fetch's
+        assert sum("next:meta" in entry["message"] for entry in server.logs("redis_layout")) <= 2
+        assert server.metrics()("slatewise_reload_failures_total") == len(bad)
+
+
 def test_redis_is_found_after_a_start_without_it_even_with_reloads_off(tmp_path):
     with RedisServer(tmp_path) as redis:
         load(ListTable(list(B_LIKE_A), list(B_LIKE_A.values())), CatalogConfig(redis=redis.url))

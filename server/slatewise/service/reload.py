@@ -29,8 +29,12 @@ class Reloader:
         self._options, self._policy_fields, self._metrics = options, policy_fields, metrics
         self._content = self._seen = self._read()
         self._refusals: dict[tuple[str, str], object] = {}
+        self._on_trial: dict[tuple[str, CatalogConfig], HeldCatalog] = {}
+        """The catalogs that this look has opened or kept open; `_tried_before` has the last look's."""
+        self._tried_before: dict[tuple[str, CatalogConfig], HeldCatalog] = {}
         config = self._parse(self._content)
-        self.servicer = Servicer(Routes(config, _open_all(config, {}), metrics), metrics)
+        catalogs = {name: _open(name, wanted) for name, wanted in config.catalogs.items()}
+        self.servicer = Servicer(Routes(config, catalogs, metrics), metrics)
         self.certificates = None
         if options.tls_cert and options.tls_key:
             self.certificates = Certificates(options.tls_cert, options.tls_key, options.tls_client_ca)
@@ -38,11 +42,13 @@ class Reloader:
     def reload(self) -> None:
         """Look at everything once. What was refused is tried again, since its cause may be gone."""
         earlier, self._refusals = self._refusals, {}
+        self._tried_before, self._on_trial = self._on_trial, {}
         self._attempt("config", "", self._reload_config, earlier)
         for name in self.servicer.routes.catalogs:
             self._attempt("catalog", name, partial(self._reload_catalog, name), earlier)
         if self.certificates is not None:
             self._attempt("tls", "", self.certificates.refresh, earlier)
+        self._tried_before = {}
         for kind, counts in self._metrics.reloads.items():
             counts.healthy = all(refused != kind for refused, _ in self._refusals)
 
@@ -85,19 +91,36 @@ class Reloader:
         if config.limits.max_message_bytes != current.config.limits.max_message_bytes:
             raise InvalidInput(f"{self._options.config}: limits.max_message_bytes: a change needs a restart")
         prepare_policies(config)
-        self._install(config, _open_all(config, current.catalogs))
+        kept = {
+            name: old for name, old in current.catalogs.items() if old.config == config.catalogs.get(name)
+        }
+        self._install(
+            config, {name: kept.get(name) or self._successor(name, config) for name in config.catalogs}
+        )
         self._content = content
         return True
 
     def _reload_catalog(self, name: str) -> bool:
         routes = self.servicer.routes
-        old = routes.catalogs[name]
-        if old.catalog.is_current():
+        if routes.catalogs[name].catalog.is_current():
             return False
-        new = _open(name, old.config)
-        _check_nothing_lost(name, old, new, routes.config)
-        self._install(routes.config, {**routes.catalogs, name: new})
+        self._install(routes.config, {**routes.catalogs, name: self._successor(name, routes.config)})
         return True
+
+    def _successor(self, name: str, config: Config) -> HeldCatalog:
+        """A catalog that is fit to serve. One that is not stays open while it is wanted, and so logs once."""
+        wanted = config.catalogs[name]
+        new = self._tried_before.get((name, wanted))
+        if new is None or not new.catalog.is_current():
+            new = _open(name, wanted)
+        self._on_trial[name, wanted] = new
+        if new.catalog.dim is None:
+            raise InvalidInput(
+                f"catalogs.{name}: {wanted.location} is out of reach, or has no {wanted.prefix}:meta"
+            )
+        if old := self.servicer.routes.catalogs.get(name):
+            _check_nothing_lost(name, old, new, config)
+        return new
 
     def _install(self, config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
         replaced = self.servicer.routes.catalogs
@@ -121,13 +144,6 @@ def prepare_policies(config: Config) -> None:
             policy.plan  # noqa: B018
         except InvalidInput as error:
             raise InvalidInput(f"policies.{name}: {error}") from None
-
-
-def _open_all(config: Config, already: Mapping[str, HeldCatalog]) -> dict[str, HeldCatalog]:
-    return {
-        name: already[name] if name in already and already[name].config == wanted else _open(name, wanted)
-        for name, wanted in config.catalogs.items()
-    }
 
 
 def _open(name: str, config: CatalogConfig) -> HeldCatalog:
