@@ -8,7 +8,11 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from slatewise.catalog import CatalogConfig
+from slatewise.catalog.redis.load import load
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
+from tests.catalog.redis_servers import RedisServer
+from tests.catalog.tables import numbered
 from tests.service.calls import TIMEOUT, HeldCall, channel, connected, request, under_load
 from tests.support.server import eventually, running_server
 
@@ -69,3 +73,22 @@ def test_the_grace_bounds_the_drain():
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(TIMEOUT) == 0
         assert silent.finish().exception(TIMEOUT).code() == StatusCode.UNAVAILABLE
+
+
+def test_the_grace_bounds_the_wait_for_a_silent_redis(tmp_path):
+    with RedisServer(tmp_path) as redis:
+        load(numbered(3), CatalogConfig(redis=redis.url))
+        config = {
+            "catalogs": {"videos": {"redis": f"{redis.url}?socket_timeout=600", "timeout": 60}},
+            "policies": {"default": {"catalog": "videos"}},
+        }
+        with (
+            running_server(config, "--shutdown-grace", 0.2) as server,
+            connected(server) as stub,
+            redis.frozen(),
+        ):
+            waiting = stub.Rerank.future(request({"ids": ["1"], "scores": [1]}))
+            eventually(lambda: server.metrics()("grpc_server_started_total") == 1)
+            server.process.send_signal(signal.SIGTERM)
+            assert server.process.wait(45) == 0
+            assert waiting.exception(TIMEOUT).code() == StatusCode.UNAVAILABLE

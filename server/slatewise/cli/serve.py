@@ -35,3 +35,4 @@ def serve(*, server_fields: dict[str, Any], policy_fields: dict[str, Any]) -> No
     from slatewise.service.lifecycle import Server
 
     Server(options, policy_fields).run()
+    os._exit(0)  # a normal exit would wait, past any grace, for threads that wait on a silent Redis
