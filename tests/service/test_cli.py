@@ -47,6 +47,22 @@ def test_config_check(tmp_path):
     assert "absent.yaml: No such file" in one_line_error("config", "check", tmp_path / "absent.yaml")
 
 
+@pytest.mark.parametrize("password", ["hunter2", "hunter2" * 20])
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("catalogs: {live: {redis:redis://:%s@db}}", "catalogs.live"),
+        ("policies: {default: {catalog: 'redis://user:%s@db'}}", "policies.default.catalog"),
+        ("policies: {default: {catalog: 'unix:///s?password=%s'}}", "policies.default.catalog"),
+    ],
+)
+def test_a_url_in_the_wrong_place_does_not_show_its_password(tmp_path, text, named, password):
+    (tmp_path / "config.yaml").write_text(text % password)
+    line = one_line_error("config", "check", tmp_path / "config.yaml")
+    assert named in line
+    assert "hunter2" not in line
+
+
 def test_checking_a_config_loads_no_heavy_library():
     code = "import sys, slatewise.cli.config; print({'numba', 'grpc', 'duckdb', 'redis'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

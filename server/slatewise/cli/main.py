@@ -9,6 +9,7 @@ import typer
 
 import slatewise
 from slatewise.engine.errors import SlatewiseError
+from slatewise.service.logs import without_secrets
 
 COMMANDS = {
     "demo": "See a real server turn a repetitive ranking into a diverse one.",
@@ -29,7 +30,7 @@ def main() -> None:
     try:
         _dispatch(sys.argv[1:])
     except (SlatewiseError, OSError) as error:
-        sys.exit(f"slatewise: {' '.join(_cause(error).splitlines())}")
+        sys.exit(f"slatewise: {' '.join(without_secrets(_cause(error)).splitlines())}")
 
 
 def _dispatch(args: list[str]) -> None:

@@ -7,7 +7,12 @@ import traceback
 from datetime import UTC, datetime
 
 _LOGGER = logging.getLogger("slatewise")
-_URL_SECRET = re.compile(r'(?<=://)[^\s"]*(?=@)|(?<=password=)[^\s"&]*')
+_URL_SECRET = re.compile(r"(?<=://)(\S*(?=@)|[^\s/]*:\S*(?=\.\.\.))|(?<=password=)[^\s&]*")
+
+
+def without_secrets(text: str) -> str:
+    """Mask the credentials of any URL, even one that a message has cut short with "..."."""
+    return _URL_SECRET.sub("***", text)
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
@@ -38,9 +43,10 @@ class _JsonFormatter(logging.Formatter):
         if (fields := getattr(record, "fields", None)) is not None:
             entry |= {"event": record.msg, **fields}
         else:
-            entry |= {"event": getattr(record, "event", record.name), "message": record.getMessage()}
+            entry |= {"event": record.name, "message": record.getMessage()}
         if record.exc_info and record.exc_info[0]:  # without its text, which may quote a request
             frames = traceback.extract_tb(record.exc_info[2])
             entry["exception"] = record.exc_info[0].__name__
             entry["stack"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
-        return _URL_SECRET.sub("***", json.dumps(entry, default=str))
+        texts = {name: without_secrets(value) for name, value in entry.items() if isinstance(value, str)}
+        return json.dumps(entry | texts, default=str)
