@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeVar
 
 import grpc
+import numpy as np
 
 from slatewise_client import wire
 from slatewise_client.errors import InvalidInput, SlatewiseError, TransientError, error_of
@@ -116,7 +117,9 @@ def _encoded_or_error(arguments: Mapping[str, Any], distinct: bool) -> Encoded |
         request = encode_request(arguments)
     except InvalidInput as error:
         return error
-    return InvalidInput("distinct: needs candidate ids") if distinct and request.ids is None else request
+    if distinct and request.ids is None and np.size(arguments["scores"]):
+        return InvalidInput("distinct: needs candidate ids")
+    return request
 
 
 def _result(result: pb.BatchResult, request: Encoded) -> Slate | SlatewiseError:

@@ -1,7 +1,7 @@
 """From the arguments of `rerank` to the bytes of a `RerankRequest`."""
 
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from slatewise_client import wire
@@ -51,8 +51,8 @@ def _settings(arguments: Mapping[str, Any]) -> RerankRequest:
     """Everything but the candidates and the history."""
     request = RerankRequest()
     scalars = {name: arguments[name] for name in _SCALARS.intersection(arguments)}
-    if type(scalars.get("k")) is int:
-        scalars["k"] = min(scalars["k"], 2**32 - 1)  # either means all
+    if isinstance(k := scalars.get("k"), (int, Integral)) and int(k) >= 2**32:
+        scalars["k"] = 2**32 - 1  # either means all
     fill(request, scalars)
     if arguments.get("policy") is not None:
         fill(request.policy, arguments["policy"], "policy.")
@@ -89,7 +89,12 @@ def _intents(intents: Any) -> dict[str, float]:
     if not hasattr(intents, "items"):
         raise wrong("intents", "a mapping of values to likelihoods", intents)
     intents = dict(intents.items())
-    for value, likelihood in intents.items():
+    by_text: dict[str, float] = {}
+    for text, (value, likelihood) in zip(as_texts(list(intents), "intents"), intents.items(), strict=True):
         if not isinstance(likelihood, float | Real):
             raise wrong(f"intents[{value!r}]", "a number", likelihood)
-    return dict(zip(as_texts(list(intents), "intents"), map(float, intents.values()), strict=True))
+        try:
+            by_text[text] = by_text.get(text, 0.0) + float(likelihood)  # 7 and "7" are one value
+        except OverflowError:
+            raise wrong(f"intents[{value!r}]", "in the range of a float", likelihood) from None
+    return by_text

@@ -66,9 +66,9 @@ def _as_matrix(matrix: Any, field: str) -> NDArray[Any]:
             array = np.array(array.tolist(), np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InvalidInput(f"{field}: must be rows of numbers of one length ({error})") from None
-    if array.ndim == 2:
+    if array.ndim == 2 and array.shape[1]:
         return array
-    if array.size:
+    if array.shape[:1] != (0,):  # on the wire, rows of no components would look like no matrix
         raise InvalidInput(f"{field}: must have a row an item, not shape {array.shape}")
     return array.reshape(0, 1)
 

@@ -155,3 +155,35 @@ def test_tasks_share_a_client_made_outside_their_loop(server):
             return await asyncio.gather(*(client.rerank(**{**VIDEOS, "k": k}) for k in range(4)))
 
     assert [slate.indices.tolist() for slate in asyncio.run(calls())] == [[], [0], [0, 3], [0, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"k": np.int64(2**40)},
+        {"strategy": "calibrated", "intent_attribute": "genre", "intents": {7: 3, "7": 1, "a": 2}},
+    ],
+)
+def test_unusual_arguments_mean_what_they_do_in_the_library(connect, server, arguments):
+    request = {**VIDEOS, "attributes": {"genre": GENRES["genre"][:6]}, **arguments}
+    served, local = connect(server.address).rerank(**request), slatewise.rerank(**request)
+    assert served.indices.tolist() == local.indices.tolist()
+    assert served.gains == pytest.approx(local.gains)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ({"embeddings": np.zeros((6, 0)), "relevance_weight": 1}, "embeddings"),
+        ({"intents": {7: 10**400}}, "intents"),
+    ],
+)
+def test_what_the_wire_cannot_carry_is_refused_by_name(connect, server, arguments, named):
+    with pytest.raises(InvalidInput, match=named):
+        connect(server.address).rerank(**VIDEOS | arguments)
+
+
+def test_an_empty_carousel_of_a_distinct_batch_needs_no_ids(connect, server):
+    empty, without_ids = connect(server.address).rerank_batch([{"scores": []}, VIDEOS], distinct=True)
+    assert empty.indices.tolist() == []
+    assert isinstance(without_ids, InvalidInput)
