@@ -12,6 +12,7 @@ from slatewise.engine.compiled.types import Bytes, InBytes, IntTable
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.keys import set_key
 from slatewise.engine.limits import Limits
+from slatewise_client.wire import nested
 
 Wire = NDArray[np.uint8]
 """A serialized message."""
@@ -30,13 +31,7 @@ def malformed(message: str) -> InvalidInput:
 
 def delimited(number: int, payload: bytes) -> bytes:
     """Field `number`, below 16, holding a message, a string or packed numbers."""
-    size = len(payload)
-    head = [number << 3 | DELIMITED]
-    while size > 127:
-        head.append(size & 127 | 128)
-        size >>= 7
-    head.append(size)
-    return bytes(head) + payload
+    return b"".join(nested(number, [payload]))
 
 
 def split_batch(wire: Wire, limits: Limits) -> tuple[list[Wire], bool]:
