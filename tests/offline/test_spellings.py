@@ -64,6 +64,7 @@ SPELLINGS = {
     "interleaved requests": "\n".join([HEADER, *(LINES[at] for at in (0, 3, 1, 4, 2))]),
     "numpy str": delimited(",", vector=lambda v: v.replace(",", "").replace(".0", ". ")),
     "numpy str, wrapped": delimited(",", vector=lambda v: v.replace(",", "\n")),
+    "numpy str, wrapped, with tabs": delimited("\t", vector=lambda v: v.replace(",", "\n")),
     "numpy repr": delimited(",", vector="array({}, dtype=float32)".format),
     "numpy scalars": delimited(
         ",", vector=lambda v: f"[np.float32({v[1:-1].replace(', ', '), np.float32(')})]"
@@ -173,6 +174,7 @@ def test_a_decimal_mark_is_evident_or_named(cli, write, cells, flags, scores):
         ('b,x,1,"[1.0, nan]"', "column 'embedding', row 6 (line 9): '[1.0, nan]' is not a list of finite"),
         ('b,x,1,"[1.0, 1e39]"', "column 'embedding', row 6 (line 9): '[1.0, 1e39]' is not a list of finite"),
         ('b,x,1,"[1.0, 0.1"', "column 'embedding', row 6 (line 9): '[1.0, 0.1' is not a list of finite"),
+        ("b,x,1,[[1.] [0.]]", "column 'embedding', row 6 (line 9): '[[1.] [0.]]' is not a list of finite"),
         ("b,x,1,[1. ... 0.]", "column 'embedding', row 6 (line 9): '[1. ... 0.]' was cut short"),
         ("b,x,1,[1, 0]", "line 9: the row goes on past the last column, 'embedding'"),
         ("b,x,1", "line 9: the row ends before column 'embedding'"),
@@ -202,6 +204,13 @@ def test_a_bad_row_is_named(cli, write, last, message):
         (JSON_LINES + "[1]\n", "line 6: '[1]' is not one whole JSON object"),
         (JSON_LINES + '{"request_id": "a", "id": "x"}', "column 'score', row 6: is empty"),
         (JSON_LINES + '{"Score": 1}', "both the keys 'Score' and 'score'"),
+        ('id,score,embedding\na,1,"(3,[0,2],[0.5,0.1])"', "'(3,[0,2],[0.5,0.1])' is not a list of finite"),
+        (
+            'id\tscore\ttitle\na\t2\t"Heroes\nb\t1\tSingle 7"\n',
+            "column 'title', line 2: a quote takes the rows",
+        ),
+        ('id|title|score\na|"Heroes|2\nb|x|2\nc|7"|1\n', "column 'title', line 2: a quote takes the rows"),
+        ("{}", "holds no JSON object with a key"),
         ('{"id": 1.5, "score": 1}', "column 'id', row 1: '1.5' is not an exact id"),
         ('{"id": [1], "score": 1}', "column 'id' must hold one id a row"),
         ('{"id": 1, "score": 1, "embedding": 2}', "column 'embedding' must hold lists of numbers"),

@@ -96,7 +96,9 @@ def _written_vector(cell: str) -> str:
     )
     read = f"CASE WHEN lower(text) NOT IN {_BLANKS} THEN TRY_CAST({parts} AS FLOAT[]) END"
     read = f"list_transform([{bare}], lambda text: {read})[1]"  # the lambda names `bare`, to compute it once
-    return f"CASE WHEN contains({cell}, '[') <> contains({cell}, ']') THEN [NULL::FLOAT] ELSE {read} END"
+    # Without their brackets, a matrix and Spark's sparse (3,[0,2],[0.5,0.1]) would pass for one vector.
+    broken = rf"contains({cell}, '[') <> contains({cell}, ']') OR regexp_matches({cell}, '(?s)\].*\[')"
+    return f"CASE WHEN {broken} THEN [NULL::FLOAT] ELSE {read} END"
 
 
 def values(column: Column, head: Sequence[str], separator: str | None) -> str:

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.tables.database import literal
 from slatewise.offline.tables.source import Source, by_position, folded
 
 DELIMITERS = ",;\t|"
 MAX_LINE_BYTES = 4 * 2**20
+_SELDOM_QUOTED = "\t|"
+"""Programs often write these without quoting, so a title may start with a quote that means nothing."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class _Body:
         blank = f" \t\n\xa0{self.delimiter}"
         with self.path.open("w", encoding="utf-8", newline="") as copy:
             copy.writelines(line if line.lstrip(blank) else "\n" for line in lines)
+        if self.delimiter in _SELDOM_QUOTED:
+            self._refuse_swallowed_rows()
         # Nothing is left to DuckDB's sniffer, and short rows are not padded: with padding, a quote
         # that is never closed swallows the rest of the file without an error.
         types = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(self.names)))
@@ -58,8 +63,21 @@ class _Body:
                 )
         return None
 
+    def _refuse_swallowed_rows(self) -> None:
+        """Two stray quotes in one column would join every row between them into one cell."""
+        with self.path.open("rb") as copy:
+            if not any(line.count(b'"') % 2 for line in copy):
+                return
+        for line, cells in self._records():
+            for name, cell in zip(self.names, cells or (), strict=False):
+                if "\n" in cell and cell.count(self.delimiter) >= max(len(self.names) - 1, 1):
+                    raise InvalidInput(
+                        f"column {quoted(name)}, line {line}: a quote takes the rows below into this cell; "
+                        "put the cell in double quotes and double its own, or save the table as CSV"
+                    )
+
     def _records(self) -> Iterator[tuple[int, list[str] | None]]:
-        """Each row's line and cells, ending with None at one that cannot be split. Only for messages."""
+        """Each row's line and cells, ending with None at one that cannot be split. It is slow."""
         with self.path.open(encoding="utf-8", newline="") as copy:
             reader = csv.reader(copy, delimiter=self.delimiter, skipinitialspace=True, strict=True)
             line = self.lines_above + 1

@@ -53,7 +53,7 @@ def open_json(database: duckdb.DuckDBPyConnection, text: Iterable[str], copy: Pa
     )
     try:
         types = _types(database, file_sql)
-    except duckdb.Error:
+    except (duckdb.Error, InvalidInput):
         if not array and (fault := lines.fault()):
             raise InvalidInput(fault) from None
         raise
@@ -69,6 +69,8 @@ def _types(database: duckdb.DuckDBPyConnection, file_sql: str) -> dict[str, str]
     for (key,) in sorted(found.fetchall()):
         if keys.setdefault(key.lower(), key) != key:
             raise InvalidInput(f"has both the keys {quoted(keys[key.lower()])} and {quoted(key)}; keep one")
+    if not keys:
+        raise InvalidInput("holds no JSON object with a key; a row is one object, with a key a column")
     rows = database.sql(
         f"FROM read_json({file_sql}, records=true, sample_size=-1, maximum_depth=3, "
         "field_appearance_threshold=0, map_inference_threshold=-1)"
