@@ -183,6 +183,24 @@ def test_it_says_so_when_nothing_fits_the_budget(cli, generated, tmp_path):
     assert list(yaml.safe_load((tmp_path / "config.yaml").read_text())["policies"]) == ["default"]
 
 
+def test_coverage_of_a_catalog_counts_only_its_own_items(cli, write, tmp_path):
+    items = write("id,embedding\na,[1 0]\nb,[0 1]\nc,[1 1]\nd,[1 2]\n", "items.csv")
+    cli("catalog", "build", items, "--out", tmp_path / "catalog")
+    rows = "".join(f"{at},a,3\n{at},b,2\n{at},new-{at},1\n" for at in range(40))
+    path = write(f"request_id,id,score\n{rows}")
+    cli("tune", path, "--catalog", tmp_path / "catalog", "--out", tmp_path, "--strategy", "mmr")
+    assert figures_in(tmp_path)["top_k"]["held_out"]["coverage"] == {"items": 2, "share": 0.5}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_repeated_id_is_one_item_with_the_best_of_its_labels(cli, write, tmp_path, first):
+    request = "{0},a,9,[1 0],{1}\n{0},b,8,[0 1],0\n{0},a,7,[1 0],1\n"
+    rows = "".join(request.format(at, first) for at in range(40))
+    cli("tune", write(f"request_id,id,score,embedding,label\n{rows}"), "--out", tmp_path, "--strategy", "mmr")
+    found = figures_in(tmp_path)["top_k"]["held_out"]
+    assert (found["ndcg"]["mean"], found["hit_rate"]["mean"]) == (1, 1)
+
+
 def test_a_fall_in_hit_rate_is_a_caution(cli, write, tmp_path):
     request = "{0},a,9,[1 0],0\n{0},b,8.9,[1 0],1\n{0},c,8.8,[0 1],\n{0},d,0,[1 0],0\n"
     path = write("request_id,id,score,embedding,label\n" + "".join(map(request.format, range(50))))

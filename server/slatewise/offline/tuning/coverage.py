@@ -5,6 +5,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from slatewise.engine.keys import Keys
+from slatewise.engine.limits import Budget
+from slatewise.engine.request import Catalog
+
+_LOOKUP_ROWS = 65_536
+
 
 class Coverage:
     """A row for each distinct candidate: its key, and a bit for each policy that has shown it."""
@@ -21,10 +27,14 @@ class Coverage:
         if self._unmerged > len(self._parts[0][0]):
             self._merge()
 
-    def counts(self, policies: int) -> tuple[int, list[int]]:
-        """The distinct candidates, and how many of them each policy has shown."""
+    def counts(self, policies: int, within: Catalog | None = None) -> tuple[int, list[int]]:
+        """The distinct candidates, and how many each policy has shown, of those `within` a catalog if any."""
         self._merge()
         words, bits = self._parts[0]
+        if within is not None:
+            parts = (words[at : at + _LOOKUP_ROWS] for at in range(0, len(words), _LOOKUP_ROWS))
+            known = [within.lookup(Keys(part, ()), False, (), Budget()).known for part in parts]
+            bits = bits[np.concatenate(known)]
         return len(words), [
             int(np.count_nonzero(bits[:, at // 8] & (128 >> at % 8))) for at in range(policies)
         ]

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from slatewise.catalog import OpenCatalog
 from slatewise.engine.policy import Policy
 from slatewise.engine.slate import Measures, Slate
@@ -77,6 +79,7 @@ def _example(block: Block, setups: Sequence[Setup], catalog: OpenCatalog | None,
 
 def _picks(block: Block, slate: Slate, catalog: OpenCatalog | None, first: list[str]) -> list[Pick]:
     rows, labels = slate.indices[:MOST_PICKS].tolist(), block.numbers("label")
+    liked = set() if labels is None else {block.ids.text(row) for row in np.flatnonzero(labels).tolist()}
     details = {folded(name): cells for name, cells in descriptions(block, rows, catalog, first, 3).items()}
     titles = details.pop(folded(first[0]), None)
     return [
@@ -84,7 +87,7 @@ def _picks(block: Block, slate: Slate, catalog: OpenCatalog | None, first: list[
             readable(block.ids.text(row)),
             titles[at] if titles else None,
             [cells[at] for cells in details.values()],
-            labels is not None and bool(labels[row] > 0),
+            block.ids.text(row) in liked,
         )
         for at, row in enumerate(rows)
     ]

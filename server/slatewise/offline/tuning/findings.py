@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from slatewise.catalog import OpenCatalog
 from slatewise.engine.policy import Policy
 from slatewise.offline.tuning.examples import Example
 from slatewise.offline.tuning.intervals import Estimate, estimate
@@ -128,13 +129,16 @@ def near_budget(findings: Findings) -> list[Policy]:
     return policies
 
 
-def trials_of(plan: Plan, tally: Tally, catalog_items: int | None) -> list[Trial]:
-    """Every policy's figures, top-k's first."""
+def trials_of(plan: Plan, tally: Tally, catalog: OpenCatalog | None) -> list[Trial]:
+    """Every policy's figures, top-k's first. Coverage is of the `catalog`, if that knows its size."""
+    catalog_items = catalog.info().items if catalog else None
     liked = tally.sums[:, 0, MEASURES.index("ndcg"), 0].any()
     measures = [name for name in MEASURES if liked or name not in LABEL_MEASURES]
 
     def parts(part: int) -> list[Part]:
-        candidates, shown = tally.coverage[part].counts(len(plan.policies))
+        candidates, shown = tally.coverage[part].counts(
+            len(plan.policies), catalog if catalog_items else None
+        )
         return [
             Part(
                 {name: found for name in measures if (found := estimate(sums[MEASURES.index(name)]))},

@@ -4,6 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def by_item(
+    labels: NDArray[np.float64], picks: NDArray[np.int64], words: NDArray[np.int64]
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Labels and picks as if each id, whose key is in `words`, had one row, with the best of its labels."""
+    _, items = np.unique(words, axis=0, return_inverse=True)
+    best = np.zeros(len(labels))
+    np.maximum.at(best, items.ravel(), labels)
+    return best, np.append(items, -1)[picks]
+
+
 def label_measures(
     labels: NDArray[np.float64], picks: NDArray[np.int64], capacity: int
 ) -> NDArray[np.float64]:

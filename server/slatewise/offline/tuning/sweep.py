@@ -62,7 +62,7 @@ def _summed(log: Log, parts: Iterable[Tally], advance: Callable[[int], None]) ->
 
 def _findings(log: Log, plan: Plan, budget: float, total: Tally, catalog: OpenCatalog | None) -> Findings:
     catalog_items = catalog.info().items if catalog else None
-    top_k, *trials = trials_of(plan, total, catalog_items)
+    top_k, *trials = trials_of(plan, total, catalog)
     if not _has_diversity(top_k):
         raise log.table.error(
             "too few slates have two items that can be compared, so diversity cannot be measured; give "

@@ -12,14 +12,14 @@ from slatewise.engine import pipeline
 from slatewise.engine.errors import LimitExceeded, SlatewiseError
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Items, Request
-from slatewise.engine.slate import Slate
+from slatewise.engine.slate import NoteCode, Slate
 from slatewise.offline.rerank import Notes
 from slatewise.offline.setup import require_reachable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import RequestRefused
 from slatewise.offline.tuning.coverage import Coverage
 from slatewise.offline.tuning.intervals import paired_sums
-from slatewise.offline.tuning.labels import label_measures
+from slatewise.offline.tuning.labels import by_item, label_measures
 from slatewise.offline.tuning.plan import CHOOSING, HELD_OUT, Plan, lot_of, part_of
 
 SLATE_MEASURES = ("diversity", "relevance_retained", "intent_coverage")
@@ -63,8 +63,10 @@ def tally_block(block: Block, plan: Plan, catalog: OpenCatalog | None) -> Tally:
         shown[start + picks[picks >= 0], np.nonzero(picks >= 0)[0]] = True
         values[request, :, : len(SLATE_MEASURES)] = _slate_measures(slates)
         if labels is not None:
-            scored = label_measures(labels[start:end], picks, plan.setup.policy.capacity)
-            values[request, :, len(SLATE_MEASURES) :] = scored
+            judged = labels[start:end], picks
+            if any(note.code is NoteCode.DUPLICATES_DROPPED for note in slates[0].notes):
+                judged = by_item(*judged, block.ids.words[start:end])
+            values[request, :, len(SLATE_MEASURES) :] = label_measures(*judged, plan.setup.policy.capacity)
         notes.add(slates[1])
     require_reachable(catalog)
     return _totals(block, values, np.packbits(shown, axis=1), notes)
