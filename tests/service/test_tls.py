@@ -1,6 +1,7 @@
 """TLS and mutual TLS, with certificates made by OpenSSL."""
 
 import shutil
+import signal
 
 import grpc
 import pytest
@@ -90,3 +91,23 @@ def test_certificates_rotate_under_load_and_a_mismatched_pair_waits(pems, tmp_pa
 def test_bad_files_are_refused_by_name(pems, files, named):
     with pytest.raises(InvalidInput, match=named):
         Certificates(*(name and str(pems / name) for name in files))
+
+
+def test_a_key_that_grpc_cannot_use_leaves_the_last_good_one(tmp_path):
+    cert, key = make_certificate(tmp_path, "live")
+    curves = {curve: f"ec -pkeyopt ec_paramgen_curve:{curve}" for curve in ("P-256", "P-384", "P-521")}
+    with running_server(None, "--tls-cert", cert, "--tls-key", key, "--reload-interval", 0) as server:
+
+        def rotate(name, algorithm, event):
+            before = len(server.logs(event))
+            for new, live in zip(
+                make_certificate(tmp_path, name, algorithm=algorithm), (cert, key), strict=True
+            ):
+                install(new, live)
+            server.process.send_signal(signal.SIGHUP)
+            return eventually(lambda: server.logs(event)[before:])[0]
+
+        for good, bad in [("P-256", "ed25519"), ("P-384", "rsa-pss"), ("P-256", curves["P-521"])]:
+            rotate("good", curves[good], "reloaded")
+            assert "gRPC needs a certificate for" in rotate("bad", bad, "reload_failed")["error"]
+            assert is_served(server, credentials(tmp_path, "good"))

@@ -1,5 +1,6 @@
 """TLS and mutual TLS, with certificates that can be replaced while the server runs."""
 
+import re
 import ssl
 from pathlib import Path
 from typing import NoReturn
@@ -7,6 +8,13 @@ from typing import NoReturn
 import grpc
 
 from slatewise.engine.errors import InvalidInput
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
+_USABLE_KEYS = {  # as a certificate's DER names the algorithm of its public key
+    "RSA": bytes.fromhex("06092a864886f70d010101"),
+    "ECDSA P-256": bytes.fromhex("06072a8648ce3d020106082a8648ce3d030107"),
+    "ECDSA P-384": bytes.fromhex("06072a8648ce3d020106052b81040022"),
+}
 
 
 class Certificates:
@@ -30,6 +38,7 @@ class Certificates:
         if contents == self._in_use:
             return False
         self._check()
+        self._check_key_type(contents[0])
         if contents != self._read():  # what was checked is not what was read; next time will tell
             return False
         chain, key, *roots = self._in_use = contents
@@ -61,6 +70,15 @@ class Certificates:
                 context.load_verify_locations(self._client_ca)
         except ssl.SSLError:
             raise InvalidInput(f"{self._client_ca}: not a PEM file of certificates") from None
+
+    def _check_key_type(self, chain: bytes) -> None:
+        """OpenSSL loads more kinds of key than grpcio can shake hands with."""
+        leaf = _CERTIFICATE.search(chain)
+        der = ssl.PEM_cert_to_DER_cert(leaf[0].decode()) if leaf else b""
+        if not any(algorithm in der for algorithm in _USABLE_KEYS.values()):
+            raise InvalidInput(
+                f"{self._cert}: gRPC needs a certificate for one of: {', '.join(_USABLE_KEYS)}"
+            )
 
     def _refuse_password(self) -> NoReturn:
         raise InvalidInput(f"{self._key}: the key is encrypted; give it without a passphrase")
