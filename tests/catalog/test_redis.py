@@ -231,3 +231,8 @@ def test_reads_over_tls_on_every_new_connection_and_only_from_a_trusted_server(t
             assert look_up(catalog, ["a"]).known.all()
             server.client.client_kill_filter(_type="normal")
         assert opened(url).dim is None
+
+
+def test_a_url_that_would_decode_replies_is_refused(shared_redis, opened):
+    with pytest.raises(InvalidInput, match="leave out decode_responses"):
+        opened(f"{shared_redis.url}?decode_responses=True")

@@ -75,6 +75,8 @@ class Client:
     def _single(self, url: str, options: dict[str, Any]) -> Redis:
         try:
             single = Redis.from_url(url, **options)
+            if single.connection_pool.connection_kwargs.get("decode_responses"):
+                raise ValueError("leave out decode_responses, since vectors are not text")
             single.connection_pool.connection_class(**single.connection_pool.connection_kwargs)
         except (TypeError, ValueError, RedisError) as error:
             problem = explain(error, self._config)
