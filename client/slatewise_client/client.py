@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from slatewise_client.arguments import Matrix, Options, Request
 from slatewise_client.attempts import Attempts
 from slatewise_client.calls import BatchRerank, Call, Describe, Rerank
-from slatewise_client.connection import Connection, Metadata
+from slatewise_client.connection import Connection, Metadata, as_pairs
 from slatewise_client.errors import SlatewiseError
 from slatewise_client.slate import Slate
 from slatewise_client.v1.rerank_pb2 import DescribeResponse
@@ -62,11 +62,11 @@ class Client(Connection):
         self.close()
 
     def _run(self, call: Call[T], timeout: float | None, metadata: Metadata) -> T:
-        send = self._method(call.method, grpc)
+        send, pairs = self._method(call.method, grpc), as_pairs(metadata)
         attempts = Attempts(self.timeout if timeout is None else timeout, call.has_fallback)
         while True:
             try:
-                return call.answered(send(call.payload, timeout=attempts.seconds_left, metadata=metadata))
+                return call.answered(send(call.payload, timeout=attempts.seconds_left, metadata=pairs))
             except grpc.RpcError as failure:
                 pause = attempts.pause_after(failure)
             if pause is None:
@@ -117,11 +117,11 @@ class AsyncClient(Connection):
         await self.close()
 
     async def _run(self, call: Call[T], timeout: float | None, metadata: Metadata) -> T:
-        send = self._method(call.method, grpc.aio)
+        send, pairs = self._method(call.method, grpc.aio), as_pairs(metadata)
         attempts = Attempts(self.timeout if timeout is None else timeout, call.has_fallback)
         while True:
             try:
-                reply = await send(call.payload, timeout=attempts.seconds_left, metadata=tuple(metadata))
+                reply = await send(call.payload, timeout=attempts.seconds_left, metadata=pairs)
                 return call.answered(reply)
             except grpc.RpcError as failure:
                 pause = attempts.pause_after(failure)

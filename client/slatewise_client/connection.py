@@ -12,7 +12,7 @@ import grpc
 from slatewise_client.errors import InvalidInput
 from slatewise_client.v1.rerank_pb2 import DESCRIPTOR
 
-Metadata = Sequence[tuple[str, str | bytes]]
+Metadata = Sequence[tuple[str, str | bytes]] | Mapping[str, str | bytes] | None
 
 _SERVICE = DESCRIPTOR.services_by_name["RerankService"]
 _CHANNEL_OPTIONS: dict[str, int | str] = {
@@ -28,6 +28,13 @@ _CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.keepalive_timeout_ms": 5_000,
     "grpc.max_receive_message_length": -1,
 }
+
+
+def as_pairs(metadata: Metadata) -> tuple[tuple[str, str | bytes], ...]:
+    """Metadata as both of gRPC's APIs take it. Trace propagators fill a mapping."""
+    if not metadata:
+        return ()
+    return tuple(metadata.items() if isinstance(metadata, Mapping) else metadata)
 
 
 @dataclass(frozen=True)

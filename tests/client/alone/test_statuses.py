@@ -77,3 +77,9 @@ def test_a_reply_above_grpcs_default_limit_is_read(connect, scripted):
 def test_a_note_from_a_newer_server_keeps_its_words(connect, scripted):
     scripted.script = [pb.RerankResponse(notes=[pb.Note(code=99, count=2, message="new")])]
     assert connect(scripted.address).rerank([1]).notes == [(client.NoteCode.UNSPECIFIED, 2, "new")]
+
+
+@pytest.mark.parametrize(("metadata", "sent"), [({"id": "7"}, "7"), ([("id", "7")], "7"), (None, None)])
+def test_metadata_is_pairs_a_mapping_or_unset(connect, scripted, metadata, sent):
+    connect(scripted.address).rerank([1], metadata=metadata)
+    assert scripted.metadata.get("id") == sent
