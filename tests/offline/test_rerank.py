@@ -16,7 +16,7 @@ import yaml
 
 import slatewise
 from slatewise.engine.policy import Policy
-from slatewise.offline.tables.log import read_log
+from slatewise.offline.tables.log import MOST_BLOCK_ROWS, read_log
 from tests.catalog.redis_servers import RedisServer
 from tests.support.server import eventually
 
@@ -220,6 +220,7 @@ def test_a_table_without_rows_gives_a_header(cli, write):
 
 
 def test_a_late_fault_leaves_the_old_output_and_no_draft(cli, write, tmp_path):
+    assert MOST_BLOCK_ROWS < 80_000
     rows = "".join(f"{at // 10},{at},1\n" for at in range(80_000))
     path, out = write(f"request_id,id,score\n{rows}x,x,x\n"), write("old", "out.csv")
     assert "row 80001" in cli("rerank", path, "--lambda", 1, "--out", out).refusal

@@ -19,6 +19,8 @@ from slatewise.offline.tables.checks import Check
 from slatewise.offline.tables.source import Column
 from slatewise.offline.tables.table import Table, batch_rows_for, open_table
 
+MOST_BLOCK_ROWS = 65_536
+
 
 class RequestRefused(Exception):
     """The engine refused one request. Its arguments are the request's first row, its id and the reason."""
@@ -68,7 +70,9 @@ class Log:
         return self.table.find(name) if name else None
 
     def __iter__(self) -> Iterator[Block]:
-        return self.blocks(batch_rows_for(self.layout.dim))
+        # A block has a fixed cost of about ten slates. Reordering holds several batches, so its are small.
+        rows = batch_rows_for(self.layout.dim)
+        return self.blocks(min(4 * rows, MOST_BLOCK_ROWS) if self._adjacent else rows)
 
     def blocks(self, rows: int) -> Iterator[Block]:
         """Blocks of about so many rows. Only a request that spans two batches is copied."""
