@@ -13,6 +13,8 @@ from grafana_foundation_sdk.models.dashboard import (
 from deploy.grafana.panels import DATASOURCE, Panel, arm_bars, first_dashed, heat_map, lines, numbers
 from deploy.grafana.promql import (
     ARMS,
+    JOB,
+    NAMESPACE,
     POLICY,
     RPC,
     diversity,
@@ -58,8 +60,10 @@ def _frame() -> Dashboard:
         .refresh("30s")
         .tooltip(DashboardCursorSync.CROSSHAIR)
         .with_variable(DatasourceVariable("datasource").label("Data source").type("prometheus"))
-        .with_variable(_choice("job", "slatewise_build_info"))
-        .with_variable(_choice("instance", 'slatewise_build_info{job=~"$job"}'))
+        # Staging and production share a job's name. Outside Kubernetes there is no namespace.
+        .with_variable(_choice("namespace", "slatewise_build_info").all_value(".*"))
+        .with_variable(_choice("job", f"slatewise_build_info{{{NAMESPACE}}}"))
+        .with_variable(_choice("instance", f"slatewise_build_info{{{JOB}, {NAMESPACE}}}"))
         .with_variable(_choice("policy", series("slatewise_slates_total")))
     )
 

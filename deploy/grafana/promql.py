@@ -1,13 +1,15 @@
-"""The pieces of the dashboard's queries. Each takes `where`, label matchers beyond job and instance."""
+"""The pieces of the dashboard's queries. Each takes `where`, label matchers beyond the chosen replicas."""
 
+JOB = 'job=~"$job"'
+NAMESPACE = 'namespace=~"$namespace"'
 POLICY = 'policy=~"$policy"'
 ARMS = f'{POLICY}, experiment!=""'
 RPC = 'grpc_service="slatewise.v1.RerankService"'
 
 
 def series(metric: str, where: str = "") -> str:
-    """A metric within the chosen jobs and instances."""
-    matchers = ", ".join(filter(None, ['job=~"$job"', 'instance=~"$instance"', where]))
+    """A metric within the chosen jobs, instances and namespaces."""
+    matchers = ", ".join(filter(None, [JOB, 'instance=~"$instance"', NAMESPACE, where]))
     return f"{metric}{{{matchers}}}"
 
 

@@ -39,7 +39,8 @@ class Prometheus:
 
     def query(self, expression, **chosen):
         """The series of a dashboard's expression, with variables at All unless `chosen`."""
-        values = {"job": ".+", "instance": ".+", "policy": ".+", "__rate_interval": "5m", **chosen}
+        values = {name: variable.get("allValue") for name, variable in VARIABLES.items()}
+        values |= {"__rate_interval": "5m", **chosen}
         expanded = re.sub(r"\$(\w+)", lambda match: values[match[1]], expression)
         return [
             (each["metric"], float(each["value"][1])) for each in self.get("query", query=expanded)["result"]
@@ -56,7 +57,7 @@ class Prometheus:
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    """Compose's catalog, config, traffic and Prometheus settings, with two replicas on loopback."""
+    """Compose's catalog, config, traffic and Prometheus settings, on two replicas; one has a namespace."""
     folder, (port,) = tmp_path_factory.mktemp("demo"), free_ports(1)
     program = require("prometheus")
     config = read_yaml(COMPOSE / "demo/config.yaml")
@@ -67,8 +68,10 @@ def prometheus(tmp_path_factory):
         settings = read_yaml(COMPOSE / "prometheus.yaml")
         settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         settings["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in settings["rule_files"]]
-        targets = [f"127.0.0.1:{each.admin_port}" for each in replicas]
-        settings["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+        settings["scrape_configs"][0]["static_configs"] = [
+            {"targets": [f"127.0.0.1:{each.admin_port}"], "labels": labels}
+            for each, labels in zip(replicas, [{}, {"namespace": "staging"}], strict=True)
+        ]
         (folder / "prometheus.yaml").write_text(yaml.safe_dump(settings))
         command = [program, "--config.file=prometheus.yaml", f"--web.listen-address=127.0.0.1:{port}"]
         stack.enter_context(background([*command, "--storage.tsdb.path=data"], folder / "log", cwd=folder))
@@ -142,6 +145,13 @@ def test_every_query_returns_data_that_its_legend_tells_apart(prometheus, title)
 def test_a_variable_offers_its_choices(prometheus, name, count):
     selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", VARIABLES[name]["query"]).groups()
     assert len({labels[label] for labels, _ in prometheus.query(selector)}) == count
+
+
+def test_a_namespace_can_be_seen_alone(prometheus):
+    cpu = PANELS["CPU by replica"]["targets"][0]["expr"]
+    assert (len(prometheus.query(cpu)), len(prometheus.query(cpu, namespace="staging"))) == (2, 1)
+    expressions = [target["expr"] for panel in PANELS.values() for target in panel["targets"]]
+    assert [each for each in expressions if prometheus.query(each, namespace="elsewhere")] == []
 
 
 def test_the_figures_are_those_of_the_demo(prometheus):

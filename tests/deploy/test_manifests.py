@@ -109,14 +109,15 @@ def test_shutdown_fits_in_the_grace_period():
 @pytest.mark.parametrize("config", sorted(KUBERNETES.rglob("config.yaml")), ids=lambda path: path.parent.name)
 def test_the_memory_limit_holds_the_worst_load_that_is_allowed(resource, config):
     """The sum under Sizing in docs/deployment.md."""
-    container, limits = server_of(resource)[1], load_config(config).limits
+    container, loaded = server_of(resource)[1], load_config(config)
+    limits, caches = loaded.limits, sum(each.cache_bytes for each in loaded.catalogs.values() if each.redis)
     workers, queue = (int(literal_env(container)[f"SLATEWISE_{name}"]) for name in ("WORKERS", "MAX_QUEUE"))
     at_rest, limit = (
         int(container["resources"][kind]["memory"].removesuffix("Mi")) * MIB
         for kind in ("requests", "limits")
     )
     messages = 2 * (workers + queue) * limits.max_message_bytes
-    assert at_rest + workers * limits.max_memory_bytes + messages <= limit
+    assert at_rest + workers * limits.max_memory_bytes + messages + caches <= limit
 
 
 def test_the_image_has_the_manifests_user_and_every_tag_is_this_version():
