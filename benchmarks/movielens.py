@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from benchmarks import movielens_arms, movielens_data, movielens_prometheus
 from benchmarks.movielens_arms import DEFAULTS, TOP_K, Arm
 from benchmarks.movielens_data import User
+from benchmarks.timing import print_table, verdict
 from slatewise_client import Client
 from tests.support.server import running_server
 
@@ -59,9 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         f"## MovieLens: {len(users)} users, k = {K}\n\nChanges are from the top k, ± a paired 95% interval."
     )
     for title, table in tables.items():
-        _print_table((title, *HEADER), [(arm.label, *_cells(outcomes[arm.label], top)) for arm in table])
+        print_table(title, ("", *HEADER), [(arm.label, *_cells(outcomes[arm.label], top)) for arm in table])
     targets = _targets(outcomes[DEFAULTS.label], top, _disagreement(by_policy, top, scraped))
-    _print_table(("target", "figure", "met"), [(*row, "yes" if met else "NO") for *row, met in targets])
+    print_table("Targets", ("target", "figure", ""), [(*row, verdict(met)) for *row, met in targets])
     return 0 if all(met for *_, met in targets) else 1
 
 
@@ -149,12 +150,6 @@ def _targets(defaults: Outcomes, top: Outcomes, disagreement: float) -> list[tup
         ("The defaults lose no hits beyond noise", f"{hits:+.3f} ± {hits_noise:.3f}", hits + hits_noise >= 0),
         ("Prometheus has every mean diversity to 1e-5", f"{disagreement:.1e}", disagreement < 1e-5),
     ]
-
-
-def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    print()
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.timing import print_table
+
 CANDIDATES, DIM, K, ITEMS, TOPICS = 200, 64, 10, 50_000, 40
 SLATEWISE = (sys.executable, "-m", "slatewise")
 BLAS_TUNING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -109,8 +111,7 @@ def tune(log: Path, *flags: object) -> Command:
 
 
 def race_pandas(logs: dict[int, Path], rounds: int) -> None:
-    print(f"## `rerank` against a pandas group-by over pyversity ({CANDIDATES} x {DIM}, k = {K})\n")
-    print("| requests | pandas, s | Slatewise, s | speed-up | target | equal slates |\n" + "|---" * 6 + "|")
+    rows = []
     for requests, log in logs.items():
         times = [(seconds(pandas(log)), seconds(rerank(log))) for _ in range(rounds)]
         peer, ours = map(statistics.median, zip(*times, strict=True))
@@ -119,12 +120,15 @@ def race_pandas(logs: dict[int, Path], rounds: int) -> None:
         if equal < 0.99:  # float32 near-ties may differ
             raise SystemExit(f"only {equal:.1%} of the slates equal pyversity's")
         target = "5x" if requests == max(logs) else "none: mostly start-up"
-        print(f"| {requests:,} | {peer:.1f} | {ours:.1f} | {peer / ours:.1f}x | {target} | {equal:.2%} |")
+        rows.append(
+            [f"{requests:,}", f"{peer:.1f}", f"{ours:.1f}", f"{peer / ours:.1f}x", target, f"{equal:.2%}"]
+        )
+    title = f"`rerank` against a pandas group-by over pyversity ({CANDIDATES} x {DIM}, k = {K})"
+    print_table(title, ["requests", "pandas, s", "Slatewise, s", "speed-up", "target", "equal slates"], rows)
 
 
 def time_tune(log: Path, requests: int) -> None:
-    print(f"\n## `tune` on {requests:,} requests of {CANDIDATES} candidates\n")
-    print("| sweep | policies | s | target |\n|---|---|---|---|")
+    rows = []
     sweeps = {
         "default": (),
         "with intents": ("--intent-attribute", "topic"),
@@ -133,14 +137,15 @@ def time_tune(log: Path, requests: int) -> None:
     for name, flags in sweeps.items():
         took = seconds(tune(log, *flags))
         policies = len(json.loads((log.with_name("tuned") / "figures.json").read_text())["trials"])
-        print(f"| {name} | {policies} | {took:.1f} | {'none' if '--workers' in flags else 'under 30 s'} |")
+        rows.append([name, policies, f"{took:.1f}", "none" if "--workers" in flags else "under 30 s"])
+    title = f"`tune` on {requests:,} requests of {CANDIDATES} candidates"
+    print_table(title, ["sweep", "policies", "s", "target"], rows)
 
 
 def grow(logs: dict[int, Path], mixed: dict[int, Path]) -> None:
     few, many = logs
-    print(f"\n## Peak memory, MB\n\n| command | {few:,} requests | {many:,} | growth | target |")
-    print("|---|---|---|---|---|")
-    rows = [
+    rows = []
+    cases = [
         ("`rerank`", [rerank(log) for log in logs.values()], "level"),
         ("`tune`, MMR", [tune(log, "--strategy", "mmr", "--workers", 2) for log in logs.values()], "level"),
         (
@@ -150,9 +155,10 @@ def grow(logs: dict[int, Path], mixed: dict[int, Path]) -> None:
         ),
         ("pandas", [pandas(log) for log in logs.values()], "none"),
     ]
-    for name, commands, target in rows:
+    for name, commands, target in cases:
         small, large = map(peak_megabytes, commands)
-        print(f"| {name} | {small:,.0f} | {large:,.0f} | {large / small:.2f}x | {target} |")
+        rows.append([name, f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.2f}x", target])
+    print_table("Peak memory, MB", ["command", f"{few:,} requests", f"{many:,}", "growth", "target"], rows)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

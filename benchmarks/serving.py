@@ -13,6 +13,7 @@ import psutil
 from benchmarks.data import candidates
 from benchmarks.serving_load import IN_FLIGHT, Load, on_core, peer_server, race_rates
 from benchmarks.serving_peers import RELEVANCE_WEIGHT
+from benchmarks.timing import print_table, verdict
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import build_catalog
 from tests.support.server import running_server
@@ -112,16 +113,6 @@ def _checked_load(address, workload, form):
     return load
 
 
-def print_table(title, header, rows):
-    print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-
-
-def verdict(met):
-    return "yes" if met else "**no**"
-
-
 def print_throughput(small, large):
     def row(name, rates, form, target, aim, peer_form=None, slates=1):
         ours, baseline = rates["slatewise", form] * slates, rates["baseline", peer_form or form]
@@ -138,7 +129,7 @@ def print_throughput(small, large):
 
     print_table(
         f"Slates a second on one core, {IN_FLIGHT} calls in flight",
-        ["call", "Slatewise", "baseline", "floor", "share of floor", "ratio", "target", "aim", "met"],
+        ["call", "Slatewise", "baseline", "floor", "share of floor", "ratio", "target", "aim", ""],
         [
             row("inline, 500 x 128, k = 20", small, "inline", 1.7, 2.2),
             row("by id, 500 x 128, k = 20", small, "numbers", 2, 3),
@@ -150,7 +141,7 @@ def print_throughput(small, large):
     figures = [f"{small['slatewise', 'strings']:,.0f}", f"{cost:.2f}x", "at most 1.3x", verdict(cost <= 1.3)]
     print_table(
         "String ids",
-        ["call", "Slatewise", "cost against numeric ids", "target", "met"],
+        ["call", "Slatewise", "cost against numeric ids", "target", ""],
         [["by id, 500 x 128", *figures]],
     )
 
@@ -202,14 +193,14 @@ def main(argv=None):
     with loads_of(Workload(1000, 768, 50), ["numbers"]) as loads:
         large = race_rates(loads, seconds, rounds)
     print_throughput(small, large)
-    header = ["call", "calls a second", "p50", "p99", "p99, worst run", "p99 target", "aim", "met"]
+    header = ["call", "calls a second", "p50", "p99", "p99, worst run", "p99 target", "aim", ""]
     print_table(
         "Latency at half of peak load, 500 x 128, as h2load sees it: the median of five runs",
         header,
         latencies,
     )
     rows = list(start_up_rows(workload, cold=not quick))
-    print_table("The server without a catalog", ["what", "measured", "target", "aim", "met"], rows)
+    print_table("The server without a catalog", ["what", "measured", "target", "aim", ""], rows)
     return 0
 
 

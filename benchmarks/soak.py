@@ -15,7 +15,8 @@ import grpc
 import numpy as np
 import psutil
 
-from benchmarks.serving import Workload, print_table, verdict
+from benchmarks.serving import Workload
+from benchmarks.timing import print_table, verdict
 from slatewise.service.wire import delimited
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing
