@@ -30,11 +30,12 @@ class Labels:
     @classmethod
     def of(cls, column: Any, field: str) -> Self:
         """From an entry an item: a string, an integer, a list of them, or None."""
-        try:
-            return cls(Keys.of(column, field))
-        except InvalidInput:
-            if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
-                raise
+        if not (isinstance(column, list) and column and isinstance(column[0], _SEVERAL)):
+            try:
+                return cls(Keys.of(column, field))
+            except InvalidInput:
+                if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
+                    raise
         groups = [entry if isinstance(entry, _SEVERAL) else _alone(entry) for entry in column]
         values = Keys.of(list(chain.from_iterable(groups)), f"{field}.values")
         return cls.counted(values, np.fromiter(map(len, groups), np.int64, len(groups)), field)

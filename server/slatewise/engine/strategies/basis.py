@@ -14,7 +14,8 @@ from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Indices, Singles
 from slatewise.engine.similarity.dots import FAN, Side, dots_at, float32_add, float32_dots
 from slatewise.engine.similarity.rows import add_row, squared_length
-from slatewise.engine.strategies.run import MOST_REFINED, Fans, Run, new_fans, spread_fans
+from slatewise.engine.strategies.fans import Fans, new_fans, spread_fans
+from slatewise.engine.strategies.run import MOST_REFINED, Run
 
 WHOLE = 2.0
 EXHAUSTED = 2e-5

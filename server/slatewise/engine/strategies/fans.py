@@ -1,0 +1,69 @@
+"""Lays out the comparisons that candidates have yet to make, in the shape that similarities take."""
+
+from slatewise.engine.compiled.arena import floats, indices, new, zeroed
+from slatewise.engine.compiled.kernel import inline, kernel
+from slatewise.engine.compiled.struct import Struct
+from slatewise.engine.compiled.types import Floats, Indices
+from slatewise.engine.similarity.dots import FAN
+from slatewise.engine.strategies.run import MOST_REFINED, Run
+
+_BUCKETS = 128
+
+
+class Fans(Struct):
+    """A batch of comparisons: each candidate against the next FAN items of S that it has not seen."""
+
+    numbers: Indices  # by position in `Run.shown`: what stands for that item, with FAN - 1 to spare
+    right: Indices  # FAN of those for each candidate
+    values: Floats
+    sorted: Indices  # scratch for `split_by_lag`
+    starts: Indices  # and for `_group_by_seen`
+
+
+@kernel
+def new_fans(run: Run) -> Fans:
+    """Room for the comparisons of one call of `refine`."""
+    fans = new(run.arena, Fans)
+    fans.numbers = indices(run.arena, len(run.shown) + FAN)
+    fans.right, fans.values = indices(run.arena, MOST_REFINED * FAN), floats(run.arena, MOST_REFINED * FAN)
+    fans.sorted, fans.starts = indices(run.arena, 2 * MOST_REFINED), indices(run.arena, _BUCKETS + 1)
+    return fans
+
+
+@inline
+def split_by_lag(run: Run, fans: Fans, items: Indices) -> tuple[Indices, Indices]:
+    """The candidates that lack only the newest item of S, four of which can share a fan; and the others."""
+    seen, newest, near, far = run.seen, run.last - 1, fans.sorted, fans.sorted[MOST_REFINED:]
+    count = 0
+    for index in range(len(items)):
+        near[count] = far[index - count] = items[index]
+        count += seen[items[index]] == newest
+    return near[:count], far[: len(items) - count]
+
+
+@kernel
+def _group_by_seen(run: Run, fans: Fans, items: Indices) -> None:
+    """A counting sort, on the low bits of `seen` alone: neighbours are all that matter."""
+    seen, starts, copy = run.seen, zeroed(fans.starts), fans.right
+    for index in range(len(items)):
+        copy[index] = items[index]
+        starts[seen[items[index]] % _BUCKETS + 1] += 1
+    for bucket in range(_BUCKETS):
+        starts[bucket + 1] += starts[bucket]
+    for item in copy[: len(items)]:
+        bucket = seen[item] % _BUCKETS
+        items[starts[bucket]] = item
+        starts[bucket] += 1
+
+
+@inline
+def spread_fans(run: Run, fans: Fans, items: Indices) -> Indices:
+    """What each candidate meets next. Long rows are taken in an order that keeps those of S in the cache."""
+    if run.long_rows and len(items) > FAN:
+        _group_by_seen(run, fans, items)
+    seen, numbers, right = run.seen, fans.numbers, fans.right
+    for fan in range(len(items)):
+        start, at = seen[items[fan]], FAN * fan
+        w, x, y, z = numbers[start], numbers[start + 1], numbers[start + 2], numbers[start + 3]
+        right[at], right[at + 1], right[at + 2], right[at + 3] = w, x, y, z
+    return right[: FAN * len(items)]
