@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 from slatewise.engine.vectors import Dtype
@@ -23,7 +24,7 @@ _FOUR_FLOATS = types.UniTuple(types.float64, 4)
 _WORDS = ir.VectorType(_I32, WIDTH)
 _STORED = {
     Dtype.FLOAT32: ir.FloatType(),
-    Dtype.FLOAT16: ir.HalfType(),
+    Dtype.FLOAT16: ir.IntType(16),
     Dtype.BFLOAT16: ir.IntType(16),
     Dtype.INT8: ir.IntType(8),
 }
@@ -63,6 +64,23 @@ def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
     )
 
 
+def _widen_halves(builder: Any, bits: Any) -> Any:
+    """On x86 without F16C, LLVM would call a function that is not there, and abort the process."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if not triple.startswith("x86") or "+f16c" in features:
+        return builder.fpext(builder.bitcast(bits, ir.VectorType(ir.HalfType(), WIDTH)), _SINGLES)
+
+    def each(word: int) -> Any:
+        return _WORDS([word] * WIDTH)
+
+    moved = builder.and_(builder.shl(builder.sext(bits, _WORDS), each(13)), each(0x8FFFE000))
+    finite = builder.fmul(
+        builder.bitcast(moved, _SINGLES), _SINGLES([2.0**112] * WIDTH)
+    )  # the exponents' biases
+    special = builder.icmp_unsigned("==", builder.and_(moved, each(0x0F800000)), each(0x0F800000))
+    return builder.select(special, builder.bitcast(builder.or_(moved, each(0x7F800000)), _SINGLES), finite)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def zeros(context: Any) -> Any:
     """Lanes of 0."""
@@ -77,7 +95,7 @@ def load(context: Any, row: Any, index: Any, dtype: Any) -> Any:
     def build(builder: Any, row: Any, index: Any, _: Any) -> Any:
         vector = builder.load(_pointer(builder, row, index, _STORED[stored]), align=1)
         if stored is Dtype.FLOAT16:
-            return builder.fpext(vector, _SINGLES)
+            return _widen_halves(builder, vector)
         if stored is Dtype.BFLOAT16:
             return builder.bitcast(builder.shl(builder.zext(vector, _WORDS), _WORDS([16] * WIDTH)), _SINGLES)
         return builder.sitofp(vector, _SINGLES) if stored is Dtype.INT8 else vector

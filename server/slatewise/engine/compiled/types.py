@@ -22,7 +22,6 @@ InInts = Annotated[NDArray[np.int64], Span(types.int64, readonly=True)]
 InIntTable = Annotated[NDArray[np.int64], Span(types.int64, 2, readonly=True)]
 InBytes = Annotated[NDArray[np.uint8], Span(types.uint8, readonly=True)]
 InByteTable = Annotated[NDArray[np.uint8], Span(types.uint8, 2, readonly=True)]
-InIndices = Annotated[NDArray[np.uint32], Span(types.uint32, readonly=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
 

@@ -1,7 +1,6 @@
 """Every item's vector inside a kernel: where it lies, read in place, and how long it is."""
 
 import math
-from functools import cache
 
 import numpy as np
 
@@ -48,11 +47,16 @@ class Format(Struct):
     add: int
 
 
-@cache
+_FORMATS: dict[Dtype, Packed] = {}
+
+
 def format_of(dtype: Dtype) -> Packed:
-    """The `Format` of a dtype."""
-    addresses = [each.address for each in KERNELS[dtype]] if dtype in KERNELS else [0] * 4
-    return Packed(Format, bits=dtype.row_bytes(8), **dict(zip(RowKernels._fields, addresses, strict=True)))
+    """The `Format` of a dtype. Jobs point into it, so the first one stays, whatever threads race."""
+    if dtype not in _FORMATS:
+        addresses = [each.address for each in KERNELS[dtype]] if dtype in KERNELS else [0] * 4
+        kernels = dict(zip(RowKernels._fields, addresses, strict=True))
+        _FORMATS.setdefault(dtype, Packed(Format, bits=dtype.row_bytes(8), **kernels))
+    return _FORMATS[dtype]
 
 
 class Rows(Struct):
@@ -118,8 +122,7 @@ def place_rows(
         row = chosen[item] if len(chosen) else item
         if 0 <= row < stored:
             address[item] = start + row * size
-            if row < len(scales):
-                rows.scale[first + item] = scales[row]
+            rows.scale[first + item] = scales[row] if row < len(scales) else 1.0
     if rows.dim < rows.width:
         padded = rows.width * rows.format.bits // 8
         copies = zeroed(flags(arena, len(address) * padded))
@@ -143,9 +146,9 @@ def align_row(arena: Arena, rows: Rows, item: int) -> None:
 
 
 @kernel
-def recall_lengths(rows: Rows, first: int, chosen: InInts, norms: InSingles) -> None:
+def recall_lengths(rows: Rows, chosen: InInts, norms: InSingles) -> None:
     """Take the lengths that a catalog stored."""
-    inverse = rows.inverse[first : first + len(chosen)]
+    inverse = rows.inverse[: len(chosen)]
     for item in range(len(chosen)):
         inverse[item] = norms[chosen[item]] if 0 <= chosen[item] < len(norms) else 0.0
     for item in range(len(inverse)):

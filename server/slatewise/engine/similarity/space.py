@@ -25,7 +25,6 @@ KERNEL, ATTRIBUTE = range(2)  # the columns of `Space.terms`
 class Space(Struct):
     """Items are numbered from 0: the candidates, then the history."""
 
-    arena: Arena
     candidates: int
     terms: InIntTable
     weights: InFloats  # they sum to 1
@@ -99,7 +98,7 @@ def compare_with(space: Space, items: Indices, earlier: int, out: Floats) -> Non
 def new_space(arena: Arena, candidates: int, items: int, attributes: int) -> Space:
     """A space with no terms and no columns yet."""
     space = new(arena, Space)
-    space.arena, space.candidates = arena, candidates
+    space.candidates = candidates
     space.present, space.columns = filled(flags(arena, items), 1), zeroed(ints(arena, attributes))
     source = space.source = ints(arena, items)
     for item in range(items):
