@@ -127,7 +127,7 @@ def hostile_requests():
 
 
 def largest_allowed(request):
-    """The call with the largest k that is not refused. The search stops each try once it is admitted."""
+    """The largest k that is not refused at once. The search stops each try once it is admitted."""
 
     class Admitted(Exception):
         pass
@@ -152,9 +152,16 @@ def worst_calls():
     for name, request in hostile_requests():
         k = largest_allowed(request)
         seconds, memory, refusal = capped(lambda: [slatewise.rerank(**request, k=k)])  # noqa: B023
-        assert refusal is None
-        rows.append([name, f"{k:,}", f"{seconds:.2f}", f"{memory / 2**20:.0f}", verdict(seconds <= LONGEST)])
-    print_table("The largest k that is allowed", ["request", "k", "s", "MB", "about 2 s"], rows)
+        figures = [
+            f"{k:,}",
+            "ran out of work" if refusal else "served",
+            f"{seconds:.2f}",
+            f"{memory / 2**20:.0f}",
+        ]
+        rows.append([name, *figures, verdict(seconds <= LONGEST)])
+    print_table(
+        "The largest k that is given a try", ["request", "k", "outcome", "s", "MB", "about 2 s"], rows
+    )
 
 
 def refusals():

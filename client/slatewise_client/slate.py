@@ -26,6 +26,7 @@ class NoteCode(IntEnum):
     PIN_UNMET = pb.NOTE_CODE_PIN_UNMET
     RELEVANCE_FLOOR_UNMET = pb.NOTE_CODE_RELEVANCE_FLOOR_UNMET
     INTENTS_UNUSED = pb.NOTE_CODE_INTENTS_UNUSED
+    HISTORY_UNKNOWN = pb.NOTE_CODE_HISTORY_UNKNOWN
 
     @classmethod
     def _missing_(cls, value: object) -> "NoteCode":

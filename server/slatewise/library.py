@@ -1,6 +1,6 @@
 """The engine, in process, for lists and arrays."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +16,7 @@ from slatewise.engine.pipeline import run
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Catalog, Items, Request
 from slatewise.engine.slate import Slate
-from slatewise.engine.vectors import Vectors
+from slatewise.engine.vectors import Vectors, refuse_masked
 
 Ids = Iterable[str | int] | ArrayLike
 _HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
@@ -77,11 +77,13 @@ def rerank(
         None if history is None else _history(history),
         None if intents is None else _mapping(intents, "intents"),
         () if pins is None else _pins(pins),
-        None if exclude_ids is None else Keys.of(exclude_ids, "exclude_ids"),
+        None if exclude_ids is None else _exclusions(exclude_ids),
         bool(explain),
     )
     if limits is not DEFAULT_LIMITS:
         _check_limits(limits)
+        if _batch is not None:
+            raise InvalidInput("limits: a batch shares one set; pass it to rerank_batch")
     chosen = _policy(policy, policy_fields)
     if catalog is None:
         if chosen.catalog is not None:
@@ -127,10 +129,12 @@ def _policy(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> 
     if policy is None:
         if len(_policies) >= 256:
             _policies.clear()
-        if not isinstance(base, Policy):
-            given = {} if base is None else _mapping(base, "policy")
-            base = Policy.from_mapping(given)
-        policy = _policies[key] = base.override(fields)
+        given = (
+            base.to_mapping()
+            if isinstance(base, Policy)
+            else _mapping({} if base is None else base, "policy")
+        )
+        policy = _policies[key] = Policy.layered(given, fields)
     return policy
 
 
@@ -147,6 +151,8 @@ def _count(k: Any) -> int:
 
 
 def _numbers(values: Any, field: str) -> NDArray[np.float64]:
+    if type(values) is not np.ndarray:
+        refuse_masked(values, field)
     try:
         array = np.asarray(values)
         if array.ndim == 1 and array.dtype.kind in "fiubOV":
@@ -179,6 +185,10 @@ class _Attributes(Mapping[str, Labels]):
 
     def __len__(self) -> int:
         return len(self._columns)
+
+
+def _exclusions(ids: Any) -> Keys:
+    return Keys.of(list(ids) if isinstance(ids, Set) else ids, "exclude_ids")
 
 
 def _history(history: Any) -> Items:

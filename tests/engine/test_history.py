@@ -98,3 +98,15 @@ def test_bad_history_is_refused(columns):
     made = {"ids": ["a", "b"], "attributes": {"topic": ["x", "y"]}, "intent_attribute": "topic"}
     with pytest.raises(InvalidInput, match="history"):
         slatewise.rerank([2, 1], np.eye(2), **made, history={"ids": ["seen"]} | columns)
+
+
+def test_history_without_a_vector_from_any_source_is_noted():
+    (note,) = slatewise.rerank([2, 1], np.eye(2), ids=["a", "b"], history=["z", "a"], k=1).notes
+    assert (note.code, note.count) == (slatewise.NoteCode.HISTORY_UNKNOWN, 1)
+
+
+def test_a_vector_of_history_keeps_its_own_scale():
+    candidates = np.array([[8, 0, 0], [8, 1, 0], [0, 8, 1e-50]])  # the last makes all three be rescaled
+    history = {"ids": [0], "embeddings": [[8.0, 0, 0]]}
+    made = {"ids": [0, 1, 2], "history": history, "similarity": "dot", "relevance_weight": 1}
+    assert slatewise.rerank([3, 2, 1], candidates, **made, explain=True).explanations[0].similarity == 64

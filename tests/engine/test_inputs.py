@@ -223,3 +223,30 @@ def test_a_huge_value_does_not_make_a_huge_message():
         slatewise.rerank([np.nan], [[1]], ids=["x\n" * 100_000])
     assert len(str(refusal.value)) < 500
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("ids", {"a", "b", "c"}),
+        ("attributes", {"creator": {"a": "p", "b": "p", "c": "q"}}),
+        ("scores", np.ma.array([3.0, 2, 1], mask=[1, 0, 0])),
+        ("embeddings", np.ma.array(np.eye(3), mask=np.eye(3))),
+    ],
+)
+def test_what_would_be_misread_as_a_column_is_refused(field, value):
+    made = {"scores": [3, 2, 1], "embeddings": np.eye(3), "attributes": {"creator": ["p", "p", "q"]}}
+    with pytest.raises(InvalidInput, match=field):
+        slatewise.rerank(**made | {field: value}, caps={"attribute": "creator", "max_count": 1})
+
+
+def test_a_policy_may_be_completed_by_keywords():
+    made = {"attributes": {"genre": ["x", "x", "y"]}, "intent_attribute": "genre", "relevance_weight": 0}
+    assert slatewise.rerank([3, 2, 1], policy={"strategy": "calibrated"}, **made, k=1).indices.tolist() == [0]
+
+
+def test_intents_that_no_item_has_are_noted():
+    made = {"attributes": {"genre": ["x", "y"]}, "intent_attribute": "genre", "strategy": "capacity"}
+    (note,) = slatewise.rerank([2, 1], intents={"X": 1, "Y": 1}, **made).notes
+    assert (note.code, note.count) == (slatewise.NoteCode.INTENTS_UNUSED, 2)
+    assert not slatewise.rerank([2, 1], intents={"x": 1, "Y": 1}, **made).notes

@@ -109,3 +109,37 @@ def test_a_batch_shares_one_bound_on_work():
 def test_the_length_of_a_batch():
     with pytest.raises(LimitExceeded, match="max_batch"):
         slatewise.rerank_batch([generate.request(0, 2)] * 1001)
+
+
+@pytest.mark.parametrize(
+    ("n", "dim", "fields"),
+    [
+        (2_000, 768, {"k": 100, "lookback": 20, "min_relevance_retained": 0.98}),
+        (10_000, 768, {"k": 100, "lookback": 10}),
+        (20_000, 256, {"k": 400}),
+        (100_000, 1, {"relevance_weight": 1}),
+    ],
+)
+def test_a_request_is_not_refused_for_comparisons_that_it_never_makes(n, dim, fields):
+    rng = np.random.default_rng(0)
+    slate = slatewise.rerank(rng.random(n), rng.standard_normal((n, dim), np.float32), **fields)
+    assert len(slate.indices) == fields.get("k", n)
+
+
+def test_a_request_that_can_skip_nothing_runs_out_of_work_and_leaves_none_for_its_batch():
+    rng, limits = np.random.default_rng(0), Limits(max_work=10_000_000)
+    usual = {"scores": rng.random(2_000), "embeddings": rng.standard_normal((2_000, 16)), "k": 300}
+    tied = {"scores": np.ones(2_000), "embeddings": np.ones((2_000, 16)), "k": 300}
+    served, refused, starved = slatewise.rerank_batch([usual, tied, usual], limits=limits)
+    assert len(served.indices) == 300
+    assert all("max_work" in str(error) for error in (refused, starved))
+
+
+def test_the_parts_of_working_memory_are_added_up():
+    """Bits become float32 for cosine: 4 MB for the candidates, and as much again for the history."""
+    bits = np.ones((1_000, 1_000), bool)
+    made = {"scores": np.ones(1_000), "embeddings": bits, "ids": range(1_000), "k": 1}
+    limits = Limits(max_memory_bytes=7_000_000)
+    assert len(slatewise.rerank(**made, limits=limits).indices) == 1
+    with pytest.raises(LimitExceeded, match="max_memory_bytes"):
+        slatewise.rerank(**made, history={"ids": range(1_000, 2_000), "embeddings": bits}, limits=limits)

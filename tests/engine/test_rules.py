@@ -254,3 +254,34 @@ def test_explanations_name_the_rule():
     assert rules_behind("x x y", pins={"c": 1}) == ["pin", "", ""]
     vectorless = {"embeddings": [[1, 0], [0, 0], [0, 1]], "relevance_weight": 0.5}
     assert rules_behind("x x y", **vectorless) == ["", "missing_embeddings", ""]
+
+
+def adverts(soft=False, **fields):
+    """Two adverts are wanted in ten slots, at most one in any five. They are the worst ten of 40 items."""
+    slate = slatewise.rerank(
+        -np.arange(40),
+        ids=range(40),
+        attributes={"kind": ["post"] * 30 + ["advert"] * 10},
+        k=10,
+        relevance_weight=1,
+        caps={"attribute": "kind", "value": "advert", "max_count": 1, "window": 5, "soft": soft},
+        quotas={"attribute": "kind", "value": "advert", "min_count": 2},
+        **fields,
+    )
+    assert not slate.notes
+    return [position for position, item in enumerate(slate.ids, 1) if item >= 30]
+
+
+@pytest.mark.parametrize("soft", [False, True])
+@pytest.mark.parametrize(
+    ("pins", "positions"),
+    [({}, [5, 10]), ({20: 10}, [4, 9]), ({39: 10}, [5, 10]), ({39: 3}, [3, 10]), ({20: 5}, [4, 10])],
+)
+def test_a_quota_starts_early_enough_for_spacing_and_pins(soft, pins, positions):
+    assert adverts(soft, pins=pins) == positions
+
+
+def test_a_later_soft_cap_is_kept_when_only_an_earlier_one_must_give_way():
+    caps = [{"attribute": name, "max_count": 1, "soft": True} for name in ("topic", "creator")]
+    slate = slatewise.rerank(**request("x x x", k=2, caps=caps, attributes={"creator": ["p", "p", "q"]}))
+    assert slate.ids == ["a", "c"]

@@ -45,12 +45,13 @@ def allowed(scene, slate):
 
 
 def under_soft_caps(scene, slate, items):
-    """Soft caps give way, the last listed first, until something fits. Also tells whether any did."""
-    soft = [cap for cap in scene.get("caps") if cap.get("soft")]
-    kept = len(soft)
-    while not (fit := fitting(scene, slate, items, soft[:kept])):
-        kept -= 1
-    return fit, kept < len(soft)
+    """A soft cap gives way only if nothing fits it and the earlier ones. Also tells whether any did."""
+    relaxed = False
+    for cap in scene.get("caps"):
+        if cap.get("soft"):
+            fit = fitting(scene, slate, items, [cap])
+            items, relaxed = fit or items, relaxed or not fit
+    return items, relaxed
 
 
 def shortfall(scene, slate, quota):

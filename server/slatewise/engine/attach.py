@@ -26,7 +26,7 @@ def attach_vectors(
     rows = job.space.rows = new_rows(job.arena, at(stored, Format), len(source), dim)
     place_rows(job.arena, rows, 0, count, data, chosen, scales)
     if len(norms):
-        recall_lengths(rows, 0, chosen, norms)
+        recall_lengths(rows, chosen, norms)
     elif rows.format.dots and not measure_lengths(rows, 0, count):
         return False
     for item in range(count, len(source)):
@@ -109,8 +109,11 @@ def attach_intents(
     likelihoods: InFloats,
     chances: InFloats,
     history: InFloats,
-) -> None:
-    """The intent attribute, and whichever of the likelihoods and the two sets of chances were given."""
+) -> bool:
+    """The intent attribute, and whichever of the likelihoods and the two sets of chances were given.
+
+    Returns whether some item has one of the named values.
+    """
     job = at(address, Job)
     intents = job.intents = new(job.arena, Intents)
     intents.column, intents.values = column_of(job.space, attribute), job.setup.values
@@ -123,3 +126,4 @@ def attach_intents(
             likelihood[kind if kind >= 0 else kinds] += likelihoods[index]
             kinds += kind < 0
         intents.likelihood = likelihood[:kinds]
+    return 0 < len(intents.likelihood) < intents.column.table.size + len(names)

@@ -21,6 +21,7 @@ class Attached(NamedTuple):
     widest: int = 0
     types: int = 0
     intent_labels: Labels | None = None
+    intents_matched: bool = False
 
 
 def attach_attributes(
@@ -33,8 +34,8 @@ def attach_attributes(
 ) -> Attached:
     """`found` and `sizes` are the candidates' and the history's."""
     absent: tuple[str, ...] = ()
-    widest = types = total = 0
-    intent_labels = None
+    widest = types = 0
+    intent_labels, matched = None, False
     for index, (name, field) in enumerate(policy.plan.attribute_fields.items()):
         labels = _own(request.candidates, name, sizes[0], field, budget.limits)
         if labels is None and (labels := found[0].attributes.get(name)) is None:
@@ -53,13 +54,13 @@ def attach_attributes(
             values += sizes[1] * int(np.diff(offsets).max(initial=1))  # history may copy candidates' values
         past_words, past_offsets = _arrays(past)
         values += len(past_words)
-        total += values
-        budget.spend(40 * values, 64 * total)
+        budget.spend(40 * values, 64 * values)
         most, distinct = attach_attribute.call(job, index, words, offsets, past_words, past_offsets, source)
         widest = max(widest, most)
         if name == policy.intent_attribute:
-            intent_labels, types = labels, distinct + _attach_intents(job, request, index, budget)
-    return Attached(absent, widest, types, intent_labels)
+            matched = _attach_intents(job, request, index, budget)
+            intent_labels, types = labels, distinct + len(request.intents or ())
+    return Attached(absent, widest, types, intent_labels, matched)
 
 
 def _own(items: Items, name: str, count: int, field: str, limits: Limits) -> Labels | None:
@@ -78,8 +79,8 @@ def _arrays(labels: Labels | None) -> tuple[NDArray[np.int64], NDArray[np.int64]
     return labels.values.words, NO_INTS if labels.offsets is None else labels.offsets
 
 
-def _attach_intents(job: int, request: Request, attribute: int, budget: Budget) -> int:
-    """Returns how many intents the request names."""
+def _attach_intents(job: int, request: Request, attribute: int, budget: Budget) -> bool:
+    """Returns whether any item has a value that the request's intents name."""
     names, weights = NO_KEYS, NO_FLOATS
     if request.intents:
         keys, weights = likelihoods(request.intents)
@@ -88,5 +89,4 @@ def _attach_intents(job: int, request: Request, attribute: int, budget: Budget) 
     chances = request.candidates.success_probabilities
     past = None if request.history is None else request.history.success_probabilities
     chances, past = NO_FLOATS if chances is None else chances, NO_FLOATS if past is None else past
-    attach_intents.call(job, attribute, names, weights, chances, past)
-    return len(names)
+    return attach_intents.call(job, attribute, names, weights, chances, past)

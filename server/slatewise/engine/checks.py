@@ -34,7 +34,7 @@ def check_items(items: Items, count: int, prefix: str, limits: Limits) -> None:
     if (vectors := items.embeddings) is not None:
         if len(vectors.data if vectors.rows is None else vectors.rows) != count:
             raise wrong_length(f"{prefix}embeddings", len(vectors), count)
-        if not 0 < vectors.dim <= limits.max_dimensions:
+        if vectors.dim > limits.max_dimensions or (count and not vectors.dim):
             limits.check(f"{prefix}embeddings.dim", vectors.dim, "max_dimensions")
             raise InvalidInput(f"{prefix}embeddings.dim: must be at least 1")
     if (matrix := items.similarity_matrix) is not None:

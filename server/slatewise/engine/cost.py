@@ -1,18 +1,39 @@
-"""A request's worst-case work and memory, so that one that is too large is refused before it starts.
+"""What a request may cost, so that no call takes more than its limits.
 
-Work is in nanoseconds of one core, as `python -m benchmarks.limits` checks. Most requests take a small
-part of it, since most candidates are never compared with most picks.
+Work is in nanoseconds of one core, as `python -m benchmarks.limits` checks. The part that follows from
+the sizes is charged before it is done. The lazy part of selection is usually a hundredth of its worst
+case, so the kernels charge it as they go, by counting and never by the clock.
 """
+
+from typing import NamedTuple
 
 from slatewise.engine.policy import Policy
 from slatewise.engine.shape import Shape, window
+
+HOPELESS = 50
+"""A request whose worst case is so many times the limit is refused without a try."""
 
 _REMEMBERED = 512
 _CACHED_BYTES = 16 * 2**20  # rows beyond this come from main memory, three times slower
 
 
-def estimate(policy: Policy, sizes: tuple[int, ...]) -> tuple[float, float]:
-    """Work and memory for sizes of (candidates, slots, history, pins, dim, widest, types, explain).
+class Cost(NamedTuple):
+    """Bytes, and units of work."""
+
+    memory: float
+    worst: float
+    certain: float
+    """Up to the end of the first run of the loop, without the lazy part."""
+    rerun: float
+    """The same for each further λ."""
+    visit: float
+    """For each candidate that is tried for a slot."""
+    refine: float
+    """For each that the strategy refines."""
+
+
+def estimate(policy: Policy, sizes: tuple[int, ...]) -> Cost:
+    """For sizes of (candidates, slots, history, pins, dim, widest, types, explain).
 
     The answer is left in `plan.costs`, where the next request of these sizes finds it.
     """
@@ -21,37 +42,38 @@ def estimate(policy: Policy, sizes: tuple[int, ...]) -> tuple[float, float]:
     shape = Shape(candidates, slots, history, policy.lookback or 0, dim, widest, types, policy.capacity, dot)
     plan = policy.plan
     pair = sum(similarity.cost(shape) for similarity in plan.similarities)
-    work, memory = plan.strategy.cost(shape, pair)
-    work += _choosing(policy, shape, pins, pair, explain)
-    work = len(plan.ladder) * work + _preparing(policy, shape, pair, explain)
+    rerun, memory = plan.strategy.cost(shape, pair)
+    rerun += _each_run(policy, shape, pins, pair)
+    certain = rerun + _once(policy, shape, pair, explain)
+    visit = 5 + len(policy.ruled_attributes) * (6 + 2 * widest)
+    refine = plan.strategy.refine_cost(shape, pair) if hasattr(plan.strategy, "refine_cost") else 0
+    worst = certain + (len(plan.ladder) - 1) * rerun + candidates * slots * (visit + refine)
     memory += (candidates + history) * (400 + 4 * widest * len(plan.attributes)) + 80 * types
     memory += 4 * dim * (slots + history)  # aligned copies of what candidates are compared with
-    if policy.intent_attribute:
-        depth = min(policy.capacity, slots + 1)
-        work += 1000 * types + slots * widest * (20 + 6 * depth)
-        memory += 8 * types * depth
+    memory += 8 * types * min(policy.capacity, slots + 1)
     if len(plan.costs) >= _REMEMBERED:
         plan.costs.clear()
-    return plan.costs.setdefault(sizes, (work, memory))
+    return plan.costs.setdefault(sizes, Cost(*map(float, (memory, worst, certain, rerun, visit, refine))))
 
 
-def _preparing(policy: Policy, shape: Shape, pair: float, explain: int) -> float:
+def _once(policy: Policy, shape: Shape, pair: float, explain: int) -> float:
     """Checks, lengths, normalisation, the measures and the explanations."""
-    measures = shape.slots * (2 * pair if not policy.plan.reads_lengths else shape.slots * pair)
+    measures = shape.slots * (shape.slots * pair if policy.plan.reads_lengths else 2 * pair)
+    if policy.intent_attribute:
+        measures += 1000 * shape.types + shape.slots * shape.widest * (
+            20 + 6 * min(shape.capacity, shape.slots)
+        )
     explaining = shape.slots * (shape.candidates + window(shape) * pair + 3000) * explain
     return 30_000 + (shape.candidates + shape.history) * (400 + shape.dot) + measures + explaining
 
 
-def _choosing(policy: Policy, shape: Shape, pins: int, pair: float, explain: int) -> float:
-    """The loop's own work, when every candidate ties and every rule has to give way in every slot."""
+def _each_run(policy: Policy, shape: Shape, pins: int, pair: float) -> float:
+    """The loop's own bookkeeping, with that of caps, quotas and `max_similarity`."""
     shown = shape.history + shape.slots
-    ruled = len(policy.ruled_attributes)
-    tries = (1 + sum(cap.soft for cap in policy.caps)) * (1 + 2 * len(policy.quotas)) + explain
-    each_slot = shape.candidates * tries * (4 + ruled * (6 + 2 * shape.widest)) + shown
+    each_slot = 100 + shape.candidates / (1 if shape.lookback else 32)
     for cap in policy.caps:
         reach = min(cap.window, shown) if cap.window else shape.slots
-        windows = 1 + min(pins, cap.window)
-        each_slot += reach * windows * (1 + pins) * (6 + 4 * shape.widest)
-    each_slot += len(policy.quotas) * shape.slots * (10 + 2 * shape.widest + 4 * len(policy.caps))
+        each_slot += reach * (1 + min(pins, cap.window)) * (1 + pins) * (6 + 4 * shape.widest)
+    each_slot += len(policy.quotas) * shown * (10 + 2 * shape.widest)
     near_duplicates = 0 if policy.max_similarity is None else shape.candidates * shown * pair
-    return shape.slots * each_slot + near_duplicates
+    return 20 * shape.candidates + shape.slots * each_slot + near_duplicates

@@ -34,7 +34,7 @@ def attach_embeddings(
     in_place = (vectors.dtype is _BINARY) == plan.reads_bits and (past is None or past.dtype is vectors.dtype)
     if not (in_place and _attach(job, vectors, past)):
         if plan.reads_bits and not _all_missing(vectors):
-            raise InvalidInput(_NEEDS_BITS)
+            raise InvalidInput("history." * (vectors.dtype is _BINARY) + _NEEDS_BITS)
         vectors = _rescaled(vectors, request.candidates, "embeddings", budget)
         if past is not None and history is not None:
             past = _rescaled(past, history, "history.embeddings", budget)

@@ -10,6 +10,7 @@ from slatewise.engine.compiled.struct import at
 from slatewise.engine.compiled.types import Floats, Indices, IntTable
 from slatewise.engine.job import PINNED, Job
 from slatewise.engine.policy import MAX_RULES
+from slatewise.engine.ranking import outranks
 from slatewise.engine.request import Request
 from slatewise.engine.selection.slot import (
     BY_CAP,
@@ -39,11 +40,9 @@ _RULES = {
 
 @inline
 def _score_rank(job: Job, item: int) -> int:
-    scores, status, score, rank = job.scores, job.status, job.scores[item], 1
+    scores, status, rank = job.scores, job.status, 1
     for other in range(len(scores)):
-        rank += (status[other] <= PINNED) & (
-            (scores[other] > score) | ((scores[other] == score) & (other < item))
-        )
+        rank += (status[other] <= PINNED) & outranks(scores, other, item)
     return rank
 
 

@@ -10,7 +10,7 @@ from slatewise.engine.compiled.arena import (
     open_arena,
     zeroed,
 )
-from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.struct import Struct, at, location
 from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InIntTable, Ints
 from slatewise.engine.intents.model import Intents, Values
@@ -65,6 +65,9 @@ class Job(Struct):
     pin_slots: Ints  # their positions, from 0
     space: Space
     intents: Intents  # unset without an intent attribute
+    work_left: float
+    visit_cost: float  # see `cost.Cost`
+    refine_cost: float
     # Prepared once, whatever λ is.
     comparable: bool  # every term of the similarity has its column
     any_absent: bool  # and yet some candidate cannot be compared
@@ -79,10 +82,23 @@ class Job(Struct):
     reasons: Ints  # by slot, when explaining
     missing: int  # eligible candidates that cannot be compared
     first_missing: int
+    history_unknown: int  # items of history that would count for similarity, if they could be compared
     relaxed_slots: int
     relaxed_caps: int  # a bit for each cap
     shortfalls: Ints  # by quota
     pins_unmet: int
+
+
+class OutOfWork(Exception):
+    """The job has used all the work that its call had left."""
+
+
+@inline
+def charge(job: Job, work: float) -> None:
+    """Count work that is about to be done."""
+    job.work_left -= work
+    if job.work_left < 0:
+        raise OutOfWork
 
 
 @entry

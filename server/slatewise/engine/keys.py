@@ -6,7 +6,7 @@ SipHash-1-3 with 128-bit output, with the top byte set to 0xFF. Catalogs store k
 of this changes their format.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from numbers import Integral
 from typing import Any, Protocol, Self
 
@@ -20,6 +20,9 @@ from slatewise.engine.errors import InvalidInput, quoted
 
 EMPTY_TEXT = 1 << 56
 """The high word of the key of ""."""
+
+UNORDERED = (str, bytes, Mapping, Set)
+"""What can be iterated, but is no column: its entries would be paired with the wrong items."""
 
 
 class Source(Protocol):
@@ -42,9 +45,9 @@ class Keys:
 
     @classmethod
     def of(cls, values: Any, field: str = "ids") -> Self:
-        """From a list, an array or a set of strings or integers."""
+        """From a list or an array of strings or integers."""
         if not isinstance(values, list | tuple):
-            if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+            if isinstance(values, UNORDERED) or not hasattr(values, "__iter__"):
                 raise InvalidInput(f"{field}: must be a list of strings or integers, not {quoted(values)}")
             if hasattr(values, "__array__"):
                 values = np.asarray(values)

@@ -1,5 +1,6 @@
 """One attribute of many items, each of which has any number of values."""
 
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.keys import Keys
+from slatewise.engine.keys import UNORDERED, Keys
 
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)
 
@@ -30,11 +31,13 @@ class Labels:
     @classmethod
     def of(cls, column: Any, field: str) -> Self:
         """From an entry an item: a string, an integer, a list of them, or None."""
+        if isinstance(column, Iterator):
+            column = list(column)
         if not (isinstance(column, list) and column and isinstance(column[0], _SEVERAL)):
             try:
                 return cls(Keys.of(column, field))
             except InvalidInput:
-                if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
+                if isinstance(column, UNORDERED) or not hasattr(column, "__iter__"):
                     raise
         groups = [entry if isinstance(entry, _SEVERAL) else _alone(entry) for entry in column]
         values = Keys.of(list(chain.from_iterable(groups)), f"{field}.values")
@@ -52,4 +55,4 @@ class Labels:
 
 def _alone(entry: Any) -> tuple[Any, ...]:
     """None, and the NaN that data frames put in its place, are no value."""
-    return () if entry is None or (isinstance(entry, float) and entry != entry) else (entry,)
+    return () if entry is None or (isinstance(entry, float | np.floating) and entry != entry) else (entry,)

@@ -28,28 +28,35 @@ class Limits(Settings):
 
 
 DEFAULT_LIMITS = Limits()
+_ADVICE = "ask for a smaller k or lookback, or send fewer candidates, dimensions or rules"
 
 
 class Budget:
-    """The work that one call has left. The requests of a batch share one."""
+    """The work that one call has left, and the memory that its present slate holds. A batch shares one."""
 
-    __slots__ = ("limits", "work")
+    __slots__ = ("limits", "memory", "work")
 
     def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
         self.limits = limits
-        self.work: float = limits.max_work
+        self.work = float(limits.max_work)
+        self.memory: float = 0
 
     def spend(self, work: float, memory: float = 0) -> None:
-        """Take `work` before it is done. Refuses it, and takes nothing, if it or its `memory` is too much."""
-        advice = "send fewer candidates, dimensions or rules, or ask for a smaller k"
+        """Take `work` and `memory` before they are used. If either is too much, refuse and take nothing."""
+        memory += self.memory
         if memory > self.limits.max_memory_bytes:
             raise LimitExceeded(
                 f"the request may need {memory:,.0f} bytes of working memory, above the limit of "
-                f"{self.limits.max_memory_bytes:,} (max_memory_bytes); {advice}"
+                f"{self.limits.max_memory_bytes:,} (max_memory_bytes); {_ADVICE}"
             )
         if work > self.work:
-            raise LimitExceeded(
-                f"the request may need {work:,.0f} units of work, but the call has {self.work:,.0f} left "
-                f"of {self.limits.max_work:,} (max_work); {advice}"
-            )
+            raise self.too_much_work(work)
         self.work -= work
+        self.memory = memory
+
+    def too_much_work(self, work: float) -> LimitExceeded:
+        """The refusal of a request that may need this much."""
+        return LimitExceeded(
+            f"the request needs more work than the {self.work:,.0f} units that the call had left of "
+            f"{self.limits.max_work:,} (max_work), perhaps {work:,.0f}; {_ADVICE}"
+        )

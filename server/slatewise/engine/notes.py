@@ -16,17 +16,27 @@ from slatewise.engine.slate import Note, NoteCode
 
 
 @entry
-def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int]:
+def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int, int]:
     job = at(address, Job)
     for quota in range(len(shortfalls)):
         shortfalls[quota] = job.shortfalls[quota]
-    return job.missing, job.first_missing, job.relaxed_slots, job.relaxed_caps, job.pins_unmet
+    return (
+        job.history_unknown,
+        job.missing,
+        job.first_missing,
+        job.relaxed_slots,
+        job.relaxed_caps,
+        job.pins_unmet,
+    )
 
 
 def _selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[Note]:
     """What selection had to work around. Raises if the policy rejects missing vectors."""
     shortfalls = np.empty(len(policy.quotas), np.int64)
-    missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet = _read.call(job, shortfalls)
+    unknown, missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet = _read.call(job, shortfalls)
+    if unknown:
+        text = f"recent items of history that have no vector, and so do not count for similarity: {unknown}"
+        yield Note(NoteCode.HISTORY_UNKNOWN, unknown, text)
     if missing:
         first = item_name(candidates, first_missing)
         text = f"candidates with a missing or all-zero vector: {missing}, the first being {first}"
@@ -57,7 +67,7 @@ _WORDS = {
     NoteCode.ATTRIBUTES_MISSING: "candidates whose attributes the catalog could not supply: {}",
     NoteCode.SLATE_SHORT: "slots that exclusions, history or hard rules left empty: {}",
     NoteCode.RELEVANCE_FLOOR_UNMET: "rules keep the slate below min_relevance_retained, even in score order",
-    NoteCode.INTENTS_UNUSED: "intents that were not used, for want of an intent_attribute: {}",
+    NoteCode.INTENTS_UNUSED: "intents that name no value of an intent_attribute: {}",
 }
 
 

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from slatewise.engine.attributes import Attached, attach_attributes
 from slatewise.engine.checks import check_items, history_length, item_name, sorted_pins
-from slatewise.engine.cost import estimate
+from slatewise.engine.cost import HOPELESS, estimate
 from slatewise.engine.embeddings import attach_embeddings, attach_similarities
 from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.explain import explanations
 from slatewise.engine.intents.measures import intent_measures
-from slatewise.engine.job import close_job, first_not_finite, open_job
+from slatewise.engine.job import OutOfWork, close_job, first_not_finite, open_job
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.loading import warm_up as warm_up
@@ -58,7 +58,8 @@ def run(
             (),
             (),
         )
-    job = open_job.call(policy.plan.setup, scores, history)
+    plan, budget.memory = policy.plan, 0  # the job points into the plan, so it is held here
+    job = open_job.call(plan.setup, scores, history)
     if not job:
         index = first_not_finite.call(scores)
         raise InvalidInput(f"scores: {item_name(candidates, index)} has {scores[index]}; they must be finite")
@@ -66,6 +67,7 @@ def run(
         return _run(job, request, policy, catalog, budget, count, history)
     finally:
         close_job.call(job)
+        budget.memory = 0
 
 
 def _run(
@@ -88,12 +90,18 @@ def _run(
 
     slots = count - repeats if k is None or k > count - repeats else k
     sizes = (count, slots, history, len(pin_slots), dim, attached.widest, attached.types, explain)
-    work, memory = plan.costs.get(sizes) or estimate(policy, sizes)
-    budget.spend(work, memory)
+    memory, worst, certain, rerun, visit, refine = plan.costs.get(sizes) or estimate(policy, sizes)
+    if worst > HOPELESS * budget.limits.max_work:
+        raise budget.too_much_work(worst)
+    budget.spend(certain, memory)
     indices, scores, gains = np.empty(slots, np.int64), np.empty(slots), np.empty(slots)
-    length, noteworthy, weight, after, before, retained, overlap = (
-        solve if work < _LONG_WORK else solve_long
-    ).call(job, comparable, explain, indices, scores, gains)
+    kernel, work = solve if worst < _LONG_WORK else solve_long, (budget.work, rerun, visit, refine)
+    try:
+        solution = kernel.call(job, comparable, explain, work, indices, scores, gains)
+    except OutOfWork:
+        refusal, budget.work = budget.too_much_work(worst), 0.0
+        raise refusal from None
+    length, noteworthy, budget.work, weight, after, before, retained, overlap = solution
     if length < 0:
         pin = quoted(pins.text(-1 - length))
         raise InvalidInput(f"pins: {pin} breaks a hard cap, by itself or with earlier pins or the history")
@@ -101,7 +109,7 @@ def _run(
         indices, scores, gains = indices[:length], scores[:length], gains[:length]
 
     labels = attached.intent_labels
-    unused = len(request.intents) if request.intents and labels is None else 0
+    unused = len(request.intents) if request.intents and not attached.intents_matched else 0
     counts = (repeats, unknown, slots - length, retained < plan.floor, unused)
     notes = all_notes(job, request.candidates, policy, counts) if noteworthy or any(counts) else ()
     measures = (after if after == after else None, before if before == before else None, retained, overlap)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from slatewise.engine.compiled.struct import Packed
+from slatewise.engine.cost import Cost
 from slatewise.engine.errors import quoted
 from slatewise.engine.intents.worth import values_of_policy
 from slatewise.engine.job import Kernels, Setup
@@ -46,7 +47,10 @@ class Plan:
         self.needs_similarity = _compares(strategy) or policy.max_similarity is not None
         self.required_attributes = {*policy.ruled_attributes, policy.intent_attribute} - {None}
         self.hard_attributes = {cap.attribute for cap in policy.caps if not cap.soft}
-        self.costs: dict[tuple[int, ...], tuple[float, float]] = {}
+        self.hard_similarity = policy.max_similarity is not None or policy.missing_embeddings == "reject"
+        if self.hard_similarity:
+            self.hard_attributes |= {term.attribute for term in policy.similarity if term.attribute}
+        self.costs: dict[tuple[int, ...], Cost] = {}
 
         weights = np.array([term.weight for term in policy.similarity])
         weights /= weights.max()

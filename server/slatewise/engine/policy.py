@@ -113,11 +113,19 @@ class Policy(Settings):
 
     def override(self, fields: Mapping[str, Any]) -> Self:
         """This policy with `fields` in place of its own, except caps and quotas, which add to its own."""
-        changes = self.known(fields)
+        return self.layered(
+            {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, fields
+        )
+
+    @classmethod
+    def layered(cls, base: Mapping[str, Any], fields: Mapping[str, Any]) -> Self:
+        """`override` for a `base` that need not be complete by itself."""
+        base, changes = cls.known(base), cls.known(fields)
         for name, kind in (("caps", Cap), ("quotas", Quota)):
-            if name in changes:
-                changes[name] = getattr(self, name) + list_of(kind, MAX_RULES)(name, changes[name])
-        return dataclasses.replace(self, **changes)
+            if name in base and name in changes:
+                rules = list_of(kind, MAX_RULES)
+                changes[name] = rules(name, base[name]) + rules(name, changes[name])
+        return cls(**base | changes)
 
     @property
     def attributes(self) -> tuple[str, ...]:

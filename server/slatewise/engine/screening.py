@@ -7,7 +7,12 @@ from slatewise.engine.compiled.types import InInts, InIntTable, Ints
 from slatewise.engine.job import GONE, OPEN, PINNED, SHOWN, Job
 from slatewise.engine.key_table import add, find, new_table
 
-PIN_PROBLEMS = ("is not a candidate", "is pinned twice", "is in the history", "is also excluded")
+PIN_PROBLEMS = (
+    "is not a candidate",
+    "is pinned twice",
+    "is in the history",
+    "is also excluded, or in an earlier slate of a distinct batch",
+)
 """By the pinned candidate's status; the first stands for no candidate at all."""
 
 

@@ -20,6 +20,7 @@ class NoteCode(IntEnum):
     PIN_UNMET = 7
     RELEVANCE_FLOOR_UNMET = 8
     INTENTS_UNUSED = 9
+    HISTORY_UNKNOWN = 10
 
 
 class Note(NamedTuple):

@@ -5,17 +5,21 @@ from slatewise.engine.compiled.kernel import entry, inline, kernel, long_entry
 from slatewise.engine.compiled.struct import at, location
 from slatewise.engine.compiled.types import Floats, Ints
 from slatewise.engine.intents.model import complete_chances, complete_likelihoods
-from slatewise.engine.job import GONE, PINNED, Job
+from slatewise.engine.job import GONE, PINNED, Job, charge
 from slatewise.engine.measures import diversity, overlap, relevance_retained
 from slatewise.engine.ranking import best_by_score
 from slatewise.engine.relevance import min_max, normalize
 from slatewise.engine.selection.loop import select
+from slatewise.engine.shape import DEFAULT_HISTORY
 from slatewise.engine.similarity.jaccard import index_column
 from slatewise.engine.similarity.space import ATTRIBUTE, column_of
 
-Solution = tuple[int, bool, float, float, float, float, float]
-"""The slate's length, or -1 - a pin that breaks a hard cap; whether the job has anything to note; λ;
-diversity; baseline diversity; relevance retained; overlap."""
+Work = tuple[float, float, float, float]
+"""What the call has left, and the `Cost` of a rerun, a visit and a refinement."""
+
+Solution = tuple[int, bool, float, float, float, float, float, float]
+"""The slate's length, or -1 - a pin that breaks a hard cap; whether the job has anything to note; the work
+left; λ; diversity; baseline diversity; relevance retained; overlap."""
 
 
 @kernel
@@ -47,6 +51,9 @@ def _prepare_space(job: Job) -> None:
         zero_is_a_point = not job.setup.zero_is_missing
         for item in range(len(present)):
             present[item] &= (address[item] != nothing) & (zero_is_a_point | (inverse[item] > 0))
+    counted = min(job.history, job.setup.lookback or DEFAULT_HISTORY) if job.setup.strategy.compares else 0
+    for item in range(len(present) - counted, len(present)):
+        job.history_unknown += not present[item]
     absent = 0
     for item in range(space.candidates):
         absent += present[item] == 0
@@ -75,16 +82,17 @@ def _noteworthy(job: Job) -> bool:
     unmet = 0
     for shortfall in job.shortfalls:
         unmet += shortfall
-    return job.missing + job.relaxed_slots + job.pins_unmet + unmet > 0
+    return job.missing + job.history_unknown + job.relaxed_slots + job.pins_unmet + unmet > 0
 
 
 @entry
 def solve(
-    address: int, comparable: bool, explain: bool, chosen: Ints, scores: Floats, gains: Floats
+    address: int, comparable: bool, explain: bool, work: Work, chosen: Ints, scores: Floats, gains: Floats
 ) -> Solution:
     """Fill as much of the three arrays as the job allows, climbing the ladder of λ until the floor is met."""
     job = at(address, Job)
     job.comparable, setup, arena = comparable, job.setup, job.arena
+    job.work_left, rerun_cost, job.visit_cost, job.refine_cost = work
     _prepare(job, len(chosen))
     slate, weight, retained = indices(arena, len(chosen)), 1.0, 1.0
     addresses = job.space.rows.address if location(job.space.rows) and len(setup.ladder) > 1 else chosen[:0]
@@ -99,21 +107,22 @@ def solve(
             addresses[item] = originals[item]
         pin = select(job, setup.strategy if weight < 1 else setup.score_order, weight, explain, gains)
         if pin >= 0:
-            return -1 - pin, False, 0.0, 0.0, 0.0, 0.0, 0.0
+            return -1 - pin, False, job.work_left, 0.0, 0.0, 0.0, 0.0, 0.0
         for slot in range(job.length):
             chosen[slot] = slate[slot] = job.timeline[job.history + slot]
             scores[slot] = job.scores[chosen[slot]]
         retained = relevance_retained(job, slate[: job.length])
         if retained >= setup.floor:
             break
+        charge(job, rerun_cost if weight < 1 else 0.0)
     slate = slate[: job.length]
-    before = diversity(job, job.top)
-    return job.length, _noteworthy(job), weight, diversity(job, slate), before, retained, overlap(job, slate)
+    before, after = diversity(job, job.top), diversity(job, slate)
+    return job.length, _noteworthy(job), job.work_left, weight, after, before, retained, overlap(job, slate)
 
 
 @long_entry
 def solve_long(
-    address: int, comparable: bool, explain: bool, chosen: Ints, scores: Floats, gains: Floats
+    address: int, comparable: bool, explain: bool, work: Work, chosen: Ints, scores: Floats, gains: Floats
 ) -> Solution:
     """`solve`, for a job that may take long enough to hold up other threads."""
-    return solve(address, comparable, explain, chosen, scores, gains)
+    return solve(address, comparable, explain, work, chosen, scores, gains)

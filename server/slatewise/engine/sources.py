@@ -42,11 +42,12 @@ def _look_up(items: Items, policy: Policy, catalog: Catalog, budget: Budget) -> 
         return NOTHING
     found = catalog.lookup(items.ids, vectors, names, budget)
     if found.unreachable:
-        lost = [f"{quoted(name)}, which a hard cap needs" for name in names if name in plan.hard_attributes]
-        if vectors and policy.missing_embeddings == "reject":
-            lost.append("embeddings, and missing_embeddings is reject")
+        lost = [quoted(name) for name in names if name in plan.hard_attributes]
+        lost += ["embeddings"] * (vectors and plan.hard_similarity)
         if lost:
-            raise Unavailable(f"the catalog is out of reach: {found.unreachable} items lack {lost[0]}")
+            raise Unavailable(
+                f"the catalog is out of reach: {found.unreachable} items lack {lost[0]} for a hard rule"
+            )
     return found
 
 
@@ -59,6 +60,8 @@ def no_source(field: str, request: Request, catalog: Catalog | None) -> InvalidI
     else:
         where = "and neither has the catalog"
     message = f"{field}: the policy needs it, but the request has none, {where}"
+    if field == "embeddings" and request.candidates.similarity_matrix is not None:
+        message += '; to use the similarity_matrix, set similarity to "precomputed"'
     if field.startswith("attributes"):
         held = None if catalog is None else catalog.attributes
         names = sorted({*(request.candidates.attributes or ()), *(held or ())}, key=str)

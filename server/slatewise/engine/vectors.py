@@ -100,8 +100,10 @@ class Vectors:
     @classmethod
     def scaled(cls, array: NDArray[Any]) -> Self:
         """As float32 rows that peak in [1, 2), whose products cannot overflow, and exact scales."""
-        _, exponents = np.frexp(np.abs(array).max(axis=1, initial=0))
-        rows = np.ldexp(array, 1 - exponents[:, None]).astype(np.float32, order="C")
+        _, exponents = np.frexp(np.maximum(array.max(axis=1, initial=0), -array.min(axis=1, initial=0)))
+        rows = np.empty(array.shape, np.float32)
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):  # rows with NaN are refused later
+            np.ldexp(array, 1 - exponents[:, None], out=rows)
         return cls(rows.view(np.uint8), array.shape[1], Dtype.FLOAT32, scales=np.ldexp(0.5, exponents))
 
     def to_array(self) -> NDArray[np.float64]:
@@ -121,7 +123,16 @@ class Vectors:
         return array
 
 
+def refuse_masked(array: Any, field: str) -> None:
+    """NumPy would drop the mask, and the hidden numbers would count."""
+    if isinstance(array, np.ndarray) and np.any(getattr(array, "mask", False)):
+        raise InvalidInput(f"{field}: has masked entries; fill them or leave those items out")
+
+
 def _as_matrix(matrix: Any, field: str) -> NDArray[Any]:
+    if hasattr(matrix, "toarray"):
+        raise InvalidInput(f"{field}: must be dense; call its toarray()")
+    refuse_masked(matrix, field)
     try:
         array = np.asarray(matrix)
         if array.dtype.kind == "O":  # such as a data frame's column of rows

@@ -8,6 +8,7 @@ from slatewise.engine.job import Job
 from slatewise.engine.similarity.space import compare_to_each
 
 _STEP = 16
+_REPEATS = 2**32 - 1
 
 
 class Originals(Struct):
@@ -16,7 +17,7 @@ class Originals(Struct):
     job: Job
     items: Indices
     count: int
-    cleared: Indices  # by candidate: how many of them it is known not to resemble
+    cleared: Indices  # by candidate: how many of them it is known not to resemble, or _REPEATS
     similarities: Floats
 
 
@@ -45,11 +46,14 @@ def new_originals(job: Job) -> Originals:
 def is_near_duplicate(originals: Originals, item: int) -> bool:
     """Whether a candidate is more similar to some original than the policy allows."""
     job = originals.job
+    if originals.cleared[item] == _REPEATS:
+        return True
     for start in range(originals.cleared[item], originals.count if job.space.present[item] else 0, _STEP):
         some = originals.items[start : min(start + _STEP, originals.count)]
         compare_to_each(job.space, item, some, originals.similarities)
         for similarity in originals.similarities[: len(some)]:
             if similarity > job.setup.max_similarity:
+                originals.cleared[item] = _REPEATS
                 return True
     originals.cleared[item] = originals.count
     return False

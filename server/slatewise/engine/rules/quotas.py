@@ -5,27 +5,27 @@ free slots before it, this slot must go to one of them.
 """
 
 from slatewise.engine.column import has_value
-from slatewise.engine.compiled.arena import ints, new, zeroed
+from slatewise.engine.compiled.arena import flags, ints, new, zeroed
 from slatewise.engine.compiled.bits import count_ones
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Ints
+from slatewise.engine.compiled.types import Bytes, Ints
 from slatewise.engine.rules.marks import (
-    ANY_VALUE,
-    ATTRIBUTE,
     COUNT,
     GROUP,
-    SOFT,
     SPAN,
     Rules,
     column_for,
     quota_bit,
 )
+from slatewise.engine.rules.spacing import find_latest_slots
 
 
 class Quotas(Struct):
     rules: Rules
     supply: Ints  # by quota: the eligible candidates with its value
+    holds: Bytes  # scratch for `find_latest_slots`
+    latest: Ints
     deadlines: Ints  # of one group's owed items, earliest first
     due: Ints  # by deadline, in slots from the slate's start: how many items
     due_marks: Ints  # and for which groups
@@ -47,7 +47,8 @@ def new_quotas(rules: Rules) -> Quotas:
         ints(job.arena, len(table)),
     )
     quotas.deadlines, quotas.due = ints(job.arena, slots), ints(job.arena, slots + 1)
-    quotas.due_marks = ints(job.arena, slots + 1)
+    quotas.due_marks, quotas.latest = ints(job.arena, slots + 1), ints(job.arena, slots)
+    quotas.holds = flags(job.arena, len(job.timeline))
     for quota in range(len(table)):
         column, code, supply = column_for(rules, table, quota), rules.quota_codes[quota], 0
         for item in job.eligible:
@@ -91,19 +92,6 @@ def served(rules: Rules, marks: int, slot: int) -> int:
     return tightest
 
 
-@inline
-def _slots_for(rules: Rules, quota: int, count: int) -> int:
-    """The fewest neighbouring slots in which hard windowed caps allow `count` of the quota's items."""
-    caps, slots = rules.job.setup.caps, count
-    for cap in range(len(caps)):
-        same = caps[cap, ATTRIBUTE] == rules.job.setup.quotas[quota, ATTRIBUTE]
-        covers = (rules.cap_codes[cap] == ANY_VALUE) | (rules.cap_codes[cap] == rules.quota_codes[quota])
-        if same and covers and not caps[cap, SOFT] and 0 < caps[cap, COUNT] < caps[cap, SPAN]:
-            windows, rest = divmod(count - 1, caps[cap, COUNT])
-            slots = max(slots, windows * caps[cap, SPAN] + rest + 1)
-    return slots
-
-
 @kernel
 def _add_deadlines(quotas: Quotas, group: int, slot: int) -> int:
     """Enter the items that one value still owes, and count them. An item serves all quotas on its value."""
@@ -115,8 +103,11 @@ def _add_deadlines(quotas: Quotas, group: int, slot: int) -> int:
         if wanted == 0:
             continue
         wanted = min(wanted, quotas.supply[quota] - _placed(rules, quota, len(deadlines)), within - slot)
+        latest = quotas.latest[: max(wanted, 0)]
+        if not find_latest_slots(rules, quota, slot, within, rules.hard | rules.soft, quotas.holds, latest):
+            find_latest_slots(rules, quota, slot, within, rules.hard, quotas.holds, latest)
         for index in range(wanted):
-            deadline = max(slot + 1, within + 1 - _slots_for(rules, quota, wanted - index))
+            deadline = latest[index] + 1
             deadlines[index] = min(deadline, deadlines[index]) if index < owed else deadline
         owed = max(owed, wanted)
     for deadline in deadlines[:owed]:

@@ -11,6 +11,7 @@ from slatewise.engine.compiled.kernel import by_address, inline, kernel
 from slatewise.engine.compiled.simd import WIDTH
 from slatewise.engine.compiled.struct import Struct, location
 from slatewise.engine.compiled.types import Indices, InFloats
+from slatewise.engine.job import Job, charge
 from slatewise.engine.ranking import outranks
 from slatewise.engine.rules.marks import Rules, marks_of
 from slatewise.engine.rules.near_duplicates import Originals, is_near_duplicate
@@ -36,6 +37,7 @@ _LOWEST = -sys.float_info.max
 
 
 class Contest(Struct):
+    job: Job
     run: Run
     refine: int  # the strategy's kernel, or 0
     state: Struct
@@ -75,6 +77,7 @@ def _repeats(contest: Contest, item: int) -> bool:
 @kernel
 def is_allowed(contest: Contest, item: int) -> bool:
     """Whether every rule in force lets an item take the slot."""
+    charge(contest.job, 2 * contest.job.visit_cost)
     return satisfies(contest, marks_of(contest.rules, item)) and not _repeats(contest, item)
 
 
@@ -100,6 +103,7 @@ def _settle(contest: Contest, count: int) -> None:
     run, batch = contest.run, contest.batch
     gain, seen, exact = run.gain, run.seen, run.last if contest.refine else 0
     winner, best = contest.winner, contest.best
+    charge(contest.job, count * contest.job.visit_cost)
     if contest.forbidden | contest.required:
         count = _keep_allowed(contest, count)
     while count:
@@ -116,6 +120,7 @@ def _settle(contest: Contest, count: int) -> None:
                     winner, best = item, gain[item]
         count = stale
         if count:
+            charge(contest.job, count * contest.job.refine_cost)
             _refine(contest.refine, run, contest.state, batch[:count])
     contest.winner, contest.best = winner, best
 
@@ -158,6 +163,7 @@ def _sweep(contest: Contest) -> None:
 def highest_gain(contest: Contest) -> int:
     """The allowed open candidate of highest gain, or -1. Ties go by score order."""
     board, seeds = contest.board, 0
+    charge(contest.job, 100 + len(board.open) / 2)
     contest.winner, contest.best = -1, _LOWEST
     for _ in range(_SEEDS + _MOST_BARRED_SEEDS):
         item = highest(board)
@@ -179,6 +185,7 @@ def highest_score(contest: Contest, top: Indices, eligible: Indices) -> int:
     for item in top:
         if is_open(contest.board, item) and is_allowed(contest, item):
             return int(item)
+    charge(contest.job, 2 * len(eligible))
     winner = -1
     for item in eligible:
         better = winner < 0 or contest.scores[item] > contest.scores[winner]
@@ -192,5 +199,6 @@ def exact_gain(contest: Contest, item: int) -> float:
     """One candidate's gain, whether it is open or not."""
     run, contest.batch[0] = contest.run, item
     while contest.refine and run.seen[item] < run.last:
+        charge(contest.job, contest.job.refine_cost)
         _refine(contest.refine, run, contest.state, contest.batch[:1])
     return float(run.gain[item])

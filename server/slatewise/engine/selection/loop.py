@@ -56,6 +56,7 @@ def _new_chooser(job: Job, run: Run, rules: Rules, compares: bool) -> Chooser:
     chooser, contest, board = new(arena, Chooser), new(arena, Contest), new_board(arena, len(job.scores))
     chooser.job, chooser.contest, chooser.quotas, chooser.compares = job, contest, new_quotas(rules), compares
     contest.run, contest.board, contest.scores, contest.rules = run, board, job.scores, rules
+    contest.job = job
     contest.batch, contest.blocks = indices(arena, MOST_REFINED), indices(arena, MOST_REFINED)
     contest.final = 0 if len(job.reasons) else rules.final  # explanations name the caps that hold items back
     if job.setup.max_similarity < math.inf:

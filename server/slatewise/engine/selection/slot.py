@@ -4,7 +4,7 @@ from slatewise.engine.compiled.bits import trailing_zeros
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Indices
-from slatewise.engine.job import PINNED, Job
+from slatewise.engine.job import PINNED, Job, charge
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.ranking import outranks
 from slatewise.engine.rules.caps import bar
@@ -32,6 +32,7 @@ def _is_due(chooser: Chooser, item: int, slot: int) -> bool:
     It has when as many worse items have gone before it as better ones are still to come.
     """
     job, contest, overtaken = chooser.job, chooser.contest, 0
+    charge(job, 2 * (len(job.eligible) + job.history + slot))
     for earlier in job.timeline[: job.history + slot]:
         twin = job.space.source[earlier]
         overtaken += twin >= 0 and job.status[twin] != PINNED and outranks(job.scores, item, twin)
@@ -64,14 +65,20 @@ def _best_allowed(chooser: Chooser, slot: int) -> int:
 
 @kernel
 def _best_within_caps(chooser: Chooser, slot: int) -> int:
-    """Soft caps give way one by one, the last listed first, until something fits."""
+    """When nothing fits them all, each soft cap in turn is kept if something still fits with it."""
     contest, rules = chooser.contest, chooser.contest.rules
     contest.forbidden = rules.hard | rules.soft
     item = _best_allowed(chooser, slot)
-    for cap in range(len(rules.cap_codes) - 1, -1, -1):
-        if item < 0 and rules.soft >> cap & 1:
-            contest.forbidden ^= 1 << cap
-            item = _best_allowed(chooser, slot)
+    if item >= 0 or not rules.soft:
+        return item
+    contest.forbidden = rules.hard
+    item = _best_allowed(chooser, slot)
+    for cap in range(len(rules.cap_codes) if item >= 0 else 0):
+        contest.forbidden |= rules.soft & 1 << cap
+        if marks_of(rules, item) & contest.forbidden or len(chooser.waiting):
+            other = _best_allowed(chooser, slot)
+            item = other if other >= 0 else item
+            contest.forbidden ^= (other < 0) << cap
     return item
 
 
@@ -123,6 +130,7 @@ def choose(chooser: Chooser, slot: int) -> int:
         job.reasons[slot] = _reason(chooser, slot, item)
     if not is_open(chooser.contest.board, item):
         waiting, kept = chooser.waiting, 0
+        charge(job, len(waiting))
         for other in waiting:
             waiting[kept] = other
             kept += other != item

@@ -12,6 +12,7 @@ from slatewise.engine.compiled.bits import address_of
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Indices, Singles
+from slatewise.engine.shape import Shape, window
 from slatewise.engine.similarity.dots import FAN, Side, dots_at, float32_add, float32_dots
 from slatewise.engine.similarity.rows import add_row, squared_length
 from slatewise.engine.strategies.fans import Fans, new_fans, spread_fans
@@ -113,6 +114,16 @@ def catch_up(run: Run, basis: Basis, items: Indices) -> None:
         residual[item], seen[item] = left, min(seen[item] + FAN, last)
 
 
-def memory(candidates: int, shown: int, dim: int) -> float:
+def kept(shape: Shape) -> int:
+    """How many directions a basis has room for."""
+    return shape.history + shape.slots if shape.lookback else window(shape)
+
+
+def direction_cost(shape: Shape, pair: float) -> float:
+    """The nanoseconds that `extend` takes."""
+    return 6 * min(window(shape), shape.dim + 1) * pair + window(shape)
+
+
+def memory(shape: Shape) -> float:
     """The bytes that a basis takes."""
-    return 8 * candidates + shown * (4 * dim + 160)
+    return 8 * shape.candidates + kept(shape) * (4 * shape.dim + 160)

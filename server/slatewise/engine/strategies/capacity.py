@@ -68,5 +68,9 @@ def cost(shape: Shape, pair: float) -> tuple[float, float]:
     shown = shape.history + shape.slots
     depth = min(shape.capacity, shown + 1)
     observing = (shown + slides(shape) * window(shape)) * shape.widest * (20 + 6 * depth)
-    refining = shape.candidates * (shape.slots + slides(shape)) * (20 + 12 * shape.widest)
+    refining = shape.candidates * (2 + slides(shape)) * refine_cost(shape, pair)
     return observing + refining + 10 * shape.types * (1 + slides(shape)), 8 * shape.types * (depth + 3)
+
+
+def refine_cost(shape: Shape, pair: float) -> float:
+    return 20 + 12 * shape.widest

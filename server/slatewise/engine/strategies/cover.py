@@ -89,7 +89,7 @@ def start(run: Run) -> State:
     peak = np.float32(0)  # a vector is most similar to itself, but a matrix may peak anywhere
     for number in run.space.matrix:
         peak = higher(number, peak)
-    state.unit = max(state.unit, peak) or 1.0
+    state.unit = max(state.unit, float(peak)) or 1.0
     _compare_all(run, state)
     largest = 0.0
     for place in range(count):
@@ -127,4 +127,8 @@ def refine(run: Run, state: State, items: Indices) -> None:
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
     pairs = shape.candidates**2
     coverage = shape.candidates * window(shape) * (1 + slides(shape)) * pair
-    return pairs * (pair / 2 + 6 + 0.2 * shape.slots) + coverage, 4 * (pairs + shape.candidates * shape.dim)
+    return pairs * (pair / 2 + 8) + coverage, 4 * (pairs + shape.candidates * shape.dim)
+
+
+def refine_cost(shape: Shape, pair: float) -> float:
+    return 20 + 0.3 * shape.candidates

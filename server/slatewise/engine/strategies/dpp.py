@@ -11,7 +11,17 @@ import math
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.strategies.basis import EXHAUSTED, WHOLE, Basis, catch_up, extend, memory, new_basis
+from slatewise.engine.similarity.dots import FAN
+from slatewise.engine.strategies.basis import (
+    EXHAUSTED,
+    WHOLE,
+    Basis,
+    catch_up,
+    direction_cost,
+    extend,
+    memory,
+    new_basis,
+)
 from slatewise.engine.strategies.run import Run
 
 
@@ -50,6 +60,9 @@ def refine(run: Run, basis: Basis, items: Indices) -> None:
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
     directions = window(shape) * (1 + slides(shape))
-    each = shape.candidates * (pair + 12) + 6 * min(window(shape), shape.dim + 1) * pair + window(shape)
-    shown = shape.history + shape.slots if shape.lookback else window(shape)
-    return directions * each, memory(shape.candidates, shown, shape.dim)
+    work = directions * direction_cost(shape, pair) + 3 * shape.candidates * (1 + slides(shape))
+    return work, memory(shape)
+
+
+def refine_cost(shape: Shape, pair: float) -> float:
+    return FAN * pair + 30

@@ -8,7 +8,8 @@ only part of S is an upper bound. Most candidates never need to see the rest.
 
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Indices
-from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.shape import Shape, slides
+from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.strategies.nearest import Nearest, follow, look_further, new_nearest
 from slatewise.engine.strategies.run import Run
 
@@ -44,5 +45,8 @@ def refine(run: Run, nearest: Nearest, items: Indices) -> None:
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
-    comparisons = window(shape) * (1 + slides(shape)) + shape.slots / 2
-    return (shape.candidates - shape.slots / 2) * comparisons * (pair + 4), 16 * shape.candidates
+    return 3 * shape.candidates * (2 + slides(shape)), 16 * shape.candidates
+
+
+def refine_cost(shape: Shape, pair: float) -> float:
+    return FAN * pair + 10

@@ -14,7 +14,8 @@ loop then has it refine only the candidates whose bound could still win: each ca
 bounds and raises their `seen`, and at `run.last` a gain is exact. The slate is the same either way.
 
 The module also has `cost(shape, pair) -> (nanoseconds, bytes)`, its worst case for a request of that
-`Shape` when one similarity takes `pair` nanoseconds.
+`Shape` when one similarity takes `pair` nanoseconds. With `refine_cost(shape, pair)`, the nanoseconds
+that refining one candidate takes, `cost` leaves refining out, and the loop charges what it really uses.
 """
 
 from slatewise.engine.compiled.arena import Arena

@@ -11,9 +11,19 @@ import math
 from slatewise.engine.compiled.arena import filled
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Indices
-from slatewise.engine.shape import Shape, slides, window
+from slatewise.engine.shape import Shape, slides
 from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.strategies.basis import EXHAUSTED, Basis, catch_up, extend, memory, new_basis, shares_of
+from slatewise.engine.strategies.basis import (
+    EXHAUSTED,
+    Basis,
+    catch_up,
+    direction_cost,
+    extend,
+    kept,
+    memory,
+    new_basis,
+    shares_of,
+)
 from slatewise.engine.strategies.run import MOST_REFINED, Run
 
 
@@ -72,7 +82,9 @@ def refine(run: Run, basis: Basis, items: Indices) -> None:
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
-    shown = shape.history + shape.slots if shape.lookback else window(shape)
-    projections = shape.candidates * (window(shape) + 2 * slides(shape)) * (pair + 8)
-    directions = shown * (6 * min(window(shape), shape.dim + 1) * pair + window(shape))
-    return projections + directions, memory(shape.candidates, shown, shape.dim)
+    adding_back = shape.candidates * (1 + slides(shape)) * (2 * pair + 10)
+    return kept(shape) * direction_cost(shape, pair) + adding_back, memory(shape)
+
+
+def refine_cost(shape: Shape, pair: float) -> float:
+    return FAN * pair + 30
