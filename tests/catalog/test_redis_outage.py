@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+import slatewise
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.redis.load import load
 from tests.catalog.tables import ListTable, assert_numbered, look_up, numbered, values_of
@@ -144,3 +145,12 @@ def test_close_ends_its_connections_and_leaves_the_cache_readable(redis, opened)
     catalog.close()
     eventually(lambda: len(redis.client.client_list()) == 1)
     assert look_up(catalog, [1, 2]).known.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("similarity", ["cosine", {"kind": "jaccard", "attribute": "tags"}])
+def test_max_similarity_is_not_skipped_for_items_that_are_out_of_reach(redis, opened, similarity):
+    made = {"ids": [1, 2, 3], "similarity": similarity, "catalog": opened(redis.url)}
+    redis.stop()
+    assert slatewise.rerank([3, 2, 1], **made).ids == [1, 2, 3]
+    with pytest.raises(slatewise.Unavailable, match="hard rule"):
+        slatewise.rerank([3, 2, 1], **made, max_similarity=0.9)
