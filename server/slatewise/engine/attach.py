@@ -4,16 +4,25 @@ import numpy as np
 
 from slatewise.engine.column import append_items, new_column
 from slatewise.engine.compiled.arena import floats, new, zeroed
-from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.struct import at, location
 from slatewise.engine.compiled.types import InBytes, InByteTable, InFloats, InInts, InIntTable, InSingles
 from slatewise.engine.intents.model import Intents
-from slatewise.engine.job import Job
+from slatewise.engine.job import OPEN, Job
 from slatewise.engine.key_table import find
 from slatewise.engine.similarity.rows import Format, measure_lengths, new_rows, place_rows, recall_lengths
 from slatewise.engine.similarity.space import column_of
 
 NO_LABELS, FROM_CATALOG, OWN_LABELS = range(3)
+
+
+@inline
+def _best_open(job: Job) -> int:
+    scores, status, best, top = job.scores, job.status, -1, -np.inf
+    for item in range(len(scores)):
+        if scores[item] > top and status[item] == OPEN:
+            best, top = item, scores[item]
+    return best
 
 
 @entry
@@ -27,8 +36,10 @@ def attach_vectors(
     place_rows(job.arena, rows, 0, count, data, chosen, scales)
     if len(norms):
         recall_lengths(rows, chosen, norms)
-    elif rows.format.dots and not measure_lengths(rows, 0, count):
-        return False
+    elif rows.format.dots:
+        rows.anchor = _best_open(job) if job.setup.cosine_only else -1
+        if not measure_lengths(rows, 0, count):
+            return False
     for item in range(count, len(source)):
         twin = source[item]
         if twin >= 0:

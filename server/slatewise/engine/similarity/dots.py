@@ -69,19 +69,26 @@ def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
 
 
 def _squares_kernel(dtype: int) -> Kernel[..., None]:
-    def squares(rows: Ints, dim: int, out: Floats) -> None:
-        """out[p] = the squared length of the row at rows[p], summed in the same order as `dots`."""
+    def squares(rows: Ints, anchor: int, dim: int, out: Floats, products: Floats) -> None:
+        """The squared length of each row, and its product with the row at `anchor`, summed as `dots` sums."""
         final, rest = len(rows) - 1, dim % WIDTH
         for p in range(0, len(rows), 2):
             q = min(p + 1, final)
-            a = b = zeros()
+            a = b = c = d = zeros()
             for at in range(0, dim - rest, WIDTH):
-                one, other = load(rows[p], at, dtype), load(rows[q], at, dtype)
+                one, other, lanes = (
+                    load(rows[p], at, dtype),
+                    load(rows[q], at, dtype),
+                    load(anchor, at, dtype),
+                )
                 a, b = multiply_add(one, one, a), multiply_add(other, other, b)
+                c, d = multiply_add(one, lanes, c), multiply_add(other, lanes, d)
             if rest:
-                one, other = load(rows[p], dim - WIDTH, dtype), load(rows[q], dim - WIDTH, dtype)
-                a, b = multiply_add(last(one, rest), one, a), multiply_add(last(other, rest), other, b)
-            out[p], out[q], _, _ = sums((a, b, a, b))
+                at, lanes = dim - WIDTH, load(anchor, dim - WIDTH, dtype)
+                one, other = last(load(rows[p], at, dtype), rest), last(load(rows[q], at, dtype), rest)
+                a, b = multiply_add(one, one, a), multiply_add(other, other, b)
+                c, d = multiply_add(one, lanes, c), multiply_add(other, lanes, d)
+            out[p], out[q], products[p], products[q] = sums((a, b, c, d))
 
     squares.__qualname__ = f"squares_{dtype}"
     return kernel(squares)

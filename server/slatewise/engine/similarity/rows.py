@@ -68,6 +68,8 @@ class Rows(Struct):
     scale: Floats  # the vector is the stored row times this
     units: Side  # the rows at length 1
     vectors: Side  # the rows at their true length
+    anchor: int  # the likely first pick, or -1
+    with_anchor: Floats  # by item: its stored row times the anchor's
     nothing: int  # a row of zeros, which items without a vector point to
     scratch: Singles  # two float32 rows
 
@@ -97,7 +99,7 @@ def squared_length(row: Singles) -> float:
 def new_rows(arena: Arena, stored: Format, items: int, dim: int) -> Rows:
     """Rows for items that have no vectors yet."""
     rows = new(arena, Rows)
-    rows.format, rows.dim = stored, dim
+    rows.format, rows.dim, rows.anchor = stored, dim, -1
     rows.width = max(dim, WIDTH if stored.dots else 64)
     rows.nothing = address_of(zeroed(singles(arena, rows.width)))
     rows.address = filled(ints(arena, items), rows.nothing)
@@ -105,7 +107,7 @@ def new_rows(arena: Arena, stored: Format, items: int, dim: int) -> Rows:
     rows.units, rows.vectors = new(arena, Side), new(arena, Side)
     rows.units.address, rows.units.factor = rows.address, rows.inverse
     rows.vectors.address, rows.vectors.factor = rows.address, rows.scale
-    rows.scratch = singles(arena, 2 * rows.width)
+    rows.scratch, rows.with_anchor = singles(arena, 2 * rows.width), floats(arena, items)
     return rows
 
 
@@ -167,9 +169,14 @@ def _is_zero(rows: Rows, item: int) -> bool:
 
 @kernel
 def measure_lengths(rows: Rows, first: int, last: int) -> bool:
-    """Compute the rows' lengths. False if some row is not finite, or is too long or short to multiply."""
-    inverse = rows.inverse[first:last]
-    squares_at(rows.format.squares, rows.address[first:last], rows.width, inverse)
+    """Compute the rows' lengths. False if some row is not finite, or is too long or short to multiply.
+
+    Reading the rows is what takes the time, so the same pass compares them with the anchor.
+    """
+    inverse, anchor = rows.inverse[first:last], rows.address[max(rows.anchor, 0)]
+    squares_at(
+        rows.format.squares, rows.address[first:last], anchor, rows.width, inverse, rows.with_anchor[first:]
+    )
     unusual = 0
     for item in range(len(inverse)):
         usual = (inverse[item] >= SHORTEST) & (inverse[item] <= LONGEST)

@@ -1,9 +1,9 @@
 """Each candidate's highest similarity to the part of S that it has seen."""
 
-from slatewise.engine.compiled.arena import floats, indices, new, zeroed
-from slatewise.engine.compiled.bits import either, higher
+from slatewise.engine.compiled.arena import filled, floats, indices, new, zeroed
+from slatewise.engine.compiled.bits import either, higher, lower
 from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
+from slatewise.engine.compiled.struct import Struct, location
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import compare, compare_with
@@ -28,6 +28,17 @@ def new_nearest(run: Run) -> Nearest:
     return nearest
 
 
+@inline
+def _recall_anchor(run: Run, nearest: Nearest) -> None:
+    """S is the anchor alone, and every candidate's cosine to it came with its length."""
+    rows, max_similarity, last = run.space.rows, nearest.max_similarity, run.last
+    products, inverse, own = rows.with_anchor, rows.inverse, rows.inverse[rows.anchor]
+    for item in range(len(max_similarity)):
+        max_similarity[item] = higher(lower(products[item] * (inverse[item] * own), 1.0), -1.0)
+    filled(nearest.closest, last)
+    filled(run.seen, last)
+
+
 @kernel
 def follow(run: Run, nearest: Nearest) -> bool:
     """Take note of the present S. A candidate whose closest item is not in it starts again.
@@ -40,6 +51,9 @@ def follow(run: Run, nearest: Nearest) -> bool:
     if only_grew:
         return False
     nearest.first, unseen = (first, run.space.lowest) if first < last else (-1, 0.0)
+    if last == first + 1 and location(run.space.rows) and run.shown[first] == run.space.rows.anchor:
+        _recall_anchor(run, nearest)
+        return True
     max_similarity, closest, seen = nearest.max_similarity, nearest.closest, run.seen
     for item in range(len(closest)):
         again = closest[item] <= first
