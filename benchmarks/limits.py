@@ -6,6 +6,7 @@ import ctypes
 import multiprocessing
 import resource
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -147,11 +148,20 @@ def largest_allowed(request):
     return bisect.bisect_left(range(1, len(request["scores"]) + 1), True, key=lambda k: not admitted(k))
 
 
+def slate_of(request, k):
+    return [slatewise.rerank(**request, k=k)]
+
+
 def worst_calls():
     rows = []
     for name, request in hostile_requests():
-        k = largest_allowed(request)
-        seconds, memory, refusal = capped(lambda: [slatewise.rerank(**request, k=k)])  # noqa: B023
+        largest = largest_allowed(
+            request
+        )  # which may leave no work for selection, so smaller ones are tried too
+        tries = {
+            k: capped(partial(slate_of, request, k)) for k in (largest >> halvings for halvings in range(5))
+        }
+        k, (seconds, memory, refusal) = max(tries.items(), key=lambda entry: entry[1][0])
         figures = [
             f"{k:,}",
             "ran out of work" if refusal else "served",
@@ -160,7 +170,9 @@ def worst_calls():
         ]
         rows.append([name, *figures, verdict(seconds <= LONGEST)])
     print_table(
-        "The largest k that is given a try", ["request", "k", "outcome", "s", "MB", "about 2 s"], rows
+        "The k that takes longest, of those that are given a try",
+        ["request", "k", "outcome", "s", "MB", "about 2 s"],
+        rows,
     )
 
 
