@@ -14,6 +14,7 @@ from slatewise.engine.labels import Labels
 from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits
 from slatewise.engine.pipeline import run
 from slatewise.engine.policy import Policy
+from slatewise.engine.recent import policy_for
 from slatewise.engine.request import Catalog, Items, Request
 from slatewise.engine.slate import Slate
 from slatewise.engine.vectors import Vectors, refuse_masked
@@ -21,7 +22,6 @@ from slatewise.engine.vectors import Vectors, refuse_masked
 Ids = Iterable[str | int] | ArrayLike
 _HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
 _FLOAT64 = np.dtype(np.float64)
-_policies: dict[Any, Policy] = {}
 
 
 def rerank(
@@ -84,7 +84,9 @@ def rerank(
         _check_limits(limits)
         if _batch is not None:
             raise InvalidInput("limits: a batch shares one set; pass it to rerank_batch")
-    chosen = _policy(policy, policy_fields)
+    if policy is not None and not isinstance(policy, Policy):
+        policy = _mapping(policy, "policy")
+    chosen = policy_for(policy, policy_fields)
     if catalog is None:
         if chosen.catalog is not None:
             raise InvalidInput("catalog: the policy names one, so pass it opened, as `catalog=`")
@@ -115,27 +117,6 @@ def rerank_batch(
         except SlatewiseError as error:
             results.append(error)
     return results
-
-
-def _policy(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> Policy:
-    """Checking a policy and planning for it take longer than most slates, so the recent ones are kept."""
-    if base is not None and not fields and isinstance(base, Policy):
-        return base
-    key: Any = (base, *fields.items(), *map(type, fields.values()))  # 1, 1.0 and True are equal
-    try:
-        policy = _policies.get(key)
-    except TypeError:  # lists and mappings have no hash
-        policy = _policies.get(key := repr((base, fields)))
-    if policy is None:
-        if len(_policies) >= 256:
-            _policies.clear()
-        given = (
-            base.to_mapping()
-            if isinstance(base, Policy)
-            else _mapping({} if base is None else base, "policy")
-        )
-        policy = _policies[key] = Policy.layered(given, fields)
-    return policy
 
 
 def _check_limits(limits: Any) -> Limits:

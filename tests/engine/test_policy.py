@@ -121,3 +121,13 @@ def test_a_valid_call_does_not_excuse_an_equal_invalid_one():
     for value in (True, 1.0):
         with pytest.raises(InvalidInput, match="lookback"):
             slatewise.rerank(**made, lookback=value)
+
+
+def test_a_rule_that_the_caller_changes_in_place_takes_effect():
+    caps, made = (
+        [{"attribute": "topic", "max_count": 1}],
+        {"attributes": {"topic": ["x"] * 3}, "relevance_weight": 1},
+    )
+    for most in (1, 2, 2, 3, 1):
+        caps[0]["max_count"] = most
+        assert len(slatewise.rerank([3, 2, 1], caps=caps, **made).indices) == most

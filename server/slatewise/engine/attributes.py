@@ -69,7 +69,8 @@ def _own(items: Items, name: str, count: int, field: str, limits: Limits) -> Lab
     labels = items.attributes[name]
     if len(labels) != count:
         raise wrong_length(field, len(labels), count)
-    limits.check(field, len(labels.values.words), "max_attribute_values")
+    if len(labels.values.words) > limits.max_attribute_values:
+        limits.check(field, len(labels.values.words), "max_attribute_values")
     return labels
 
 

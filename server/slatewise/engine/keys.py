@@ -21,6 +21,8 @@ from slatewise.engine.errors import InvalidInput, quoted
 EMPTY_TEXT = 1 << 56
 """The high word of the key of ""."""
 
+_BYTE = np.dtype(np.uint8)
+_LISTS = (list, tuple)
 UNORDERED = (str, bytes, Mapping, Set)
 """What can be iterated, but is no column: its entries would be paired with the wrong items."""
 
@@ -46,7 +48,7 @@ class Keys:
     @classmethod
     def of(cls, values: Any, field: str = "ids") -> Self:
         """From a list or an array of strings or integers."""
-        if not isinstance(values, list | tuple):
+        if not isinstance(values, _LISTS):
             if isinstance(values, UNORDERED) or not hasattr(values, "__iter__"):
                 raise InvalidInput(f"{field}: must be a list of strings or integers, not {quoted(values)}")
             if hasattr(values, "__array__"):
@@ -112,7 +114,7 @@ class Keys:
 
 
 def _utf8(text: str) -> NDArray[np.uint8]:
-    return np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+    return np.frombuffer(text.encode("utf-8", "surrogatepass"), _BYTE)
 
 
 @inline

@@ -31,7 +31,7 @@ class Labels:
     @classmethod
     def of(cls, column: Any, field: str) -> Self:
         """From an entry an item: a string, an integer, a list of them, or None."""
-        if isinstance(column, Iterator):
+        if type(column) is not list and isinstance(column, Iterator):
             column = list(column)
         if not (isinstance(column, list) and column and isinstance(column[0], _SEVERAL)):
             try:

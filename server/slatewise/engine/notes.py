@@ -1,6 +1,7 @@
 """Tells the caller what was dropped, missing, relaxed or unmet."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 
@@ -71,11 +72,12 @@ _WORDS = {
 }
 
 
-def all_notes(job: int, candidates: Items, policy: Policy, counts: tuple[int, ...]) -> list[Note]:
-    """The job's own notes, and one for each of `counts` that is not 0, given in the order of `_WORDS`."""
-    notes = [
-        Note(code, int(count), words.format(count))
-        for (code, words), count in zip(_WORDS.items(), counts, strict=True)
-        if count
-    ]
-    return sorted([*notes, *_selection_notes(job, candidates, policy)], key=lambda note: note.code)
+def all_notes(
+    job: int, noteworthy: bool, candidates: Items, policy: Policy, counts: tuple[int, ...]
+) -> list[Note]:
+    """A note for each of `counts` that is not 0, in the order of `_WORDS`; and a noteworthy job's own."""
+    notes = list(_selection_notes(job, candidates, policy)) if noteworthy else []
+    for (code, words), count in zip(_WORDS.items(), counts, strict=True):
+        if count:
+            notes.append(Note(code, int(count), words.format(count)))
+    return sorted(notes, key=attrgetter("code"))

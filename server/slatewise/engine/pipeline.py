@@ -47,17 +47,8 @@ def run(
         limits.check("intents", len(request.intents), "max_intents")
     history = 0 if request.history is None else history_length(request.history, limits)
     if count == 0 and not request.pins:
-        indices, ids = np.empty(0, np.int64), None if candidates.ids is None else list[str]()
-        return Slate(
-            indices,
-            ids,
-            np.empty(0),
-            np.empty(0),
-            Measures(None, None, 1.0, 1.0),
-            policy.relevance_weight,
-            (),
-            (),
-        )
+        ids, unmeasured = None if candidates.ids is None else list[str](), Measures(None, None, 1.0, 1.0)
+        return Slate(NO_INTS, ids, NO_FLOATS, NO_FLOATS, unmeasured, policy.relevance_weight, (), ())
     plan, budget.memory = policy.plan, 0  # the job points into the plan, so it is held here
     job = open_job.call(plan.setup, scores, history)
     if not job:
@@ -111,7 +102,9 @@ def _run(
     labels = attached.intent_labels
     unused = len(request.intents) if request.intents and not attached.intents_matched else 0
     counts = (repeats, unknown, slots - length, retained < plan.floor, unused)
-    notes = all_notes(job, request.candidates, policy, counts) if noteworthy or any(counts) else ()
+    notes = (
+        all_notes(job, noteworthy, request.candidates, policy, counts) if noteworthy or any(counts) else ()
+    )
     measures = (after if after == after else None, before if before == before else None, retained, overlap)
     of_intents = _NO_INTENTS if labels is None else intent_measures(job, labels.values, attached.types)
     chosen = None if ids is None else ids.take(indices)
@@ -159,10 +152,8 @@ def _attach(
         if vectors is None:
             lacking = "embeddings"
         else:
-            dim, rows = (
-                vectors.dim,
-                attach_embeddings(job, request, plan, vectors, found[1].embeddings, budget),
-            )
+            dim = vectors.dim
+            rows = attach_embeddings(job, request, plan, vectors, found[1].embeddings, budget)
     if plan.reads_matrix:
         if candidates.similarity_matrix is None:
             lacking, catalog = "similarity_matrix", None

@@ -3,7 +3,7 @@
 from slatewise.engine.compiled.arena import free_since, indices, ints
 from slatewise.engine.compiled.kernel import entry, inline, kernel, long_entry
 from slatewise.engine.compiled.struct import at, location
-from slatewise.engine.compiled.types import Floats, Ints
+from slatewise.engine.compiled.types import Floats, Indices, Ints
 from slatewise.engine.intents.model import complete_chances, complete_likelihoods
 from slatewise.engine.job import GONE, PINNED, Job, charge
 from slatewise.engine.measures import diversity, overlap, relevance_retained
@@ -85,37 +85,57 @@ def _noteworthy(job: Job) -> bool:
     return job.missing + job.history_unknown + job.relaxed_slots + job.pins_unmet + unmet > 0
 
 
-@entry
-def solve(
-    address: int, comparable: bool, explain: bool, work: Work, chosen: Ints, scores: Floats, gains: Floats
-) -> Solution:
-    """Fill as much of the three arrays as the job allows, climbing the ladder of λ until the floor is met."""
-    job = at(address, Job)
-    job.comparable, setup, arena = comparable, job.setup, job.arena
-    job.work_left, rerun_cost, job.visit_cost, job.refine_cost = work
-    _prepare(job, len(chosen))
-    slate, weight, retained = indices(arena, len(chosen)), 1.0, 1.0
-    addresses = job.space.rows.address if location(job.space.rows) and len(setup.ladder) > 1 else chosen[:0]
-    originals = ints(arena, len(addresses))
-    for item in range(len(addresses)):  # a run points rows at copies, which go when its memory does
-        originals[item] = addresses[item]
+@inline
+def _copy(source: Ints, target: Ints) -> Ints:
+    for index in range(len(source)):
+        target[index] = source[index]
+    return target
+
+
+@kernel
+def _climb(
+    job: Job, explain: bool, rerun_cost: float, slate: Indices, gains: Floats
+) -> tuple[int, float, float]:
+    """Select at each λ in turn until the floor is met. Returns what `select` does, λ and the retention."""
+    setup, arena, weight, retained = job.setup, job.arena, 1.0, 1.0
+    # Each run gives back the memory of the last, and with it the copies that the last pointed rows at.
+    addresses = (
+        job.space.rows.address if location(job.space.rows) and len(setup.ladder) > 1 else ints(arena, 0)
+    )
+    originals = _copy(addresses, ints(arena, len(addresses)))
     block, cursor, end = arena.block, arena.cursor, arena.end
     for weight in setup.ladder:
         free_since(arena, block)
         arena.cursor, arena.end = cursor, end
-        for item in range(len(addresses)):
-            addresses[item] = originals[item]
+        _copy(originals, addresses)
         pin = select(job, setup.strategy if weight < 1 else setup.score_order, weight, explain, gains)
         if pin >= 0:
-            return -1 - pin, False, job.work_left, 0.0, 0.0, 0.0, 0.0, 0.0
+            return pin, weight, retained
         for slot in range(job.length):
-            chosen[slot] = slate[slot] = job.timeline[job.history + slot]
-            scores[slot] = job.scores[chosen[slot]]
+            slate[slot] = job.timeline[job.history + slot]
         retained = relevance_retained(job, slate[: job.length])
         if retained >= setup.floor:
             break
         charge(job, rerun_cost if weight < 1 else 0.0)
+    return -1, weight, retained
+
+
+@entry
+def solve(
+    address: int, comparable: bool, explain: bool, work: Work, chosen: Ints, scores: Floats, gains: Floats
+) -> Solution:
+    """Fill as much of the three arrays as the job allows."""
+    job = at(address, Job)
+    job.comparable = comparable
+    job.work_left, rerun_cost, job.visit_cost, job.refine_cost = work
+    _prepare(job, len(chosen))
+    slate = indices(job.arena, len(chosen))
+    pin, weight, retained = _climb(job, explain, rerun_cost, slate, gains)
+    if pin >= 0:
+        return -1 - pin, False, job.work_left, 0.0, 0.0, 0.0, 0.0, 0.0
     slate = slate[: job.length]
+    for slot in range(len(slate)):
+        chosen[slot], scores[slot] = slate[slot], job.scores[slate[slot]]
     before, after = diversity(job, job.top), diversity(job, slate)
     return job.length, _noteworthy(job), job.work_left, weight, after, before, retained, overlap(job, slate)
 

@@ -65,13 +65,15 @@ class Vectors:
     @classmethod
     def of(cls, matrix: Any, field: str = "embeddings") -> Self:
         """From an array or lists of any ordinary dtype and layout. Booleans become bits."""
+        if type(matrix) is np.ndarray and matrix.ndim == 2 and (dtype := _IN_PLACE.get(matrix.dtype)):
+            return cls(np.ascontiguousarray(matrix).view(_BYTE), matrix.shape[1], dtype)
         if isinstance(matrix, cls):
             return matrix
-        plain = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.dtype in _IN_PLACE
-        array = matrix if plain else _as_matrix(matrix, field)
-        dtype = _IN_PLACE.get(array.dtype) or (Dtype.BFLOAT16 if array.dtype.kind == "V" else None)
-        if dtype is not None:
-            return cls(np.ascontiguousarray(array).view(_BYTE), array.shape[1], dtype)
+        array = _as_matrix(matrix, field)
+        if array.dtype in _IN_PLACE:
+            return cls.of(array)
+        if array.dtype.kind == "V":
+            return cls(np.ascontiguousarray(array).view(_BYTE), array.shape[1], Dtype.BFLOAT16)
         if array.dtype.kind == "b":
             return cls(np.ascontiguousarray(np.packbits(array, axis=1)), array.shape[1], Dtype.BINARY)
         try:
