@@ -7,7 +7,7 @@ policies:
   carousel:
     catalog: videos
     strategy: dpp
-    relevance_weight: 0.88
+    relevance_weight: 0.93
     caps:
       - {attribute: creator, max_count: 1, window: 3}
       - {attribute: genre, max_count: 6, soft: true}

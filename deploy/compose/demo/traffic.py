@@ -24,6 +24,7 @@ class Site:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._world = World()
+        self._started = time.monotonic()
         self._random = np.random.default_rng(1)
 
     def view(self, number: int) -> None:
@@ -44,7 +45,7 @@ class Site:
     def _scored_candidates(self) -> Request:
         world, random = self._world, self._random
         taste = random.dirichlet(np.full(len(GENRES), 0.7))
-        focus = 2.5 + math.sin(2 * math.pi * time.time() / TIDE_SECONDS)
+        focus = 2.5 - math.sin(2 * math.pi * (time.monotonic() - self._started) / TIDE_SECONDS)
         scores = focus * np.sqrt(taste)[world.genres] + 0.5 * random.normal(size=VIDEOS)
         best = np.argpartition(-scores, CANDIDATES)[:CANDIDATES]
         return {"scores": scores[best], "ids": best, "intents": dict(zip(GENRES, taste, strict=True))}
