@@ -69,7 +69,7 @@ class Node:
         user = [f"--reuid={security['runAsUser']}", f"--regid={security['runAsGroup']}", "--clear-groups"]
         command = [
             *self.in_network,
-            *(require("bwrap"), "--unshare-pid", "--as-pid-1", "--die-with-parent", "--chdir", "/"),
+            *(require("bwrap"), "--unshare-pid", "--as-pid-1", "--chdir", "/"),
             *self._mounts(pod, spec),
             *(("--remount-ro", "/") if security["readOnlyRootFilesystem"] else ()),
             *(require("setpriv"), *user, "--no-new-privs", "--pdeathsig=KILL"),

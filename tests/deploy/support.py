@@ -4,10 +4,11 @@ import os
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
 import yaml
 
 from tests.support.programs import ROOT, require
@@ -35,6 +36,9 @@ def background(command, log, **options):
     try:
         yield process
     finally:
+        with suppress(psutil.NoSuchProcess):  # a sandbox's child runs as another user, and outlives it
+            for child in psutil.Process(process.pid).children() if process.poll() is None else ():
+                child.kill()
         process.kill()
         process.wait()
 
