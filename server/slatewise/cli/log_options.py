@@ -87,6 +87,9 @@ def opened_log(
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # The reading thread needs the GIL often and briefly, and would wait 5 ms for it each time.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(0.0005)
         with progress_bar("Reading", None):
             from slatewise.offline.tables.log import read_log
 

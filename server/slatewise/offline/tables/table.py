@@ -1,6 +1,7 @@
 """An open table: finds columns by name, streams queries over them, and says where a fault is."""
 
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from slatewise.offline.tables.source import Column, Source, folded
 HEAD_ROWS = 1000
 """How many cells may show how a column is spelled."""
 BATCH_COMPONENTS = 2**20
+_BATCHES_AHEAD = 3
 BUCKET_BATCHES = 4
 
 
@@ -146,11 +148,11 @@ class Table:
         yield from cursor.sql(query).to_arrow_reader(rows)
 
     def _ahead(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """The next batch is read, on another core, while the caller works on this one."""
+        """The next batches are read, on another core, while the caller works on this one."""
         with self._refusals():
-            following = self._reader.submit(next, batches, None)
-            while (batch := following.result()) is not None:
-                following = self._reader.submit(next, batches, None)
+            following = deque(self._reader.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+            while (batch := following.popleft().result()) is not None:
+                following.append(self._reader.submit(next, batches, None))
                 yield batch
 
     @contextmanager
