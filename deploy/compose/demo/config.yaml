@@ -7,10 +7,12 @@ policies:
   carousel:
     catalog: videos
     strategy: dpp
-    relevance_weight: 0.93
+    relevance_weight: 0.9
     caps:
       - {attribute: creator, max_count: 1, window: 3}
-      - {attribute: genre, max_count: 6, soft: true}
+      - {attribute: genre, max_count: 9, soft: true}
+    quotas:
+      - {attribute: genre, value: documentary, min_count: 1}
 experiments:
   home:
     salt: demo
