@@ -7,6 +7,8 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+from benchmarks.timing import peer_environment
+
 USUAL = ["library", "features", "serving", "clients", "limits", "catalog", "offline", "soak"]
 ON_MOVIELENS = ["movielens", "movielens_tune"]
 
@@ -23,9 +25,6 @@ def main():
     if unknown := set(options.names) - set(available):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(available)}")
 
-    # NumPy's peers get their best: one BLAS thread, and the kernels that OpenBLAS picks for this CPU.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    environment["OPENBLAS_NUM_THREADS"] = "1"
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "grpcio", "pyversity"))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}")
     failed = []
@@ -33,7 +32,7 @@ def main():
         print(f"\n## {name}", flush=True)
         arguments = [options.movielens] * (name in ON_MOVIELENS) + ["--quick"] * options.quick
         command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
-        if subprocess.run(command, env=environment, check=False).returncode:
+        if subprocess.run(command, env=peer_environment(), check=False).returncode:
             failed.append(name)
     if failed:
         sys.exit(f"did not finish: {', '.join(failed)}")

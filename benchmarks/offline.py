@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -17,11 +16,10 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.timing import print_table
+from benchmarks.timing import peer_environment, print_table
 
 CANDIDATES, DIM, K, ITEMS, TOPICS = 200, 64, 10, 50_000, 40
 SLATEWISE = (sys.executable, "-m", "slatewise")
-BLAS_TUNING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 Command = Sequence[object]
 
@@ -60,10 +58,8 @@ def write_log(path: Path, requests: int, *, interleaved: bool = False) -> Path:
 
 def start(command: Command) -> subprocess.Popen[bytes]:
     """Run a command quietly, with BLAS as NumPy peers like it best."""
-    environment = {name: value for name, value in os.environ.items() if name not in BLAS_TUNING}
-    environment["OPENBLAS_NUM_THREADS"] = "1"
     return subprocess.Popen(
-        list(map(str, command)), env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        list(map(str, command)), env=peer_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
 
 

@@ -12,6 +12,8 @@ from statistics import median
 import grpc
 import numpy as np
 
+from benchmarks.timing import peer_environment
+
 IN_FLIGHT = 8
 FINE_TIMERS = {"LIBEV_FLAGS": "1"}
 """h2load then waits with select(). With epoll it wakes only once a millisecond, and sends in bursts."""
@@ -31,11 +33,10 @@ def on_core(index):
 @contextmanager
 def peer_server(*args):
     """The address of one of `serving_peers`, with NumPy at its best on one core."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     command = [sys.executable, "-m", "benchmarks.serving_peers", *map(str, args)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with on_core(0):
-        process = subprocess.Popen(command, env={**env, "OPENBLAS_NUM_THREADS": "1"}, **pipes)
+        process = subprocess.Popen(command, env=peer_environment(), **pipes)
     with process:
         yield f"127.0.0.1:{int(process.stdout.readline())}"
 

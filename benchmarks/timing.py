@@ -1,7 +1,14 @@
 """Timing and reporting that the benchmarks share."""
 
+import os
 import statistics
 import time
+
+
+def peer_environment():
+    """Variables that give NumPy peers their best: one BLAS thread, and the kernels that suit this CPU."""
+    others = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    return others | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def race(contenders, seconds=0.3):
