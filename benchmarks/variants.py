@@ -1,0 +1,67 @@
+"""Every strategy, similarity, dtype and rule, as a change to the arguments of plain MMR."""
+
+import numpy as np
+
+import slatewise
+from benchmarks.data import candidates
+
+QUADRATIC = 3_000  # candidates, for cover and a precomputed matrix
+THREE_RULES = {
+    "caps": [{"attribute": "creator", "max_count": 1}, {"attribute": "genre", "max_count": 2, "window": 4}],
+    "quotas": [{"attribute": "genre", "value": "genre-3", "min_count": 1, "within": 5}],
+}
+
+
+def variants(n, dim, k, distribution):
+    """Plain MMR's arguments, and by name what each variant changes and whether it has a target."""
+    scores, vectors = candidates(n, dim, distribution, seed=7)
+    rng = np.random.default_rng(7)
+    genre = (vectors[:, :18] * np.linspace(1.5, 0.5, 18)).argmax(axis=1)  # similar items share one
+    creator = rng.integers(max(n // 4, 1), size=n)
+    texts = {"genre": [f"genre-{each}" for each in genre], "creator": [f"by-{each}" for each in creator]}
+    tags = [[f"tag-{tag}" for tag in rng.integers(200, size=size)] for size in rng.integers(1, 5, n)]
+    numbers, names = np.arange(n) * 7919, [f"item-{each * 7919}" for each in range(n)]
+    by_genre = {"attributes": texts, "intent_attribute": "genre"}
+    mix = [{"kind": "cosine", "weight": 0.7}, {"kind": "jaccard", "attribute": "genre", "weight": 0.3}]
+    bfloat16 = (vectors.view(np.uint32) >> 16).astype(np.uint16)
+    bits = slatewise.Vectors.from_bytes(np.packbits(vectors > 0, axis=1), dim, "binary")
+    holes = vectors * (rng.random((n, 1)) > 0.05)
+    targeted = {
+        "three rules": {"attributes": texts, **THREE_RULES},
+        "capacity": {"strategy": "capacity", **by_genre},
+        "calibrated": {"strategy": "calibrated", **by_genre},
+        "dot": {"similarity": "dot"},
+        "euclidean": {"similarity": "euclidean"},
+        "hamming": {"similarity": "hamming", "embeddings": bits},
+        "jaccard": {"similarity": {"kind": "jaccard", "attribute": "genre"}, "attributes": texts},
+        "cosine with jaccard": {"similarity": mix, "attributes": texts},
+    }
+    others = {
+        "jaccard, lists of tags": {
+            "similarity": {"kind": "jaccard", "attribute": "tags"},
+            "attributes": {"tags": tags},
+        },
+        **{name: {"strategy": name} for name in ("msd", "dpp", "ssd")},
+        **{f"{name}, lookback 5": {"strategy": name, "lookback": 5} for name in ("mmr", "msd", "dpp", "ssd")},
+        "float16": {"embeddings": vectors.astype(np.float16)},
+        "bfloat16": {"embeddings": slatewise.Vectors.from_bytes(bfloat16, dim, "bfloat16")},
+        "int8": {"embeddings": (vectors * 20).astype(np.int8)},
+        "float64": {"embeddings": vectors.astype(np.float64)},
+        "z_score": {"normalization": "z_score"},
+        "rank": {"normalization": "rank"},
+        "numeric ids": {"ids": numbers},
+        "string ids": {"ids": names},
+        "history of 2 k": {"ids": numbers, "history": numbers[np.argsort(-scores)[: 2 * k]]},
+        "pins and exclusions": {"ids": numbers, "pins": {int(numbers[5]): 2}, "exclude_ids": numbers[10:20]},
+        "max_similarity": {"max_similarity": 0.8},
+        "5% of vectors missing": {"embeddings": holes},
+        "keep 98%": {"min_relevance_retained": 0.98},
+        "explain": {"explain": True},
+        "λ = 1": {"relevance_weight": 1},
+    }
+    if n <= QUADRATIC:
+        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        targeted["precomputed"] = {"similarity": "precomputed", "similarity_matrix": unit @ unit.T}
+        others["cover"] = {"strategy": "cover"}
+    changes = {name: (change, name in targeted) for name, change in (targeted | others).items()}
+    return {"scores": scores, "embeddings": vectors, "k": k}, changes
