@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from benchmarks.timing import peer_environment
 
-USUAL = ["library", "features", "serving", "clients", "limits", "catalog", "offline", "soak"]
+USUAL = ["library", "features", "serving", "clients", "interfaces", "limits", "catalog", "offline", "soak"]
 ON_MOVIELENS = ["movielens", "movielens_tune"]
 
 

@@ -10,11 +10,23 @@ THREE_RULES = {
     "caps": [{"attribute": "creator", "max_count": 1}, {"attribute": "genre", "max_count": 2, "window": 4}],
     "quotas": [{"attribute": "genre", "value": "genre-3", "min_count": 1, "within": 5}],
 }
+DRAWS = {
+    "two peaks": lambda rng, n: rng.beta(0.3, 0.3, n),
+    "descending": lambda rng, n: -np.sort(rng.gumbel(size=n)),
+    "heavy tail": lambda rng, n: rng.pareto(1.2, n),
+}
+"""Scores besides those of `candidates`: a classifier's chances, a retriever's order, and popularity."""
+
+
+def scored(n, dim, distribution):
+    if distribution in DRAWS:
+        return DRAWS[distribution](np.random.default_rng(8), n), candidates(n, dim, seed=7)[1]
+    return candidates(n, dim, distribution, seed=7)
 
 
 def variants(n, dim, k, distribution):
     """Plain MMR's arguments, and by name what each variant changes and whether it has a target."""
-    scores, vectors = candidates(n, dim, distribution, seed=7)
+    scores, vectors = scored(n, dim, distribution)
     rng = np.random.default_rng(7)
     genre = (vectors[:, :18] * np.linspace(1.5, 0.5, 18)).argmax(axis=1)  # similar items share one
     creator = rng.integers(max(n // 4, 1), size=n)
@@ -58,6 +70,43 @@ def variants(n, dim, k, distribution):
         "keep 98%": {"min_relevance_retained": 0.98},
         "explain": {"explain": True},
         "λ = 1": {"relevance_weight": 1},
+        "no normalization": {"normalization": "none"},
+        "three rules, integer values": {
+            "attributes": {"genre": genre, "creator": creator},
+            "caps": THREE_RULES["caps"],
+            "quotas": [THREE_RULES["quotas"][0] | {"value": 3}],
+        },
+        "soft cap on tags, and a ban": {
+            "attributes": {"tags": tags},
+            "caps": [
+                {"attribute": "tags", "max_count": 1, "soft": True},
+                {"attribute": "tags", "value": "tag-0", "max_count": 0},
+            ],
+        },
+        "min_score": {"min_score": float(np.median(scores))},
+        "a third excluded": {"ids": numbers, "exclude_ids": numbers[::3]},
+        "history with its own vectors": {
+            "ids": numbers,
+            "history": {"ids": numbers[: 2 * k] + 1, "embeddings": vectors[: 2 * k]},
+        },
+        "missing vectors last": {"embeddings": holes, "missing_embeddings": "last"},
+        "calibrated, stated intents": {
+            "strategy": "calibrated",
+            "intents": {f"genre-{each}": 1 / (1 + each) for each in range(8)},
+            **by_genre,
+        },
+        "capacity 3, stated chances": {
+            "strategy": "capacity",
+            "capacity": 3,
+            "success_probabilities": rng.random(n),
+            **by_genre,
+        },
+        "capacity 3, exponential values": {
+            "strategy": "capacity",
+            "capacity": 3,
+            "value_distribution": "exponential",
+            **by_genre,
+        },
     }
     if n <= QUADRATIC:
         unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
