@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -138,6 +139,8 @@ def _items(
         for name in kept:
             if name not in items.attributes:
                 raise InvalidInput(unknown("--attribute", name, items.attributes))
+        for warning in () if attributes else items.warnings:
+            print(f"Note: {warning}", file=sys.stderr)
         yield dataclasses.replace(items, attributes=kept)
 
 

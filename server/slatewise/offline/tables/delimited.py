@@ -1,8 +1,10 @@
 """CSV as people save it: any common delimiter, a title above the header, blank rows."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
@@ -26,9 +28,8 @@ class _Body:
     delimiter: str
 
     def source(self, lines: Iterable[str]) -> Source:
-        blank = f" \t\n\xa0{self.delimiter}"
         with self.path.open("w", encoding="utf-8", newline="") as copy:
-            copy.writelines(line if line.lstrip(blank) else "\n" for line in lines)
+            copy.writelines(self._with_blank_rows_emptied(lines))
         if self.delimiter in _SELDOM_QUOTED:
             self._refuse_swallowed_rows()
         # Nothing is left to DuckDB's sniffer, and short rows are not padded: with padding, a quote
@@ -63,6 +64,21 @@ class _Body:
                 )
         return None
 
+    @cached_property
+    def _blank(self) -> str:
+        """What a blank row may hold."""
+        return f" \t\n\xa0{self.delimiter}"
+
+    def _with_blank_rows_emptied(self, lines: Iterable[str]) -> Iterator[str]:
+        """DuckDB skips only empty lines. Inside quotes, a line that looks blank is part of a cell."""
+        delimiter, blank, in_quotes = re.escape(self.delimiter), self._blank, False
+        cell = rf' *+(?:"[^"]*+")*+(?!")[^{delimiter}]*+'  # a quote opens only at a cell's start
+        is_whole_row = re.compile(f"{cell}(?:{delimiter}{cell})*+").fullmatch
+        for line in lines:
+            if '"' in line:
+                in_quotes = not is_whole_row(f'"{line}' if in_quotes else line)
+            yield line if in_quotes or line.lstrip(blank) else "\n"
+
     def _refuse_swallowed_rows(self) -> None:
         """Two stray quotes in one column would join every row between them into one cell."""
         with self.path.open("rb") as copy:
@@ -70,11 +86,15 @@ class _Body:
                 return
         for line, cells in self._records():
             for name, cell in zip(self.names, cells or (), strict=False):
-                if "\n" in cell and cell.count(self.delimiter) >= max(len(self.names) - 1, 1):
+                if "\n" in cell and self._could_be_rows(cell):
                     raise InvalidInput(
                         f"column {quoted(name)}, line {line}: a quote takes the rows below into this cell; "
                         "put the cell in double quotes and double its own, or save the table as CSV"
                     )
+
+    def _could_be_rows(self, cell: str) -> bool:
+        filled = (line for line in cell.split("\n") if line.lstrip(self._blank))
+        return sum(line.count(self.delimiter) for line in filled) >= max(len(self.names) - 1, 1)
 
     def _records(self) -> Iterator[tuple[int, list[str] | None]]:
         """Each row's line and cells, ending with None at one that cannot be split. It is slow."""

@@ -27,6 +27,8 @@ class ItemTable:
     dim: int
     attributes: tuple[str, ...]
     batches: Callable[[], Iterator[Items]]
+    warnings: tuple[str, ...] = ()
+    """About columns that might have been attributes."""
 
     def __iter__(self) -> Iterator[Items]:
         return self.batches()
@@ -88,7 +90,7 @@ def _of_table(table: Table, id_name: str, embedding_name: str | None, batch_rows
                 items.embeddings = Vectors.of(arrays.matrix(batch["embedding"], dim))
             yield items
 
-    return ItemTable(table.count(), dim, names, batches)
+    return ItemTable(table.count(), dim, names, batches, tuple(table.left_out()))
 
 
 def _of_array(path: Path, batch_rows: int) -> ItemTable:

@@ -69,6 +69,8 @@ def _types(database: duckdb.DuckDBPyConnection, file_sql: str) -> dict[str, str]
     for (key,) in sorted(found.fetchall()):
         if keys.setdefault(key.lower(), key) != key:
             raise InvalidInput(f"has both the keys {quoted(keys[key.lower()])} and {quoted(key)}; keep one")
+    if "" in keys:
+        raise InvalidInput('has a key without a name, ""; name it or remove it')
     if not keys:
         raise InvalidInput("holds no JSON object with a key; a row is one object, with a key a column")
     rows = database.sql(

@@ -40,7 +40,7 @@ class Log:
 
     def __init__(self, table: Table, names: Names, policy: Policy, limits: Limits, labelled: bool) -> None:
         self.table = table
-        self.warnings: list[str] = []
+        self.warnings = list(table.left_out())
         """Readings that are legal, but that the user may not have meant."""
         self.names = names
         self._columns: dict[str, Column] = {}

@@ -61,7 +61,22 @@ class Table:
         if column := self.find(name):
             return column
         names = ", ".join(quoted(column.name) for column in self.columns[:30]) or "(none)"
-        raise self.error(f"has no column {quoted(name)}; its columns are {names}; {advice}")
+        problem = f"has no column {quoted(name)}; its columns are {names}; {advice}"
+        raise self.error("; ".join([problem, *self.left_out()]))
+
+    def left_out(self) -> Iterator[str]:
+        """A warning for each column without a name that holds more than a data frame's row numbers."""
+        for at, column in enumerate(self._source.columns):
+            if _is_named(column):
+                continue
+            text = cells.trimmed(f"{column.sql}::VARCHAR")
+            harmless = r"\d*" if at == 0 or column.name else ""
+            data = f"NOT regexp_full_match({text}, '{harmless}')"
+            for row, cell in self.fetch(f"SELECT row, {text} FROM {self.relation} WHERE {data} LIMIT 1"):
+                yield (
+                    f"column {at + 1} has no name and was left out, though it holds {quoted(cell)} "
+                    f"in {self.place(row)}; name it to keep it"
+                )
 
     def head(self, column: Column) -> list[str]:
         """The first filled cells of a text column."""
@@ -221,5 +236,5 @@ def _reason(error: Exception, path: Path) -> str:
 
 
 def _is_named(column: Column) -> bool:
-    """False for the row numbers that a data frame saves beside its columns."""
+    """False too for the names that a data frame makes up for its index."""
     return column.name not in ("", "Unnamed: 0", "__index_level_0__")
