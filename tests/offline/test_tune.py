@@ -183,6 +183,21 @@ def test_it_says_so_when_nothing_fits_the_budget(cli, generated, tmp_path):
     assert list(yaml.safe_load((tmp_path / "config.yaml").read_text())["policies"]) == ["default"]
 
 
+@pytest.mark.parametrize(("budget", "weight", "relaxed"), [("100%", 0.1, False), ("0%", None, True)])
+def test_notes_are_those_of_the_policy_to_serve(cli, write, tmp_path, budget, weight, relaxed):
+    """After a, score order takes b, which bars both others by a cap. A low λ takes c, and then d."""
+    items = ["a,4,[1 0 0],w,w", "b,3,[1 0 0],x,y", "c,2,[0 1 0],x,u", "d,1,[0 0 1],v,y"]
+    rows = "".join(f"{request},{item}\n" for request in range(50) for item in items)
+    caps = [{"attribute": name, "max_count": 1, "soft": True} for name in ("brand", "genre")]
+    config = write(yaml.safe_dump({"policies": {"default": {"caps": caps}}}), "start.yaml")
+    flags = ["--config", config, "-k", 3, "--strategy", "mmr", "--lambda", "0.99,0.1", "--budget", budget]
+    log = write(f"request_id,id,score,embedding,brand,genre\n{rows}")
+    outcome, figures = cli("tune", log, "--out", tmp_path, *flags), figures_in(tmp_path)
+    assert (figures["recommended"] and figures["recommended"]["policy"]["relevance_weight"]) == weight
+    assert [note.split(";")[0] for note in figures["notes"]] == ["cap_relaxed in 50 requests"] * relaxed
+    assert ("Note: cap_relaxed" in outcome.out) == relaxed
+
+
 def test_coverage_of_a_catalog_counts_only_its_own_items(cli, write, tmp_path):
     items = write("id,embedding\na,[1 0]\nb,[0 1]\nc,[1 1]\nd,[1 2]\n", "items.csv")
     cli("catalog", "build", items, "--out", tmp_path / "catalog")

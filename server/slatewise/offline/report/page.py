@@ -192,7 +192,7 @@ def _method(findings: Findings) -> Markup:
         "section",
         tag("h2", "What the figures mean"),
         tag("dl", ([tag("dt", term), tag("dd", meaning)] for term, meaning in terms.items())),
-        [tag("h3", "Notes on the log"), tag("ul", notes)] if notes else None,
+        [tag("h3", "Notes on the log and the slates"), tag("ul", notes)] if notes else None,
         tag(
             "p.remark",
             f"Slatewise {slatewise.__version__}. All figures, for both halves, are in figures.json.",

@@ -50,6 +50,7 @@ class Trial(NamedTuple):
     policy: Policy
     choosing: Part
     held_out: Part
+    notes: Sequence[str]
 
 
 class LogFacts(NamedTuple):
@@ -74,7 +75,7 @@ class Findings:
     log: LogFacts
     top_k: Trial
     trials: Sequence[Trial]
-    notes: Sequence[str] = ()
+    log_notes: Sequence[str] = ()
     examples: Sequence[Example] = ()
 
     def best(self, strategy: str | None = None) -> Trial | None:
@@ -91,6 +92,11 @@ class Findings:
         """The best policy, if it is clearly more diverse than top-k on both parts."""
         best = self.best()
         return best if best and best.choosing.beats_top_k and best.held_out.beats_top_k else None
+
+    @property
+    def notes(self) -> list[str]:
+        """Those on the log, and those on the slates of the policy to serve."""
+        return [*self.log_notes, *(self.recommended or self.top_k).notes]
 
     @property
     def strategies(self) -> list[str]:
@@ -148,4 +154,4 @@ def trials_of(plan: Plan, tally: Tally, catalog: OpenCatalog | None) -> list[Tri
             for sums, count in zip(tally.sums[part], shown, strict=True)
         ]
 
-    return list(map(Trial, plan.policies, parts(CHOOSING), parts(HELD_OUT)))
+    return list(map(Trial, plan.policies, parts(CHOOSING), parts(HELD_OUT), map(tuple, tally.notes)))

@@ -47,7 +47,7 @@ def figures_json(findings: Findings) -> str:
         "budget": findings.budget,
         "summary": f"{wording.headline(findings)}. {wording.reason(findings)}",
         "cautions": list(wording.cautions(findings)),
-        "notes": list(findings.notes),
+        "notes": findings.notes,
         "recommended": None if best is None else _trial(best),
         "top_k": _trial(findings.top_k),
         "trials": [_trial(trial) for trial in findings.trials],

@@ -73,7 +73,7 @@ def _findings(log: Log, plan: Plan, budget: float, total: Tally, catalog: OpenCa
     facts = LogFacts(
         log.table.path.name, _is_generated(log), log.rows, choosing, held_out, items, bool(catalog_items)
     )
-    notes = [*log.warnings, *total.notes]
+    notes = list(log.warnings)
     if log.has("label") and "hit_rate" not in top_k.held_out.measures:
         notes.append("no label is above 0, so nDCG, hit rate and value are left out")
     return Findings(plan, budget, facts, top_k, list(filter(_has_diversity, trials)), notes)

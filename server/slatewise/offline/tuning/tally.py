@@ -36,13 +36,14 @@ class Tally:
     sums: NDArray[np.float64]
     """`paired_sums`, by part, policy and measure."""
     coverage: list[Coverage]
-    notes: Notes
-    """Those of the first policy after top-k."""
+    notes: list[Notes]
+    """By policy, over both parts."""
 
     def add(self, later: Self) -> Self:
         self.requests += later.requests
         self.sums += later.sums
-        self.notes.merge(later.notes)
+        for notes, more in zip(self.notes, later.notes, strict=True):
+            notes.merge(more)
         for own, other in zip(self.coverage, later.coverage, strict=True):
             own.add(other)
         return self
@@ -50,7 +51,7 @@ class Tally:
 
 def tally_block(block: Block, plan: Plan, catalog: OpenCatalog | None) -> Tally:
     """Try every policy on every request of a block."""
-    labels, notes = block.numbers("label"), Notes()
+    labels, notes = block.numbers("label"), [Notes() for _ in plan.policies]
     values = np.full((len(block), len(plan.policies), len(MEASURES)), np.nan)
     shown = np.zeros((len(block.batch), len(plan.policies)), np.bool_)
     for request, candidates in enumerate(block):
@@ -67,7 +68,8 @@ def tally_block(block: Block, plan: Plan, catalog: OpenCatalog | None) -> Tally:
             if any(note.code is NoteCode.DUPLICATES_DROPPED for note in slates[0].notes):
                 judged = by_item(*judged, block.ids.words[start:end])
             values[request, :, len(SLATE_MEASURES) :] = label_measures(*judged, plan.setup.policy.capacity)
-        notes.add(slates[1])
+        for own, slate in zip(notes, slates, strict=True):
+            own.add(slate)
     require_reachable(catalog)
     return _totals(block, values, np.packbits(shown, axis=1), notes)
 
@@ -95,7 +97,7 @@ def _slate_measures(slates: list[Slate]) -> NDArray[np.float64]:
     return np.array([_read_measures(slate.measures) for slate in slates], np.float64)  # None becomes NaN
 
 
-def _totals(block: Block, values: NDArray[np.float64], bits: NDArray[np.uint8], notes: Notes) -> Tally:
+def _totals(block: Block, values: NDArray[np.float64], bits: NDArray[np.uint8], notes: list[Notes]) -> Tally:
     parts = np.array([part_of(lot_of(block.name(request) or "")) for request in range(len(block))])
     row_parts = np.repeat(parts, np.diff(block.bounds))
     both = (CHOOSING, HELD_OUT)
