@@ -1,6 +1,7 @@
 """Catalogs behind a real `slatewise serve`."""
 
 import contextlib
+import time
 
 import grpc
 import pytest
@@ -110,3 +111,31 @@ def test_rides_out_the_restart_of_a_cluster(tmp_path):
             for node in nodes:
                 node.start()
             recovers(client, "b")
+
+
+@pytest.mark.parametrize("code", ["DeadlineExceeded", "Canceled"])
+def test_a_batch_stops_once_its_caller_has_gone(own_redis, code):
+    load(trios(), CatalogConfig(redis=own_redis.url))
+    requests = [pb.RerankRequest(candidates=pb.Items(ids=[f"{trio}1"], scores=[1])) for trio in "abc"]
+    with (
+        serving({"redis": own_redis.url, "timeout": 60}) as (server, client),
+        grpc.insecure_channel(client.target) as channel,
+    ):
+        stub = RerankServiceStub(channel)
+        stub.Describe(pb.DescribeRequest(), timeout=60)
+        with own_redis.frozen():
+            call = stub.BatchRerank.future(
+                pb.BatchRerankRequest(requests=requests), timeout=60 if code == "Canceled" else 2
+            )
+            eventually(lambda: server.metrics()("grpc_server_started_total", grpc_method="BatchRerank"))
+            time.sleep(1)  # for its first request to reach Redis
+            if code == "Canceled":
+                call.cancel()
+            eventually(call.done)
+            time.sleep(1)  # for the server to hear of it
+        eventually(lambda: server.metrics()("grpc_server_handled_total", grpc_method="BatchRerank"))
+        metrics = server.metrics()
+        assert metrics("slatewise_slates_total") <= 1
+        assert metrics("grpc_server_handled_total", grpc_code=code) == 1
+        assert metrics("slatewise_expired_total") == (code == "DeadlineExceeded")
+        assert metrics("slatewise_batch_errors_total") == 0

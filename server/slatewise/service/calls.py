@@ -1,4 +1,4 @@
-"""The frame around every call: admit it, wait for its message, drop it if it is late, time it."""
+"""The frame around every call: admit it, wait for its message, drop it if its caller has gone, time it."""
 
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -7,12 +7,14 @@ import grpc
 from grpc import StatusCode
 
 from slatewise.service.metrics import Metrics
-from slatewise.service.status import NO_MESSAGE, OVERLOADED, status_of
+from slatewise.service.status import NO_MESSAGE, OVERLOADED, CallerGone, require_caller, status_of
 from slatewise.service.workers import Workers
+
+Answer = Callable[[bytes, grpc.ServicerContext], bytes]
 
 
 def framed(
-    method: str, answer: Callable[[bytes], bytes], workers: Workers, metrics: Metrics
+    method: str, answer: Answer, workers: Workers, metrics: Metrics
 ) -> "grpc.RpcMethodHandler[bytes, bytes]":
     """The handler of a unary method.
 
@@ -33,18 +35,16 @@ def framed(
         message = workers.receive(messages, context, arrived)
         take_turn()
         try:
-            if context.time_remaining() <= 0:
-                metrics.expired.add()
-                code, details = (
-                    StatusCode.DEADLINE_EXCEEDED,
-                    "the deadline passed before the call could start",
-                )
-            elif message is None:
-                code, details = StatusCode.CANCELLED, NO_MESSAGE
-            else:
-                response = answer(message)
+            require_caller(context)
+            if message is not None:
+                response = answer(message, context)
                 count_success(perf_counter() - arrived)
                 return response
+            code, details = StatusCode.CANCELLED, NO_MESSAGE
+        except CallerGone as gone:
+            code, details = gone.args
+            if code is StatusCode.DEADLINE_EXCEEDED:
+                metrics.expired.add()
         except Exception as error:
             code, details = status_of(error)
         finally:

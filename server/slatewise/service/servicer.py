@@ -1,12 +1,12 @@
 """RerankService, from a request's bytes to its response's."""
 
-from collections.abc import Callable
-
 import numpy as np
+from grpc import ServicerContext
 
 from slatewise.engine import pipeline
 from slatewise.engine.batch import Batch
 from slatewise.engine.limits import Budget
+from slatewise.service.calls import Answer
 from slatewise.service.census import SMALL_MESSAGE, charge_parsing
 from slatewise.service.columns import Columns
 from slatewise.service.decode import decode_request, parse_request
@@ -14,7 +14,7 @@ from slatewise.service.describe import describe
 from slatewise.service.encode import encode_error, encode_result, encode_slate
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
-from slatewise.service.status import status_of
+from slatewise.service.status import require_caller, status_of
 from slatewise.service.wire import Wire, split_batch
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -29,11 +29,11 @@ class Servicer:
         self._metrics = metrics
 
     @property
-    def methods(self) -> dict[str, Callable[[bytes], bytes]]:
+    def methods(self) -> dict[str, Answer]:
         """The service's methods by their gRPC names."""
         return {"Rerank": self.rerank, "BatchRerank": self.batch_rerank, "Describe": self.describe}
 
-    def rerank(self, message: bytes) -> bytes:
+    def rerank(self, message: bytes, context: ServicerContext) -> bytes:
         """One slate."""
         routes = self.routes
         wire, budget = np.frombuffer(message, np.uint8), Budget(routes.config.limits)
@@ -41,13 +41,14 @@ class Servicer:
             charge_parsing(wire, budget)
         return _slate(wire, routes, budget, None)
 
-    def batch_rerank(self, message: bytes) -> bytes:
+    def batch_rerank(self, message: bytes, context: ServicerContext) -> bytes:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
         routes = self.routes
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
         batch = Batch(routes.config.limits, distinct)
         results = []
         for request in requests:
+            require_caller(context)
             try:
                 if len(message) > SMALL_MESSAGE:
                     charge_parsing(request, batch.budget)
@@ -58,7 +59,7 @@ class Servicer:
                 results.append(encode_error(code.value[0], details))
         return b"".join(results)
 
-    def describe(self, _: bytes) -> bytes:
+    def describe(self, message: bytes, context: ServicerContext) -> bytes:
         """What this server offers."""
         return describe(self.routes).SerializeToString()
 

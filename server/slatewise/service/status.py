@@ -2,7 +2,7 @@
 
 import time
 
-from grpc import StatusCode
+from grpc import ServicerContext, StatusCode
 
 from slatewise.engine.errors import NotFound, SlatewiseError, Unavailable
 from slatewise.service.logs import log_bug
@@ -14,6 +14,18 @@ OVERLOADED = "overloaded: the server's queue is full; retry later or on another 
 NO_MESSAGE = "the call ended without a request message"
 
 _last_bug = -1.0
+
+
+class CallerGone(Exception):
+    """Nobody waits for the answer any more. Its arguments are the call's status code and details."""
+
+
+def require_caller(context: ServicerContext) -> None:
+    """Raise `CallerGone` if the call is past its deadline or was cancelled."""
+    if context.time_remaining() <= 0:
+        raise CallerGone(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call was answered")
+    if not context.is_active():
+        raise CallerGone(StatusCode.CANCELLED, "the call was cancelled")
 
 
 def status_of(error: Exception) -> tuple[StatusCode, str]:
