@@ -24,6 +24,10 @@ HEALTHY = {
     "invalid": 120,
     "shed": 30,
     "other_service_failures": 0,
+    "batch_internal": 30,
+    "batch_unavailable": 0,
+    "batch_invalid": 120,
+    "batch_not_found": 0,
     "slates": 6000,
     "control_slates": 0,
     # Means of a slate.
@@ -39,6 +43,7 @@ HEALTHY = {
     "up": 1,
 }
 CONTROL = {"control_slates": 6000}
+NO_BATCHES = {"batch_internal": 0, "batch_invalid": 0}
 
 FAULTS = [
     ({"up": "_"}, "SlatewiseDown"),
@@ -46,6 +51,11 @@ FAULTS = [
     ({"internal": 200}, "SlatewiseErrorsHigh"),
     ({"unavailable": 200}, "SlatewiseErrorsHigh"),
     ({"invalid": 600}, "SlatewiseBadRequests"),
+    ({"batch_internal": 200}, "SlatewiseBatchErrorsHigh"),
+    ({"batch_unavailable": 200}, "SlatewiseBatchErrorsHigh"),
+    ({"batch_unavailable": 6000, "slates": 0}, "SlatewiseBatchErrorsHigh"),
+    ({"batch_invalid": 600}, "SlatewiseBatchBadRequests"),
+    ({"batch_not_found": 600}, "SlatewiseBatchBadRequests"),
     ({"shed": 200}, "SlatewiseShedding"),
     ({"after": 0.4}, "SlatewiseDiversityCollapsed"),
     ({"before": 0.1, "after": 0.2}, "SlatewiseDiversityCollapsed"),
@@ -63,8 +73,13 @@ HARMLESS = {
     "a control arm follows the scorer down": {**CONTROL, "before": 0.1, "after": 0.1},
     "a control arm has rules and no vectors": {**CONTROL, "relevance": 0.8, "missing": 1},
     "an intent strategy adds no vector diversity": {"strategy": "calibrated", "after": 0.4},
-    "a policy is barely used": {"slates": 2, "after": 0.4, "relevance": 0.5, "missing": 1},
-    "traffic stops": dict.fromkeys(["ok", "slow", "internal", "invalid", "shed", "slates"], 0),
+    "a policy is barely used": {**NO_BATCHES, "slates": 2, "after": 0.4, "relevance": 0.5, "missing": 1},
+    "traffic stops": dict.fromkeys(["ok", "slow", "internal", "invalid", "shed", "slates", *NO_BATCHES], 0),
+    "few of the requests in large batches fail": {
+        "slates": 600_000,
+        "batch_internal": 600,
+        "batch_invalid": 6000,
+    },
     "another gRPC service fails": {"other_service_failures": 6000},
 }
 
@@ -79,6 +94,10 @@ def counters(state, strategy):
         f'grpc_server_handled_total{{{RERANK},grpc_code="InvalidArgument"}}': state["invalid"],
         f'grpc_server_handled_total{{{RERANK},grpc_code="ResourceExhausted"}}': state["shed"],
         f'grpc_server_handled_total{{{OTHER},grpc_code="Internal"}}': state["other_service_failures"],
+        'slatewise_batch_errors_total{grpc_code="Internal"}': state["batch_internal"],
+        'slatewise_batch_errors_total{grpc_code="Unavailable"}': state["batch_unavailable"],
+        'slatewise_batch_errors_total{grpc_code="InvalidArgument"}': state["batch_invalid"],
+        'slatewise_batch_errors_total{grpc_code="NotFound"}': state["batch_not_found"],
         "slatewise_shed_total{}": state["shed"],
         'slatewise_catalog_fetch_failures_total{catalog="items"}': state["fetch_failures"],
         f"slatewise_slates_total{{{policy}}}": slates,

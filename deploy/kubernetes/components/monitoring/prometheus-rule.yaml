@@ -14,6 +14,12 @@ spec:
             (rate(grpc_server_handled_total{grpc_service="slatewise.v1.RerankService"}[5m]))
         - record: job:slatewise_calls:rate5m
           expr: sum without (grpc_code) (job_code:slatewise_calls:rate5m)
+        # A batch ends OK whatever became of its requests, so those are counted against all slates asked for.
+        - record: job_code:slatewise_batch_errors:ratio5m
+          expr: |-
+            sum by (namespace, job, grpc_code) (rate(slatewise_batch_errors_total[5m]))
+            / ignoring (grpc_code) group_left sum by (namespace, job)
+            (rate(slatewise_slates_total[5m]) or rate(slatewise_batch_errors_total[5m]))
 
         - alert: SlatewiseDown
           expr: |-
@@ -56,6 +62,24 @@ spec:
           annotations:
             summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.job }} are refused as wrong."
             runbook: docs/runbooks.md#slatewisebadrequests
+
+        - alert: SlatewiseBatchErrorsHigh
+          expr: |-
+            sum without (grpc_code) (job_code:slatewise_batch_errors:ratio5m{grpc_code=~"Internal|Unavailable"}) > 0.01
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of requests to {{ $labels.job }} fail inside batches."
+            runbook: docs/runbooks.md#slatewisebatcherrorshigh
+
+        - alert: SlatewiseBatchBadRequests
+          expr: |-
+            sum without (grpc_code) (job_code:slatewise_batch_errors:ratio5m{grpc_code=~"InvalidArgument|NotFound"}) > 0.05
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of requests to {{ $labels.job }} are refused inside batches."
+            runbook: docs/runbooks.md#slatewisebatchbadrequests
 
         - alert: SlatewiseShedding
           expr: sum by (namespace, job) (rate(slatewise_shed_total[5m])) / job:slatewise_calls:rate5m > 0.01
