@@ -1,6 +1,8 @@
 """What an operator types, and what comes back."""
 
 import json
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,7 +13,7 @@ import pytest
 import slatewise
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import TWINS, build_catalog, connected, request
-from tests.support.programs import require
+from tests.support.programs import ROOT, require
 from tests.support.server import running_server
 
 
@@ -63,9 +65,29 @@ def test_a_url_in_the_wrong_place_does_not_show_its_password(tmp_path, text, nam
     assert "hunter2" not in line
 
 
-def test_checking_a_config_loads_no_heavy_library():
-    code = "import sys, slatewise.cli.config; print({'numba', 'grpc', 'duckdb', 'redis'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+def test_checking_a_config_loads_no_heavy_library(tmp_path):
+    (tmp_path / "config.yaml").write_text("policies: {home: {strategy: msd, similarity: dot}}")
+    code = "import sys, slatewise.cli.config as config; config.check(sys.argv[1]); "
+    code += "print({'numba', 'grpc', 'duckdb', 'redis'} & set(sys.modules))"
+    output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "config.yaml"], text=True)
+    assert output.endswith("\nset()\n")
+
+
+@pytest.mark.parametrize(("field", "name"), [("strategy", "zigzag"), ("similarity", "manhattan")])
+def test_config_check_compiles_the_plugins_that_policies_name(tmp_path, monkeypatch, field, name):
+    package = shutil.copytree(ROOT / "tests/engine/plugin_package/zigzag_plugin", tmp_path / "zigzag_plugin")
+    (tmp_path / "zigzag_plugin-1.dist-info").mkdir()
+    (tmp_path / "zigzag_plugin-1.dist-info/entry_points.txt").write_text(
+        "[slatewise.strategies]\nzigzag = zigzag_plugin:ZIGZAG\n"
+        "[slatewise.similarities]\nmanhattan = zigzag_plugin:MANHATTAN\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    path, source = tmp_path / "config.yaml", package / f"{name}.py"
+    path.write_text(f"policies: {{home: {{{field}: {name}}}}}")
+    assert run("config", "check", path).stdout.startswith(f"{path}: ok")
+    source.write_text(source.read_text().replace("range(", "no_such_function("))
+    refusal = f"{path}: policies.home: plug-in {name!r} failed to load: TypingError"
+    assert refusal in one_line_error("config", "check", path)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,10 @@ from typing import Annotated
 
 import typer
 
-from slatewise.service.config import load_config
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.policy import Policy
+from slatewise.engine.registry import SIMILARITIES, STRATEGIES
+from slatewise.service.config import Config, load_config
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -19,6 +22,8 @@ def config() -> None:
 def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> None:
     """Check a file as `serve` would, and show what it means. Catalogs are not opened."""
     loaded = load_config(file)
+    if any(map(_names_plug_in, loaded.policies.values())):
+        _compile(file, loaded)
     print(f"{file}: ok")
     for name, catalog in loaded.catalogs.items():
         print(f"catalog {name!r}: {catalog.location}")
@@ -33,3 +38,20 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
     for name, experiment in loaded.experiments.items():
         arms = ", ".join(f"{float(share):.1%} {policy!r}" for policy, share in experiment.shares.items())
         print(f"experiment {name!r}: {arms}")
+
+
+def _names_plug_in(policy: Policy) -> bool:
+    modules = [
+        STRATEGIES[policy.strategy].module,
+        *(SIMILARITIES[term.kind].module for term in policy.similarity),
+    ]
+    return not all(module.startswith("slatewise.") for module in modules)
+
+
+def _compile(file: Path, loaded: Config) -> None:
+    from slatewise.service.reload import prepare_policies  # loads Numba
+
+    try:
+        prepare_policies(loaded)
+    except InvalidInput as error:
+        raise InvalidInput(f"{file}: {error}") from None
