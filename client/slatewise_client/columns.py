@@ -7,10 +7,11 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slatewise_client import wire
 from slatewise_client.errors import InvalidInput, wrong
-from slatewise_client.v1.rerank_pb2 import Items
+from slatewise_client.v1.rerank_pb2 import Attribute, Items
 from slatewise_client.vectors import encode_matrix
 
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)
@@ -64,7 +65,7 @@ def encode_items(columns: Mapping[str, Any], ids: Ids | None, owner: str) -> wir
 
 def as_list(column: Any, field: str) -> Sequence[Any]:
     """From a list, an array, a data frame's column or any other collection."""
-    if isinstance(column, list | tuple):
+    if isinstance(column, (list, tuple)):
         return column
     if hasattr(column, "__array__"):
         return as_list(np.asarray(column).tolist(), field)
@@ -75,10 +76,10 @@ def as_list(column: Any, field: str) -> Sequence[Any]:
 
 def as_texts(values: Sequence[Any], field: str) -> Sequence[str]:
     """Strings as they are, and integers in decimal form."""
+    if _are_texts(values):
+        return values
     kinds = set(map(type, values))
     others = {kind for kind in kinds if not issubclass(kind, str)}
-    if not others:
-        return values
     if not all(map(_is_integer, others)):
         index = next(
             at for at, value in enumerate(values) if type(value) in others and not _is_integer(type(value))
@@ -87,6 +88,30 @@ def as_texts(values: Sequence[Any], field: str) -> Sequence[str]:
     if others == kinds:
         return ("%d " * len(values) % tuple(values)).split()  # twice as fast as a call of str for each
     return [value if isinstance(value, str) else str(int(value)) for value in values]
+
+
+def as_long_naturals(column: Any) -> NDArray[np.int64] | None:
+    """The column as `wire.decimals` takes it, if it can be, and is long enough to gain by that."""
+    if isinstance(column, (list, tuple)):
+        if len(column) < wire.LONG or type(column[0]) is not int or set(map(type, column)) != {int}:
+            return None
+    elif not hasattr(column, "__array__"):
+        return None
+    array = np.asarray(column)
+    if array.ndim != 1 or array.dtype.kind not in "iu" or len(array) < wire.LONG // 2:
+        return None
+    numbers = array.astype(np.int64, copy=False)
+    return numbers if numbers.min() >= 0 else None
+
+
+def _are_texts(values: Sequence[Any]) -> bool:
+    if values and not isinstance(values[0], str):
+        return False
+    try:
+        "".join(values)  # checks types three times as fast as a pass of `type`
+    except TypeError:
+        return False
+    return True
 
 
 def _is_integer(kind: type) -> bool:
@@ -110,11 +135,17 @@ def _encode_attribute(name: Any, column: Any, field: str) -> tuple[int, wire.Par
     """One entry of the map. An item has a string, an integer, a list of them, or None."""
     if not isinstance(name, str):
         raise wrong(field, "named by a string", name)
-    entries = as_list(column, field)
-    return len(entries), wire.texts([name]) + wire.nested(2, _encode_entries(entries, field))
+    if (numbers := as_long_naturals(column)) is not None:
+        size, values = len(numbers), wire.decimals(Attribute.VALUES_FIELD_NUMBER, numbers)
+    else:
+        entries = as_list(column, field)
+        size, values = len(entries), _encode_entries(entries, field)
+    return size, wire.nested(1, [name.encode()]) + wire.nested(2, values)
 
 
 def _encode_entries(entries: Sequence[Any], field: str) -> wire.Parts:
+    if _are_texts(entries):
+        return wire.texts(entries)
     kinds = set(map(type, entries))
     if any(kind is NoneType or issubclass(kind, float) for kind in kinds):
         # None, and the NaN that data frames put in its place, become the empty string: no value.
@@ -124,7 +155,7 @@ def _encode_entries(entries: Sequence[Any], field: str) -> wire.Parts:
         ]
     several = [issubclass(kind, _SEVERAL) for kind in kinds]
     if not any(several):
-        return wire.texts(entries if kinds == {str} else as_texts(entries, field))
+        return wire.texts(as_texts(entries, field))
     if not all(several):
         entries = [entry if isinstance(entry, _SEVERAL) else (entry,) for entry in entries]
     values = as_texts(list(chain.from_iterable(entries)), f"{field}.values")

@@ -28,7 +28,7 @@ _LABELS = ("id", "value", "experiment_key")
 
 def fill(message: Message, fields: Any, path: str = "") -> None:
     """Set scalar fields and append to repeated ones. None means unset."""
-    if not isinstance(fields, dict | Mapping):
+    if not isinstance(fields, (dict, Mapping)):
         if not hasattr(fields, "to_mapping"):
             raise wrong(path.rstrip("."), "a mapping of fields", fields)
         fields = fields.to_mapping()
@@ -68,7 +68,7 @@ def _scalar_setter(name: str, field_type: int) -> Setter:
 
 def _appender(name: str) -> Setter:
     def append(message: Message, value: Any, path: str) -> None:
-        for index, entry in enumerate(value if isinstance(value, list | tuple) else [value]):
+        for index, entry in enumerate(value if isinstance(value, (list, tuple)) else [value]):
             fields = {"kind": entry} if name == "similarity" and isinstance(entry, str) else entry
             fill(getattr(message, name).add(), fields, f"{path}{name}[{index}].")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from slatewise_client import wire
 from slatewise_client.arguments import History, PolicyFields, Request
-from slatewise_client.columns import Ids, as_list, as_texts, encode_ids, encode_items
+from slatewise_client.columns import Ids, as_list, as_long_naturals, as_texts, encode_ids, encode_items
 from slatewise_client.errors import InvalidInput, unknown, wrong
 from slatewise_client.fields import fill
 from slatewise_client.v1.rerank_pb2 import RerankRequest
@@ -33,13 +33,15 @@ def encode_request(arguments: Mapping[str, Any]) -> Encoded:
         parts.append(_settings(arguments).SerializeToString())
         if arguments.get("history") is not None:
             parts += _encode_history(arguments["history"])
+        if arguments.get("exclude_ids") is not None:
+            parts += _encode_exclusions(arguments["exclude_ids"])
     except UnicodeError as error:
         raise InvalidInput(f"ids, names and values must be valid Unicode: {error}") from None
     return Encoded(parts, ids)
 
 
 def _check_names(given: Any, valid: frozenset[str], required: str, path: str) -> None:
-    if not isinstance(given, dict | Mapping):
+    if not isinstance(given, (dict, Mapping)):
         raise wrong("request", "a mapping of the arguments of rerank", given)
     if not valid.issuperset(given):
         raise unknown(f"{path}field", next(name for name in given if name not in valid), valid)
@@ -48,7 +50,7 @@ def _check_names(given: Any, valid: frozenset[str], required: str, path: str) ->
 
 
 def _settings(arguments: Mapping[str, Any]) -> RerankRequest:
-    """Everything but the candidates and the history."""
+    """Everything but the candidates, the history and the exclusions."""
     request = RerankRequest()
     scalars = {name: arguments[name] for name in _SCALARS.intersection(arguments)}
     if isinstance(k := scalars.get("k"), (int, Integral)) and int(k) >= 2**32:
@@ -64,8 +66,6 @@ def _settings(arguments: Mapping[str, Any]) -> RerankRequest:
         fill(request, {"pins": _pins(arguments["pins"])})
     if arguments.get("intents") is not None:
         request.intents.update(_intents(arguments["intents"]))
-    if arguments.get("exclude_ids") is not None:
-        request.exclude_ids.extend(as_texts(as_list(arguments["exclude_ids"], "exclude_ids"), "exclude_ids"))
     return request
 
 
@@ -75,6 +75,13 @@ def _encode_history(history: Any) -> wire.Parts:
     ids = encode_ids(columns["ids"], "history.ids")
     parts = encode_items(columns, ids, "history")
     return wire.nested(RerankRequest.HISTORY_FIELD_NUMBER, parts) if ids.size else []
+
+
+def _encode_exclusions(ids: Any) -> wire.Parts:
+    if (numbers := as_long_naturals(ids)) is not None:
+        return wire.decimals(RerankRequest.EXCLUDE_IDS_FIELD_NUMBER, numbers)
+    texts = as_texts(as_list(ids, "exclude_ids"), "exclude_ids")
+    return [RerankRequest(exclude_ids=texts).SerializeToString()]
 
 
 def _pins(pins: Any) -> list[Any]:

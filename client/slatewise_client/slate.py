@@ -145,23 +145,17 @@ class Slate:
     @cached_property
     def explanations(self) -> list[Explanation]:
         """One a pick, if the call asked to `explain`."""
-        return [
-            Explanation(
-                each.score_rank,
-                each.closest_position or None,
-                self._closest_id(each),
-                each.similarity if each.HasField("similarity") else None,
-                each.rule,
-            )
-            for each in self.response.explanations
-        ]
+        ids, explanations = self.ids, []
+        for each in self.response.explanations:
+            position, similarity, closest = each.closest_position, each.similarity, None
+            if position and ids:
+                closest = ids[position - 1] if position > 0 else _in_form_of(ids[0], each.closest_id)
+            known = similarity if similarity or each.HasField("similarity") else None
+            explanations.append(Explanation(each.score_rank, position or None, closest, known, each.rule))
+        return explanations
 
-    def _closest_id(self, explanation: pb.Explanation) -> Any:
-        """The contract has it as text. Give it the form of the slate's ids."""
-        position, text = explanation.closest_position, explanation.closest_id
-        if not position or not self.ids:
-            return None
-        if position > 0:
-            return self.ids[position - 1]
-        numeric = not isinstance(self.ids[0], str) and text.removeprefix("-").isdecimal()
-        return int(text) if numeric and str(int(text)) == text else text
+
+def _in_form_of(example: Any, text: str) -> str | int:
+    """The contract has the id of a history item as text. Give it the form of the slate's ids."""
+    numeric = not isinstance(example, str) and text.removeprefix("-").isdecimal()
+    return int(text) if numeric and str(int(text)) == text else text

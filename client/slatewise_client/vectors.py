@@ -1,5 +1,6 @@
 """Matrices, from arrays or lists of any ordinary dtype and layout to the contract's `Matrix`."""
 
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -31,8 +32,7 @@ def encode_matrix(matrix: Any, field: str) -> tuple[int, wire.Parts]:
     else:
         array = _as_matrix(matrix, field)
         dim, (rows, dtype) = array.shape[1], _storable(array, field)
-    head = pb.Matrix(dim=dim, dtype=_DTYPES[dtype]).SerializeToString()
-    return len(rows), [head, *wire.nested(pb.Matrix.DATA_FIELD_NUMBER, [wire.memory(rows)])]
+    return len(rows), [_head(dim, dtype), *wire.nested(pb.Matrix.DATA_FIELD_NUMBER, [wire.memory(rows)])]
 
 
 def all_finite(matrix: pb.Matrix) -> bool:
@@ -46,6 +46,11 @@ def all_finite(matrix: pb.Matrix) -> bool:
         return True
     word, mask = exponents[matrix.dtype]
     return not np.any(np.frombuffer(matrix.data, word) & mask == mask)
+
+
+@lru_cache(typed=True)
+def _head(dim: int, dtype: str) -> bytes:
+    return pb.Matrix(dim=dim, dtype=_DTYPES[dtype]).SerializeToString()
 
 
 def _packed_rows(packed: PackedVectors, field: str) -> NDArray[np.uint8]:

@@ -18,6 +18,8 @@ Parts = list[Any]
 LONG = 512
 """From this many entries on, a few passes of NumPy beat the protobuf runtime."""
 
+_POWERS_OF_TEN = 10 ** np.arange(18, -1, -1, dtype=np.int64)[:, None]
+
 
 def nested(number: int, parts: Parts) -> Parts:
     """Field `number`, below 16, holding a message, bytes or packed numbers."""
@@ -48,6 +50,20 @@ def texts(values: Sequence[str]) -> Parts:
     """Field 1 as strings: `Items.ids` or `Attribute.values`. Other values raise TypeError."""
     entries = _short_texts(values) if len(values) >= LONG else None
     return [Items(ids=values).SerializeToString() if entries is None else entries]
+
+
+def decimals(number: int, values: NDArray[np.int64]) -> Parts:
+    """Field `number`, below 16, as strings: the decimal forms of some integers, none of them negative."""
+    leading = values // _POWERS_OF_TEN[-len(str(values.max())) :]  # 407 has the column 0, 4, 40, 407
+    written = leading > 0
+    written[-1] = True
+    entries = np.empty((2 + len(leading), len(values)), np.uint8)
+    entries[0], entries[1], entries[2:] = number << 3 | 2, written.sum(axis=0, dtype=np.uint8), leading
+    digits = entries[2:]
+    digits[1:] -= 10 * digits[:-1]  # right, although both sides have wrapped around
+    digits += ord("0")
+    digits *= written
+    return [entries.T.tobytes().translate(None, b"\0")]
 
 
 def _varints(values: NDArray[np.uint64]) -> NDArray[np.uint8]:

@@ -120,6 +120,48 @@ def test_integers_of_every_width(size):
             assert list(sent(np.ones(size), ids=ids).candidates.numeric_ids) == ids.tolist()
 
 
+@pytest.mark.parametrize("size", [*SIZES, wire.LONG // 2 - 1, wire.LONG // 2])
+def test_integer_values_and_exclusions_of_every_length_are_in_decimal_form(size):
+    random = np.random.default_rng(size)
+    for top in [*(10**digits + step for digits in range(19) for step in (-1, 0)), 2**63 - 1]:
+        for low in (0, -top - 1):
+            numbers = random.integers(0, top, size, endpoint=True) // 10 ** random.integers(0, 19, size)
+            numbers[0], numbers[-1] = low, top
+            expected = list(map(str, numbers.tolist()))
+            for column in (numbers, numbers.tolist()):
+                request = sent(np.ones(size), attributes={"a": column}, exclude_ids=column)
+                assert (
+                    list(request.candidates.attributes["a"].values) == list(request.exclude_ids) == expected
+                )
+
+
+@pytest.mark.parametrize("last", [2**63, 2**64 - 1, 2**70, "007", np.uint64(7)])
+def test_a_long_column_of_integers_may_end_in_another_kind(last):
+    column = [*range(wire.LONG), last]
+    assert list(sent(exclude_ids=column).exclude_ids) == list(map(str, column))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", ">i4", "u8", object])
+def test_exclusions_of_any_integer_dtype(dtype):
+    column = np.array([0, np.iinfo("u8" if dtype is object else dtype).max, 10] * wire.LONG, dtype)[::2]
+    assert list(sent(exclude_ids=column).exclude_ids) == list(map(str, column.tolist()))
+
+
+@pytest.mark.parametrize("size", SIZES[1:])
+@pytest.mark.parametrize("usual", [7, "a"])
+@pytest.mark.parametrize("odd", [True, 0.5, b"a"])
+def test_one_odd_value_is_refused_in_a_column_of_any_length(size, usual, odd):
+    column = [usual] * (size - 1) + [odd]
+    tags = {"a": [[value] for value in column]}
+    for arguments in (
+        {"exclude_ids": column},
+        {"attributes": {"a": column}},
+        {"attributes": tags},
+    ):
+        with pytest.raises(InvalidInput, match=rf"\[{size - 1}\]: must be a string or an integer"):
+            sent(np.ones(size), **arguments)
+
+
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(
     "odd", ["", "\0", "a\n\0b", "\n", "λ映画🎬", "x" * 127, "x" * 128, "é" * 64, "x" * 300]
