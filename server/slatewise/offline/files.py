@@ -1,6 +1,5 @@
 """Output that appears whole or not at all."""
 
-import os
 import secrets
 import shutil
 import sys
@@ -8,7 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
+
+from slatewise.catalog.drafts import replacing
 
 
 @contextmanager
@@ -26,19 +27,13 @@ def whole_file(path: Path | None) -> Iterator[IO[bytes]]:
         return
     target = path.resolve()
     beside = target.with_name(f".slatewise-{secrets.token_hex(6)}")
-    try:
-        with _created(beside, path) as file:
-            if target.exists():
-                shutil.copymode(target, beside)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        beside.replace(target)
-    finally:
-        beside.unlink(missing_ok=True)
+    with replacing(target, _created(beside, path)) as file:
+        if target.exists():
+            shutil.copymode(target, beside)
+        yield file
 
 
-def _created(draft: Path, path: Path) -> IO[bytes]:
+def _created(draft: Path, path: Path) -> BinaryIO:
     try:
         return draft.open("xb")
     except OSError as error:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from slatewise.catalog.drafts import replacing
 from slatewise.catalog.file.format import FILE_NAME, MAGIC
 from slatewise.engine.errors import InvalidInput
 
@@ -28,25 +29,18 @@ def publishing(folder: Path) -> Iterator[BinaryIO]:
     if target.exists() and not _is_ours(target):
         raise InvalidInput(f"{target}: not a Slatewise catalog, so it was left alone; move it away")
     _remove_litter(folder)
-    draft, file = _locked_draft(folder)
-    try:
-        with file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(target, _locked_draft(folder)) as file:
+        yield file
     _sync(folder)
 
 
-def _locked_draft(folder: Path) -> tuple[Path, BinaryIO]:
+def _locked_draft(folder: Path) -> BinaryIO:
     while True:
         draft = folder / _DRAFT.format(secrets.token_hex(8))
         file = draft.open("x+b")
         fcntl.flock(file, fcntl.LOCK_EX)
         if draft.exists():  # else another build took it for litter just before it was locked
-            return draft, file
+            return file
         file.close()
 
 
