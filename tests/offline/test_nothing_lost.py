@@ -65,7 +65,7 @@ def test_row_numbers_and_empty_columns_are_left_out_quietly(cli, write, content)
     ("content", "message"),
     [
         (",score\na,1\n", "--id-column; column 1 has no name"),
-        ("id,score,\na,1,red\n", "line 2: the row goes on past the last column"),
+        ("id,score,\na,1,red\n", "and a column needs a name"),
         ('{"id": "a", "score": 1}\n{"id": "b", "score": 1, "": "red"}', "has a key without a name"),
     ],
 )

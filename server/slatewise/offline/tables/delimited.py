@@ -60,7 +60,8 @@ class _Body:
             if any(cells[width:]):
                 return (
                     f"line {line}: the row goes on past the last column, {self.names[-1]!r}; "
-                    f"a cell that holds {self.delimiter!r} must be in double quotes"
+                    f"a cell that holds {self.delimiter!r} must be in double quotes, "
+                    "and a column needs a name"
                 )
         return None
 
