@@ -46,7 +46,7 @@ class Log:
         self._columns: dict[str, Column] = {}
         self._fields: dict[str, str] = {}
         self.layout = self._choose_fields(policy, labelled)
-        self.rows, self.requests, longest, self._adjacent = self._survey()
+        self.rows, self.requests, longest, self._adjacent = self._survey(policy)
         if longest > limits.max_candidates:
             advice = "" if self.has("request") else "; name the column of requests with --request-column"
             raise table.error(
@@ -133,15 +133,16 @@ class Log:
     def _add(self, field: str, reader: Callable[..., str], column: Column) -> None:
         self._columns[field], self._fields[field] = column, self.table.sql(reader, column)
 
-    def _survey(self) -> tuple[int, int, int, bool]:
+    def _survey(self, policy: Policy) -> tuple[int, int, int, bool]:
         """Rows, requests, the longest request's rows, and whether each request's rows are adjacent."""
         if not self.has("request"):
             rows = self.table.count()
             return rows, min(rows, 1), rows, True
-        summary = self.table.fetch(
+        query = (
             "SELECT sum(size), count(*), max(size) FILTER (request IS NOT NULL), bool_and(size = span) FROM ("
             f"SELECT request, count(*) size, max(row) - min(row) + 1 span FROM {self._requests()} GROUP BY 1)"
-        )[0]
+        )
+        (summary,) = self.table.fetch_during(lambda: policy.plan, query)  # the plan loads its kernels
         return summary[0] or 0, summary[1], summary[2] or 0, summary[3] is not False
 
     def _requests(self) -> str:

@@ -113,6 +113,14 @@ class Table:
         with self._refusals(), self._database.cursor() as cursor:
             return cursor.sql(query).fetchall()
 
+    def fetch_during(self, work: Callable[[], object], query: str) -> list[tuple[Any, ...]]:
+        """The same, for a long query, which runs on another core while this one does other `work`."""
+        cursor = self._stoppable_cursor()
+        rows = self._reader.submit(lambda: cursor.sql(query).fetchall())
+        work()
+        with self._refusals():
+            return rows.result()
+
     def scan(
         self, fields: Mapping[str, str], rows: int, vectors: Column | None, places: str | None = None
     ) -> Iterator[pa.RecordBatch]:
@@ -152,15 +160,18 @@ class Table:
         return InvalidInput(f"{self.path}: {problem}")
 
     def close(self) -> None:
-        """End the streams that were not read to their end."""
+        """End the queries that were not read to their end."""
         for cursor in self._cursors:
             cursor.interrupt()
         self._reader.shutdown()
 
-    def _batches(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
+    def _stoppable_cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = self._database.cursor()
         self._cursors.append(cursor)
-        yield from cursor.sql(query).to_arrow_reader(rows)
+        return cursor
+
+    def _batches(self, query: str, rows: int) -> Iterator[pa.RecordBatch]:
+        yield from self._stoppable_cursor().sql(query).to_arrow_reader(rows)
 
     def _ahead(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """The next batches are read, on another core, while the caller works on this one."""
