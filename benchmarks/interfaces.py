@@ -37,12 +37,13 @@ class Shape(NamedTuple):
 
 SHAPES = [
     Shape(30, 56, 6, "two peaks", 1_000),
-    Shape(800, 200, 16, "descending", 20),
+    Shape(900, 200, 16, "descending", 20),
     Shape(50_000, 40, 20, "heavy tail", 3),
 ]
 COMMAND, OWN_WORK, PLAIN = "`slatewise rerank`", "encode and decode, µs", "plain MMR"
 INTERFACES = ["library", "gRPC bytes", "`Client`", "`AsyncClient`", COMMAND]
 QUICK_COMMANDS = {"three rules", "hamming", "precomputed", "explain", "file catalog", "Redis, uncached"}
+COMMANDS_A_PLAIN = 8  # a command takes a second, so plain MMR cannot take turns with each
 STANDS_OUT, DIFFERS = 3, "ANOTHER SLATE"
 
 
@@ -104,8 +105,8 @@ class Interfaces:
             for name, config in catalogs.items()
         }
         self.command = partial(commands.rerank, copies=shape.copies, catalogs=catalogs, folder=folder)
-        self.plain_calls = self.calls(plain)
-        self.plain_command = statistics.median(self.command(plain)[0] for _ in range(3))
+        self.plain, self.plain_calls = plain, self.calls(plain)
+        self.plain_commands, self.commands_run = [], 0
 
     def calls(self, request):
         arguments = request | {"catalog": self.opened.get(request.get("catalog"))}
@@ -115,7 +116,7 @@ class Interfaces:
         times = race(self.plain_calls, seconds)
         times["`AsyncClient`"] /= self.callers.awaits
         in_micros = {name: f"{micros(each)} µs" for name, each in times.items()}
-        return in_micros | {COMMAND: f"{self.plain_command:.2f} s"}
+        return in_micros | {COMMAND: f"{statistics.median(self.plain_commands):.2f} s"}
 
     def cells(self, request, seconds, with_command):
         calls = self.calls(request)
@@ -133,8 +134,11 @@ class Interfaces:
     def command_cell(self, request, expected):
         if lacking := commands.inexpressible(request):
             return f"takes no {lacking}"
+        if self.commands_run % COMMANDS_A_PLAIN == 0:
+            self.plain_commands.append(self.command(self.plain)[0])
+        self.commands_run += 1
         seconds, indices, gains = self.command(request)
-        return seconds / self.plain_command if agrees(expected, indices, gains) else DIFFERS
+        return seconds / self.plain_commands[-1] if agrees(expected, indices, gains) else DIFFERS
 
     def own_work(self, request, seconds):
         """What a client does besides waiting."""
@@ -153,11 +157,11 @@ def measure(shape, seconds, quick):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         catalogs = stack.enter_context(stocked(folder, ids, plain["embeddings"], attributes))
         interfaces = Interfaces(stack, folder, catalogs, plain, shape)
-        rows = {PLAIN: interfaces.plain_times(seconds) | interfaces.own_work(plain, seconds)}
+        rows = {}
         for name, change in (changes | catalog_variants(ids)).items():
             cells = interfaces.cells(plain | change, seconds, not quick or name in QUICK_COMMANDS)
             rows[name] = cells | interfaces.own_work(plain | change, seconds)
-    return rows
+        return {PLAIN: interfaces.plain_times(seconds) | interfaces.own_work(plain, seconds)} | rows
 
 
 def shown(cell):
@@ -195,7 +199,7 @@ def main(argv=None):
     quick = parser.parse_args(argv).quick
     results = {}
     for shape in SHAPES[1:2] if quick else SHAPES:
-        results[shape] = measure(shape, 0.02 if quick else 0.25, quick)
+        results[shape] = measure(shape, 0.02 if quick else 0.15, quick)
         print_shape(shape, results[shape])
     print_worst(results)
     if any(DIFFERS in cells.values() for rows in results.values() for cells in rows.values()):

@@ -83,6 +83,10 @@ def variants(n, dim, k, distribution):
                 {"attribute": "tags", "value": "tag-0", "max_count": 0},
             ],
         },
+        "a cap that often binds": {  # creators follow the clusters, which MMR spreads unasked
+            "attributes": {"format": [f"format-{each}" for each in rng.integers(5, size=n)]},
+            "caps": [{"attribute": "format", "max_count": 1, "window": 4}],
+        },
         "min_score": {"min_score": float(np.median(scores))},
         "a third excluded": {"ids": numbers, "exclude_ids": numbers[::3]},
         "history with its own vectors": {
