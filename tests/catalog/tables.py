@@ -46,7 +46,7 @@ def look_up(catalog, ids, *attributes, embeddings=True, budget=None):
 def values_of(labels):
     """Each item's values as text, after checking that the keys are those of that text."""
     texts = [labels.values.text(at) for at in range(len(labels.values))]
-    assert labels.values.words.tolist() == Keys.of_texts(texts).words.tolist()
+    assert labels.values.words.tolist() == Keys.of(texts).words.tolist()
     offsets = range(len(texts) + 1) if labels.offsets is None else labels.offsets
     return [[text for text in texts[start:end] if text] for start, end in pairwise(offsets)]
 

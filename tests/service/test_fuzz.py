@@ -134,7 +134,7 @@ def lifted(wire):
         return None
     candidates = message.candidates
     keys = text_keys(columns.rest, 1, 1, len(candidates.ids))
-    assert keys.tolist() == Keys.of_texts(list(candidates.ids)).words.tolist()
+    assert keys.tolist() == Keys.of(list(candidates.ids)).words.tolist()
     if len(columns.scores):
         candidates.scores.extend(columns.scores.tolist())
     if columns.words is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from slatewise.engine.compiled.bits import address_of, prefetch, shift_right
 from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.types import InIntTable, Ints, IntTable
-from slatewise.engine.keys import mixed
+from slatewise.engine.key_format import mixed
 
 MAX_PROBES = 256
 """In a half-full table, a key needs more with a chance below 1e-21."""

@@ -14,7 +14,8 @@ from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, Table
 from slatewise.catalog.rows import Rows, encode, peaks_of
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.fields import one_of, text
-from slatewise.engine.keys import EMPTY_TEXT, Keys
+from slatewise.engine.key_format import EMPTY_TEXT
+from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from slatewise.engine.request import Items
 from slatewise.engine.vectors import Dtype

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from slatewise.engine.column import append_items, new_column
-from slatewise.engine.compiled.arena import floats, new, zeroed
+from slatewise.engine.column import append_items, new_column, span_of
+from slatewise.engine.compiled.arena import floats, indices, new, zeroed
 from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.struct import at, location
 from slatewise.engine.compiled.types import InBytes, InByteTable, InFloats, InInts, InIntTable, InSingles
 from slatewise.engine.intents.model import Intents
 from slatewise.engine.job import OPEN, Job
-from slatewise.engine.key_table import find
+from slatewise.engine.key_table import add_all, find
 from slatewise.engine.similarity.rows import Format, measure_lengths, new_rows, place_rows, recall_lengths
-from slatewise.engine.similarity.space import column_of
+from slatewise.engine.similarity.space import ATTRIBUTE, column_of
 
 NO_LABELS, FROM_CATALOG, OWN_LABELS = range(3)
 
@@ -94,18 +94,21 @@ def attach_attribute(
     those of the candidate with its id, and failing that any that came FROM_CATALOG.
     """
     job = at(address, Job)
-    count, source, values = len(job.scores), job.space.source, len(words) + len(history_words)
-    for twin in source[count:]:
+    twins, values = job.space.source[len(job.scores) :], len(history_words)
+    for twin in twins:
         values += 0 if twin < 0 else offsets[twin + 1] - offsets[twin] if len(offsets) else 1
-    column = new_column(job.arena, len(source), values, len(words) + len(history_words), job.setup.seed)
-    job.space.columns[attribute] = location(column)
-    append_items(column, words, offsets, 0, count)
-    for index in range(job.history):
-        twin = source[count + index]
+    room, compared = (job.history, values, len(history_words)), False
+    for term in range(len(job.space.terms)):
+        compared |= job.space.terms[term, ATTRIBUTE] == attribute
+    column = new_column(job.arena, words, offsets, room, compared, job.setup.seed)
+    job.space.columns[attribute], past = location(column), indices(job.arena, len(history_words))
+    for index, twin in enumerate(twins):
         if twin >= 0 and history_source != OWN_LABELS:
-            append_items(column, words, offsets, twin, twin + 1)
+            append_items(column, column.given, offsets, twin, twin + 1)
         elif history_source != NO_LABELS:
-            append_items(column, history_words, history_offsets, index, index + 1)
+            start, end = span_of(history_offsets, index)
+            add_all(column.table, history_words, start, end, True, past)
+            append_items(column, past, history_offsets, index, index + 1)
         else:
             column.offsets[column.items + 1] = column.offsets[column.items]
             column.items += 1

@@ -1,23 +1,21 @@
 """One attribute inside a kernel: each item's distinct values, as small numbers."""
 
-from slatewise.engine.compiled.arena import Arena, indices, new
+from slatewise.engine.compiled.arena import Arena, filled, indices, ints, new, zeroed
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Indices, InInts, InIntTable, Ints
-from slatewise.engine.key_table import KeyTable, add, new_table
-from slatewise.engine.keys import EMPTY_TEXT
+from slatewise.engine.key_table import NO_NUMBER, KeyTable, add_all, new_table
 
 
 class Column(Struct):
     offsets: Indices  # item i has codes[offsets[i]:offsets[i + 1]]
     codes: Indices
     table: KeyTable  # value -> code
-    origin: Indices  # by code: where the value first came, in the keys that it came in
-    owner: Indices  # by code: the last item that had it
+    given: Indices  # the code of each of the candidates' values as they came, or NO_NUMBER
+    owner: Indices  # by code: some item that has it, or NO_NUMBER
     items: int  # how many have been appended
     widest: int  # the most values of one item
-    signatures: Ints  # by item: for `similarity.jaccard`, which also owns `stamps`
-    stamps: Ints
+    signatures: Ints  # by item, if a similarity reads them: bit `code % 64` for each value
 
 
 @inline
@@ -35,39 +33,64 @@ def has_value(column: Column, item: int, code: int) -> bool:
     return found
 
 
-@kernel
-def new_column(arena: Arena, items: int, values: int, distinct: int, seed: int) -> Column:
-    """An empty column with room for so many items, values and distinct values."""
-    column = new(arena, Column)
-    column.offsets, column.codes = indices(arena, items + 1), indices(arena, values)
-    column.origin, column.owner = indices(arena, distinct), indices(arena, distinct)
-    column.table = new_table(arena, distinct, seed)
-    column.offsets[0] = 0
-    return column
+@inline
+def _bit(code: int) -> int:
+    return 1 << (code & 63)
+
+
+@inline
+def span_of(offsets: InInts, item: int) -> tuple[int, int]:
+    """Where the values of one item of some `Labels` start and end."""
+    return (offsets[item], offsets[item + 1]) if len(offsets) else (item, item + 1)
 
 
 @kernel
-def append_items(column: Column, words: InIntTable, offsets: InInts, first: int, last: int) -> None:
-    """Append items `first` to `last` of some `Labels`, without empty and repeated values."""
-    table, codes, owner = column.table, column.codes, column.owner
+def append_items(column: Column, given: Indices, offsets: InInts, first: int, last: int) -> None:
+    """Append items `first` to `last` of some `Labels`, whose values have the `given` codes.
+
+    Empty and repeated values are left out.
+    """
+    codes, owner, ends, signatures = column.codes, column.owner, column.offsets, column.signatures
     item, widest = column.items, column.widest
-    size = int(column.offsets[item])
+    size = int(ends[item])
     for source in range(first, last):
-        start, end = (offsets[source], offsets[source + 1]) if len(offsets) else (source, source + 1)
-        if not 0 <= start <= end <= len(words) or size + end - start > len(codes):
+        start, end = span_of(offsets, source)
+        if not 0 <= start <= end <= len(given) or size + end - start > len(codes):
             raise ValueError("attribute offsets lie outside the values")
-        for position in range(start, end):
-            if words[position, 1] == EMPTY_TEXT:
-                continue
-            known = table.size
-            code = add(table, words[position, 0], words[position, 1])
-            if code == known:
-                column.origin[code] = position
-            elif owner[code] == item:
-                continue
-            owner[code], codes[size] = item, code
-            size += 1
-        widest = max(widest, size - column.offsets[item])
-        item += 1
-        column.offsets[item] = size
+        before, signature = size, 0
+        for code in given[start:end]:
+            if code != NO_NUMBER and owner[code] != item:
+                owner[code], codes[size] = item, code
+                size, signature = size + 1, signature | _bit(code)
+        if len(signatures):
+            signatures[item] = signature
+        item, widest = item + 1, max(widest, size - before)
+        ends[item] = size
     column.items, column.widest = item, widest
+
+
+@kernel
+def new_column(
+    arena: Arena, words: InIntTable, offsets: InInts, room: tuple[int, int, int], compared: bool, seed: int
+) -> Column:
+    """The candidates' `Labels`, with `room` for so many more items, values and distinct values."""
+    count, (items, values, distinct) = len(offsets) - 1 if len(offsets) else len(words), room
+    column = new(arena, Column)
+    column.offsets, column.codes = indices(arena, count + items + 1), indices(arena, len(words) + values)
+    column.table, column.offsets[0] = new_table(arena, len(words) + distinct, 0, seed), 0
+    column.signatures = zeroed(ints(arena, count + items if compared else 0))
+    codes, ends, signatures = column.codes, column.offsets, column.signatures
+    empty = add_all(column.table, words, 0, len(words), True, codes)
+    column.owner = filled(indices(arena, column.table.size + distinct), NO_NUMBER)
+    if empty or len(offsets):
+        column.given = indices(arena, len(words))
+        for position in range(len(words)):
+            column.given[position] = codes[position]
+        append_items(column, column.given, offsets, 0, count)
+    else:  # a value each, so the codes are in place
+        for item in range(count):
+            ends[item + 1] = item + 1
+        for item in range(count if compared else 0):
+            signatures[item] = _bit(codes[item])
+        column.given, column.items, column.widest = codes[:count], count, min(count, 1)
+    return column

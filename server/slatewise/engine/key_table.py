@@ -4,55 +4,81 @@ from slatewise.engine.compiled.arena import Arena, indices, ints, new, zeroed
 from slatewise.engine.compiled.bits import shift_right
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices, Ints
-from slatewise.engine.keys import mixed
+from slatewise.engine.compiled.types import Indices, InIntTable, Ints
+from slatewise.engine.key_format import EMPTY_TEXT, mixed
+
+NO_NUMBER = 2**32 - 1
+_STEP = 512  # keys are added so many at a time
 
 
 class KeyTable(Struct):
-    slots: Indices  # a key's number + 1, or 0
-    low: Ints
+    arena: Arena
+    slots: Indices  # a key's number + 1, or 0. Under a quarter are in use, so probes are short and end
+    low: Ints  # by number
     high: Ints
     size: int
     shift: int
     seed: int
 
 
-@kernel
-def new_table(arena: Arena, most: int, seed: int) -> KeyTable:
-    """A table for up to `most` keys. It stays under a quarter full, so probes are short and end."""
-    bits = 2
-    while 1 << bits <= 4 * most:
-        bits += 1
-    table = new(arena, KeyTable)
-    table.slots = zeroed(indices(arena, 1 << bits))
-    table.low, table.high = ints(arena, most), ints(arena, most)
-    table.shift, table.seed = 64 - bits, seed
-    return table
-
-
 @inline
-def _slot(table: KeyTable, low: int, high: int) -> int:
-    slot = int(shift_right(mixed(low, high, table.seed), table.shift))
-    while table.slots[slot] != 0:
-        number = table.slots[slot] - 1
-        if table.low[number] == low and table.high[number] == high:
-            break
-        slot = (slot + 1) & (len(table.slots) - 1)
+def _probe(slots: Indices, lows: Ints, highs: Ints, slot: int, low: int, high: int) -> int:
+    """From a key's first slot to the one that holds it, or to the empty one where it belongs."""
+    while slots[slot] != 0 and (lows[slots[slot] - 1] ^ low) | (highs[slots[slot] - 1] ^ high) != 0:
+        slot = (slot + 1) & (len(slots) - 1)
     return slot
 
 
 @kernel
 def find(table: KeyTable, low: int, high: int) -> int:
     """A key's number, or -1."""
-    return int(table.slots[_slot(table, low, high)]) - 1
+    first = shift_right(mixed(low, high, table.seed), table.shift)
+    return int(table.slots[_probe(table.slots, table.low, table.high, first, low, high)]) - 1
+
+
+@kernel
+def _make_room(table: KeyTable, keys: int) -> None:
+    bits = 2
+    while 1 << bits <= 4 * keys:
+        bits += 1
+    slots, lows, highs, shift = zeroed(indices(table.arena, 1 << bits)), table.low, table.high, 64 - bits
+    for number in range(table.size):
+        first = shift_right(mixed(lows[number], highs[number], table.seed), shift)
+        slots[_probe(slots, lows, highs, first, lows[number], highs[number])] = number + 1
+    table.slots, table.shift = slots, shift
 
 
 @inline
-def add(table: KeyTable, low: int, high: int) -> int:
-    """A key's number, which is the table's former size if the key is new."""
-    slot = _slot(table, low, high)
-    if table.slots[slot] == 0:
-        table.low[table.size], table.high[table.size] = low, high
-        table.size += 1
-        table.slots[slot] = table.size
-    return int(table.slots[slot]) - 1
+def new_table(arena: Arena, most: int, expected: int, seed: int) -> KeyTable:
+    """A table for up to `most` keys. Past `expected` it grows; a few keys stay in the fastest cache."""
+    table = new(arena, KeyTable)
+    table.arena, table.low, table.high, table.seed = arena, ints(arena, most), ints(arena, most), seed
+    _make_room(table, expected)
+    return table
+
+
+@kernel
+def add_all(
+    table: KeyTable, words: InIntTable, first: int, last: int, but_empty: bool, numbers: Indices
+) -> int:
+    """Number keys `first` to `last`. With `but_empty`, "" gets NO_NUMBER; returns how often that was."""
+    lows, highs, seed, skipped = table.low, table.high, table.seed, 0
+    for start in range(max(first, 0), min(last, len(words)), _STEP):
+        rows = range(start, min(start + _STEP, last, len(words)))
+        if 4 * min(table.size + len(rows), len(lows)) >= len(table.slots):
+            _make_room(table, min(3 * table.size + len(rows), len(lows)))
+        slots, shift, size = table.slots, table.shift, table.size
+        for row in rows:  # apart, so that the probes do not wait for it
+            numbers[row] = shift_right(mixed(words[row, 0], words[row, 1], seed), shift)
+        for row in rows:
+            low, high = words[row, 0], words[row, 1]
+            slot = _probe(slots, lows, highs, numbers[row], low, high)
+            if slots[slot] != 0:
+                numbers[row] = slots[slot] - 1
+            elif but_empty and high == EMPTY_TEXT:
+                numbers[row], skipped = NO_NUMBER, skipped + 1
+            else:
+                lows[size], highs[size], numbers[row], slots[slot] = low, high, size, size + 1
+                size += 1
+        table.size = size
+    return skipped

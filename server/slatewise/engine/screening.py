@@ -5,7 +5,7 @@ from slatewise.engine.compiled.kernel import entry
 from slatewise.engine.compiled.struct import at
 from slatewise.engine.compiled.types import InInts, InIntTable, Ints
 from slatewise.engine.job import GONE, OPEN, PINNED, SHOWN, Job
-from slatewise.engine.key_table import add, find, new_table
+from slatewise.engine.key_table import add_all, find, new_table
 
 PIN_PROBLEMS = (
     "is not a candidate",
@@ -22,13 +22,14 @@ def screen(
 ) -> tuple[int, int, int]:
     """Returns how many repeated ids were dropped, the first pin that cannot be placed or -1, and why."""
     job = at(address, Job)
-    scores, status, table = job.scores, job.status, new_table(job.arena, len(ids), job.setup.seed)
-    best = indices(job.arena, len(ids))  # by id: its best-scored copy
-    for item in range(len(ids)):
-        known = table.size
-        number = add(table, ids[item, 0], ids[item, 1])
+    scores, status, table = job.scores, job.status, new_table(job.arena, len(ids), len(ids), job.setup.seed)
+    best = indices(job.arena, len(ids))  # by id: its best-scored copy. Without repeats, that is its number
+    add_all(table, ids, 0, len(ids), False, best)
+    known = 0
+    for item in range(len(ids) if table.size < len(ids) else 0):
+        number = best[item]  # never above `item`, so no number is overwritten before it is read
         if number == known:
-            best[number] = item
+            best[number], known = item, known + 1
         elif scores[item] > scores[best[number]]:
             status[best[number]], best[number] = GONE, item
         else:

@@ -11,8 +11,6 @@ from slatewise.engine.ranking import best_by_score
 from slatewise.engine.relevance import min_max, normalize
 from slatewise.engine.selection.loop import select
 from slatewise.engine.shape import DEFAULT_HISTORY
-from slatewise.engine.similarity.jaccard import index_column
-from slatewise.engine.similarity.space import ATTRIBUTE, column_of
 
 Work = tuple[float, float, float, float]
 """What the call has left, and the `Cost` of a rerun, a visit and a refinement."""
@@ -43,9 +41,6 @@ def _sort_out_candidates(job: Job) -> None:
 @kernel
 def _prepare_space(job: Job) -> None:
     space, present = job.space, job.space.present
-    for term in range(len(space.terms)):
-        if space.terms[term, ATTRIBUTE] >= 0:
-            index_column(job.arena, column_of(space, space.terms[term, ATTRIBUTE]))
     if location(space.rows):
         address, inverse, nothing = space.rows.address, space.rows.inverse, space.rows.nothing
         zero_is_a_point = not job.setup.zero_is_missing

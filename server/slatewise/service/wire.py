@@ -10,7 +10,7 @@ from slatewise.engine.compiled.bits import shift_right
 from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.types import Bytes, InBytes, IntTable
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.keys import set_key
+from slatewise.engine.key_format import set_key
 from slatewise.engine.limits import Limits
 from slatewise_client.wire import nested
 

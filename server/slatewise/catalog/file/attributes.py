@@ -7,7 +7,8 @@ from slatewise.catalog.file.format import Snapshot
 from slatewise.engine.compiled.bits import address_of, prefetch
 from slatewise.engine.compiled.kernel import entry
 from slatewise.engine.compiled.types import InInts, InIntTable, Ints, IntTable
-from slatewise.engine.keys import EMPTY_TEXT, Keys
+from slatewise.engine.key_format import EMPTY_TEXT
+from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Budget
 

@@ -73,7 +73,7 @@ def _set_attribute(entries: Entries, name: str, fields: Fields) -> Faults:
     numbers = {field: number for number, field in enumerate(dict.fromkeys(fields))}
     decoded = [decode_values(field) for field in numbers]
     counts = [len(values or ()) for values in decoded]
-    words = Keys.of_texts(list(chain.from_iterable(filter(None, decoded)))).words.tobytes()
+    words = Keys.of(list(chain.from_iterable(filter(None, decoded)))).words.tobytes()
     keys = [words[16 * start : 16 * end] for start, end in pairwise(accumulate(counts, initial=0))]
     sizes = [
         len(field) + 16 * count + _OBJECT_BYTES if field else 0

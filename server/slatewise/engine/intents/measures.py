@@ -63,10 +63,12 @@ def _measure(address: int, origins: Ints, shares: Floats) -> tuple[int, float, f
         add_shares(intents.column, item, 1.0, counts)
         expected += rise_of(worth, item)
         observe(worth, item)
-    found, coverage = 0, 0.0
+    given, origin, found, coverage = intents.column.given, 0, 0, 0.0
     for kind in range(len(counts)):
         if counts[kind] > 0:
-            origins[found], shares[found] = intents.column.origin[kind], counts[kind] / job.length
+            while given[origin] != kind:  # codes count up in the order in which values first came
+                origin += 1
+            origins[found], shares[found] = origin, counts[kind] / job.length
             found, coverage = found + 1, coverage + intents.likelihood[kind]
     distance = max(0.0, divergence(intents.target, counts, job.length))
     return found, min(1.0, coverage), distance, _fitted_homogeneity(job, counts), expected

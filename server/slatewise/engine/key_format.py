@@ -1,0 +1,122 @@
+"""Ids and attribute values as fixed-width keys, so that kernels compare two words and never text.
+
+A key is (low, high). An integer, or text that is an int64's one decimal spelling, is (value, 0).
+Other text of up to 15 bytes is packed whole, with its length in the top byte. Longer text is its
+SipHash-1-3 with 128-bit output, with the top byte set to 0xFF. Catalogs store keys: changing any
+of this changes their format.
+"""
+
+import numpy as np
+
+from slatewise.engine.compiled.bits import address_of, either, load_word, shift_right
+from slatewise.engine.compiled.kernel import inline, kernel
+from slatewise.engine.compiled.types import InBytes, IntTable
+
+EMPTY_TEXT = 1 << 56
+"""The high word of the key of ""."""
+
+
+@inline
+def _first_bytes(word: int, count: int) -> int:
+    """With no branch on a count, which varies too much to predict. Counts are cut to [0, 8]."""
+    half = 4 * either(count < 0, 0, either(count < 8, count, 8))
+    return int(word & ~(-1 << half << half))
+
+
+@inline
+def _word(utf8: InBytes, start: int, end: int) -> int:
+    """Up to eight bytes from `start`, little-endian, and zeros from `end` on."""
+    size = min(end - start, 8)
+    if start + 8 <= len(utf8):
+        return _first_bytes(load_word(address_of(utf8) + start), size)
+    word = 0
+    for offset in range(size):
+        word |= int(utf8[start + offset]) << (8 * offset)
+    return word
+
+
+@inline
+def _decimal(utf8: InBytes, start: int, end: int) -> tuple[bool, int]:
+    """Whether the text is exactly how Python prints some int64, and that number."""
+    negative = start < end and utf8[start] == 45
+    first = start + negative
+    if not 0 < end - first <= 19 or (utf8[first] == 48 and end - start > 1):
+        return False, 0
+    below = 0  # summed below zero, where int64 reaches one further
+    for at in range(first, end):
+        digit = int(utf8[at]) - 48
+        if not 0 <= digit <= 9 or below < -922337203685477580:
+            return False, 0
+        if below == -922337203685477580 and digit > 7 + negative:
+            return False, 0
+        below = below * 10 - digit
+    return True, below if negative else -below
+
+
+@inline
+def _rotated(word: int, by: int) -> int:
+    return int((word << by) | shift_right(word, 64 - by))
+
+
+@inline
+def _wrapping_sum(left: int, right: int) -> int:
+    return int(np.int64(np.uint64(left) + np.uint64(right)))
+
+
+@inline
+def _sip_round(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
+    a, c = _wrapping_sum(a, b), _wrapping_sum(c, d)
+    b, d = _rotated(b, 13) ^ a, _rotated(d, 16) ^ c
+    a, c = _wrapping_sum(_rotated(a, 32), d), _wrapping_sum(c, b)
+    return a, _rotated(b, 17) ^ c, _rotated(c, 32), _rotated(d, 21) ^ a
+
+
+@kernel
+def _hash_text(utf8: InBytes, start: int, end: int, words: IntTable, row: int) -> None:
+    """SipHash-1-3 (Aumasson and Bernstein 2012) under an all-zero key."""
+    a, b, c, d = 0x736F6D6570736575, 0x646F72616E646F6D ^ 0xEE, 0x6C7967656E657261, 0x7465646279746573
+    for at in range(start, end + 1, 8):
+        block = _word(utf8, at, end) | ((end - start) << 56 if at + 8 > end else 0)
+        a, b, c, d = _sip_round(a, b, c, d ^ block)
+        a ^= block
+    c ^= 0xEE
+    for half in range(2):
+        for _ in range(3):
+            a, b, c, d = _sip_round(a, b, c, d)
+        words[row, half] = a ^ b ^ c ^ d
+        b ^= 0xDD
+    words[row, 1] |= -1 << 56
+
+
+@inline
+def is_short_text(first: int, size: int) -> bool:
+    """A quick test on a text's first word, which most that have a `short_key` pass, and no others."""
+    return (size < 16) & (first & 255 > 57)
+
+
+@inline
+def short_key(first: int, second: int, size: int) -> tuple[int, int]:
+    """Of a text of up to 15 bytes that is no number, from the two words that it starts in."""
+    return _first_bytes(first, size), _first_bytes(second, size - 8) | (size + 1) << 56
+
+
+@inline
+def set_key(utf8: InBytes, start: int, end: int, words: IntTable, row: int) -> None:
+    """Write the key of `utf8[start:end]`, which must lie inside the buffer, to `words[row]`."""
+    numeric, value = _decimal(utf8, start, end)
+    if numeric:
+        words[row, 0], words[row, 1] = value, 0
+    elif end - start < 16:
+        words[row, 0], words[row, 1] = short_key(
+            _word(utf8, start, end), _word(utf8, start + 8, end), end - start
+        )
+    else:
+        _hash_text(utf8, start, end, words, row)
+
+
+@inline
+def mixed(low: int, high: int, seed: int) -> int:
+    """A hash whose top bits choose a table slot. A secret `seed` keeps chosen ids from piling up."""
+    word = np.uint64(low ^ seed) * np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> np.uint64(32)) ^ np.uint64(high)) * np.uint64(0xD6E8FEB86659FD93)
+    return int(np.int64((word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)))
