@@ -1,6 +1,9 @@
 """Score order: the higher score first, then the earlier candidate."""
 
+import math
+
 from slatewise.engine.compiled.arena import Arena, indices
+from slatewise.engine.compiled.bits import lower
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.types import Indices, InFloats
 
@@ -29,10 +32,17 @@ def best_by_score(arena: Arena, scores: InFloats, items: Indices, count: int) ->
     heap = indices(arena, count)
     if count == 0:
         return heap
+    floor = math.inf  # the last `count` all reach it. Without it, ascending scores would each enter the heap
+    for item in items[len(items) - count :]:
+        floor = lower(scores[item], floor)
+    size = taken = 0
+    while size < count:
+        heap[size] = items[taken]
+        size, taken = size + (scores[items[taken]] >= floor), taken + 1
     for at in range(count - 1, -1, -1):
-        _sink(scores, heap, count, at, items[at])
+        _sink(scores, heap, count, at, heap[at])
     worst = scores[heap[0]]
-    for item in items[count:]:
+    for item in items[taken:]:
         if scores[item] > worst:
             _sink(scores, heap, count, 0, item)
             worst = scores[heap[0]]
