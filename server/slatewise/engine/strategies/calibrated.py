@@ -6,13 +6,14 @@ One item moves the shares by 1 / m, so the factor m keeps λ's effect alike at e
 
 That divergence is a part that all candidates share, less the candidate's own benefit:
 Σ over its types t of target_t log(1 + 0.99 share / (0.99 count_t + 0.01 m target_t)). A benefit only
-falls as S grows, so a stale one gives an upper bound.
+falls as S grows, so a stale one gives an upper bound. So does that of the most wanted type.
 """
 
 import math
 
 from slatewise.engine.column import values_of
 from slatewise.engine.compiled.arena import floats, new, zeroed
+from slatewise.engine.compiled.bits import lower
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Indices
@@ -42,6 +43,18 @@ def gain(relevance_weight: float, relevance: float, size: int, divergence: float
 def _term(target: float, count: float, size: int, types: int) -> float:
     smoothed = (1 - SMOOTHING) * count + SMOOTHING * size * target
     return target * math.log(1 + (1 - SMOOTHING) / (types * smoothed)) if target > 1e-300 else 0.0
+
+
+@inline
+def _highest_benefit(run: Run, state: State) -> float:
+    """No item's is higher: `types` x a term grows with `types`, and among unserved types with the target."""
+    target, types, unserved, highest = run.intents.target, max(run.intents.column.widest, 1), 0.0, 0.0
+    for kind in range(len(target)):
+        if state.counts[kind] > 0:
+            highest = max(highest, _term(target[kind], state.counts[kind], state.size, types))
+        else:
+            unserved = max(unserved, target[kind])
+    return types * max(highest, _term(unserved, 0.0, state.size, types)) * (1 + 1e-9)
 
 
 @kernel
@@ -82,15 +95,15 @@ def advance(run: Run, state: State) -> bool:
         refine(run, state, run.pool)
         return True
     weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
-    size, shared, benefit = state.size, state.shared, state.benefit
+    size, shared, benefit, highest = state.size, state.shared, state.benefit, _highest_benefit(run, state)
     for item in range(len(relevance)):
-        gains[item] = gain(weight, relevance[item], size, shared - benefit[item])
+        gains[item] = gain(weight, relevance[item], size, shared - lower(benefit[item], highest))
     return True
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
     counting = (shape.history + slides(shape) * window(shape)) * (10 + 2 * shape.widest)
-    each_slot = 2 * shape.candidates + 20 * shape.types
+    each_slot = 2 * shape.candidates + 40 * shape.types
     refining = shape.candidates * (1 + slides(shape)) * refine_cost(shape, pair)
     return counting + refining + shape.slots * each_slot, 8 * shape.candidates + 72 * shape.types
 
