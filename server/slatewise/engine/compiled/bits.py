@@ -36,6 +36,8 @@ def _prefetch(builder: Any, address: Any) -> Any:
 
 count_ones = _on_words(1, lambda builder, word: builder.ctpop(word))
 trailing_zeros = _on_words(1, lambda builder, word: builder.cttz(word, cgutils.false_bit))
+without_lowest = _on_words(1, lambda builder, word: builder.and_(word, builder.sub(word, _WORD(1))))
+"""A word with its lowest set bit cleared."""
 shift_right = _on_words(2, lambda builder, word, by: builder.lshr(word, by))
 """`word >> by`, filling with zeros."""
 load_word = _on_words(1, _load_word)

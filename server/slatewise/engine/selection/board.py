@@ -13,6 +13,9 @@ from slatewise.engine.compiled.simd import WIDTH, at_least, largest
 from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.compiled.types import Floats, Ints
 
+QUAD = 64 // WIDTH
+"""So many blocks have a word of bits. The board has a whole number of such words."""
+
 _ALL = (1 << WIDTH) - 1
 _SHIFT = WIDTH.bit_length() - 1
 
@@ -29,7 +32,7 @@ class Board(Struct):
 @kernel
 def new_board(arena: Arena, candidates: int) -> Board:
     """A board on which no candidate is open."""
-    board, blocks = new(arena, Board), (candidates + WIDTH - 1) >> _SHIFT
+    board, blocks = new(arena, Board), (candidates + 63) // 64 * QUAD
     groups = (blocks + WIDTH - 1) >> _SHIFT
     board.gain, board.group_max = zeroed(floats(arena, blocks * WIDTH)), floats(arena, groups)
     board.open, board.aside = zeroed(ints(arena, blocks)), zeroed(ints(arena, blocks))

@@ -1,12 +1,21 @@
 """The allowed candidate of highest gain, found while computing as few gains as possible.
 
-The few highest bounds are made exact first. The best of them is a gain to beat, and then only the
-candidates whose bound reaches it are refined, in batches, until they fall below it or are exact.
+The highest bound is made exact first, which gives a gain to beat. Then only the candidates whose bound
+reaches it are refined, in batches, until they fall below it or are exact. Winners fall short of the
+highest bound by much the same from slot to slot, so a higher bar that near is tried first.
 """
 
+import math
 import sys
 
-from slatewise.engine.compiled.bits import count_ones, trailing_zeros
+from slatewise.engine.compiled.bits import (
+    address_of,
+    count_ones,
+    either,
+    prefetch,
+    trailing_zeros,
+    without_lowest,
+)
 from slatewise.engine.compiled.kernel import by_address, inline, kernel
 from slatewise.engine.compiled.simd import WIDTH
 from slatewise.engine.compiled.struct import Struct, location
@@ -16,6 +25,7 @@ from slatewise.engine.ranking import outranks
 from slatewise.engine.rules.marks import Rules, marks_of
 from slatewise.engine.rules.near_duplicates import Originals, is_near_duplicate
 from slatewise.engine.selection.board import (
+    QUAD,
     Board,
     block_of,
     blocks_reaching,
@@ -30,8 +40,8 @@ from slatewise.engine.selection.board import (
 )
 from slatewise.engine.strategies.run import MOST_REFINED, Run
 
-_SEEDS = 3
-_MOST_BARRED_SEEDS = 8
+_MOST_SEEDS = 8
+_MOST_BARS = 3
 _FIRST_BATCH = 24  # small, to raise the gain to beat early; later batches are larger, to cost less
 _LOWEST = -sys.float_info.max
 
@@ -54,6 +64,7 @@ class Contest(Struct):
     final: int
     winner: int
     best: float
+    drop: float  # how far recent winners fell short of the highest bound
     batch: Indices
     blocks: Indices  # where the batch came from
 
@@ -109,9 +120,9 @@ def _settle(contest: Contest, count: int) -> None:
     while count:
         stale = 0
         for item in batch[:count]:
-            reaches, batch[stale] = gain[item] >= best, item
-            stale += reaches & (seen[item] < exact)
-            if reaches & (seen[item] >= exact) and (
+            batch[stale] = item
+            stale += (gain[item] >= best) & (seen[item] < exact)
+            if either(seen[item] < exact, -math.inf, gain[item]) >= best and (
                 winner < 0 or gain[item] > best or outranks(contest.scores, item, winner)
             ):
                 if _repeats(contest, item):
@@ -135,26 +146,30 @@ def _settle_blocks(contest: Contest, count: int, blocks: int) -> None:
             refresh_group(board, block_of(touched[index]))
 
 
-@inline
+@kernel
 def _sweep(contest: Contest) -> None:
+    """Settle every candidate whose bound reaches the gain to beat."""
+    charge(contest.job, 100 + len(contest.board.open) / 2)
     board, batch, count, blocks = contest.board, contest.batch, 0, 0
-    enough = _FIRST_BATCH
+    enough, seen = _FIRST_BATCH, address_of(contest.run.seen)
     for group in range(len(board.group_max)):
         reaching = (
             blocks_reaching(board, group, contest.best) if board.group_max[group] >= contest.best else 0
         )
         while reaching:
-            block = group * WIDTH + trailing_zeros(reaching)
-            reaching &= reaching - 1
-            items = items_reaching(board, block, contest.best)
-            contest.blocks[blocks] = block
-            blocks += items != 0
+            first, items = trailing_zeros(reaching) & -QUAD, 0  # a word at a time: each loop ends unforeseen
+            for offset in range(QUAD):
+                block = contest.blocks[blocks] = group * WIDTH + first + offset
+                items |= items_reaching(board, block, contest.best) << WIDTH * offset
+                blocks += reaching >> first + offset & 1
+            reaching &= -1 << first + QUAD
             while items:
-                batch[count] = block * WIDTH + trailing_zeros(items)
-                count, items = count + 1, items & (items - 1)
-            if count >= enough:
+                item = batch[count] = (group * WIDTH + first) * WIDTH + trailing_zeros(items)
+                prefetch(seen + 4 * item)
+                count, items = count + 1, without_lowest(items)
+            if max(count, blocks) >= enough:
                 _settle_blocks(contest, count, blocks)
-                count, blocks, enough = 0, 0, min(4 * enough, MOST_REFINED - WIDTH)
+                count, blocks, enough = 0, 0, min(4 * enough, MOST_REFINED - QUAD * WIDTH)
     if count > 1 or (count == 1 and batch[0] != contest.winner):
         _settle_blocks(contest, count, blocks)
 
@@ -162,20 +177,30 @@ def _sweep(contest: Contest) -> None:
 @kernel
 def highest_gain(contest: Contest) -> int:
     """The allowed open candidate of highest gain, or -1. Ties go by score order."""
-    board, seeds = contest.board, 0
-    charge(contest.job, 100 + len(board.open) / 2)
+    board, top = contest.board, _LOWEST
     contest.winner, contest.best = -1, _LOWEST
-    for _ in range(_SEEDS + _MOST_BARRED_SEEDS):
+    for _ in range(_MOST_SEEDS):
         item = highest(board)
-        if item < 0 or board.gain[item] <= contest.best:
+        if item < 0:
             break
-        contest.batch[0] = item
+        top, contest.batch[0] = board.gain[item], item
         _settle(contest, 1)
         refresh_around(board, item)
-        seeds += is_open(board, item)
-        if seeds == _SEEDS:
+        if contest.winner >= 0:
             break
-    _sweep(contest)
+    seed, to_beat, margin = contest.winner, contest.best, 2 * contest.drop
+    for _ in range(_MOST_BARS):
+        contest.winner, contest.best, margin = -1, top - margin, 3 * margin
+        if not to_beat < contest.best < top:
+            break
+        _sweep(contest)
+        if contest.winner >= 0:
+            break
+    if contest.winner < 0:
+        contest.winner, contest.best = seed, to_beat
+        _sweep(contest)
+    if contest.winner >= 0 and contest.run.last > 1:  # before that, bounds say little
+        contest.drop = (contest.drop + top - contest.best) / 2
     return contest.winner
 
 
