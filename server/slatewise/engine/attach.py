@@ -37,7 +37,7 @@ def attach_vectors(
     if len(norms):
         recall_lengths(rows, chosen, norms)
     elif rows.format.dots:
-        rows.anchor = _best_open(job) if job.setup.cosine_only else -1
+        rows.anchor = _best_open(job) if job.setup.recalls else -1
         if not measure_lengths(rows, 0, count):
             return False
     for item in range(count, len(source)):

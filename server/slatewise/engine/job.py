@@ -46,6 +46,8 @@ class Setup(Struct):
     terms: InIntTable
     weights: InFloats
     lowest: float
+    lowest_unrecalled: float
+    recalls: bool  # some term has a `recall` kernel
     attributes: int
     caps: InIntTable
     quotas: InIntTable
@@ -128,6 +130,7 @@ def open_job(setup: int, scores: InFloats, history: int) -> int:
     job.status = zeroed(flags(arena, count))
     space = job.space = new_space(arena, count, count + history, job.setup.attributes)
     space.terms, space.weights, space.lowest = job.setup.terms, job.setup.weights, job.setup.lowest
+    space.lowest_unrecalled = job.setup.lowest_unrecalled
     return int(location(job))
 
 

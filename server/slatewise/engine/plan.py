@@ -3,9 +3,11 @@
 import math
 import secrets
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from slatewise.engine.compiled.kernel import Kernel
 from slatewise.engine.compiled.struct import Packed
 from slatewise.engine.cost import Cost
 from slatewise.engine.errors import quoted
@@ -55,10 +57,12 @@ class Plan:
         weights = np.array([term.weight for term in policy.similarity])
         weights /= weights.max()
         weights /= weights.sum()
+        recalls = [_address(module, "recall") for module in self.similarities]
         terms = [
-            (module.compare.address, self.attributes.index(term.attribute) if term.attribute else -1)
-            for module, term in zip(self.similarities, policy.similarity, strict=True)
+            (module.compare.address, self.attributes.index(term.attribute) if term.attribute else -1, recall)
+            for module, term, recall in zip(self.similarities, policy.similarity, recalls, strict=True)
         ]
+        lowest = weights * [kind.lowest for kind in kinds]
         caps, quotas = rule_tables(policy)
         self._setup = Packed(
             Setup,
@@ -75,7 +79,9 @@ class Plan:
             cosine_only=not self.reads_lengths,
             terms=np.array(terms, np.int64),
             weights=weights,
-            lowest=sum(share * kind.lowest for share, kind in zip(weights, kinds, strict=True)),
+            lowest=sum(lowest),
+            lowest_unrecalled=sum(part for part, recall in zip(lowest, recalls, strict=True) if not recall),
+            recalls=any(recalls),
             attributes=len(self.attributes),
             caps=caps,
             quotas=quotas,
@@ -90,9 +96,14 @@ def _compares(strategy: Strategy) -> bool:
     return strategy is not SCORE_ORDER and not strategy.over_intents
 
 
+def _address(module: Any, name: str) -> int:
+    """Of a kernel that a module need not have; then 0."""
+    kernel = getattr(module, name, None)
+    return kernel.address if isinstance(kernel, Kernel) else 0
+
+
 @cache
 def _kernels(strategy: Strategy) -> Packed:
     module = compiled_module("", strategy)
-    refine = module.refine.address if hasattr(module, "refine") else 0
-    start, advance = module.start.address, module.advance.address
+    start, advance, refine = module.start.address, module.advance.address, _address(module, "refine")
     return Packed(Kernels, start=start, advance=advance, refine=refine, compares=_compares(strategy))

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, register_model
 from slatewise.engine.vectors import Dtype
 
 WIDTH = 16
+SCAN = 32
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _SINGLES = ir.VectorType(ir.FloatType(), WIDTH)
@@ -62,6 +63,11 @@ def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
         _shuffle(builder, vector, vector, range(count // 2)),
         _shuffle(builder, vector, vector, range(count // 2, count)),
     )
+
+
+def _call(builder: Any, name: str, returned: Any, vector: Any) -> Any:
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(returned, [vector.type]), name)
+    return builder.call(function, [vector])
 
 
 def _widen_halves(builder: Any, bits: Any) -> Any:
@@ -204,3 +210,23 @@ def at_least(context: Any, array: Any, index: Any, floor: Any) -> Any:
         return builder.zext(builder.bitcast(reached, ir.IntType(WIDTH)), _I64)
 
     return _typed(types.int64(types.int64, types.int64, types.float64), build)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def closest_word(context: Any, array: Any, count: Any, word: Any) -> Any:
+    """The fewest bits that differ from `word` in the first `count` of SCAN words at an address; and where."""
+
+    def build(builder: Any, array: Any, count: Any, word: Any) -> Any:
+        words, keys = ir.VectorType(_I64, SCAN), ir.VectorType(ir.IntType(16), SCAN)
+        differing = builder.xor(
+            builder.load(builder.inttoptr(array, words.as_pointer()), align=8), _spread(builder, word, SCAN)
+        )
+        ones = _call(builder, f"llvm.ctpop.v{SCAN}i64", words, differing)
+        places = keys(list(range(SCAN)))
+        counted = builder.icmp_signed("<", places, _spread(builder, builder.trunc(count, keys.element), SCAN))
+        each = builder.or_(builder.shl(builder.trunc(ones, keys), keys([8] * SCAN)), places)
+        each = builder.select(counted, each, keys([-1] * SCAN))
+        least = builder.zext(_call(builder, f"llvm.vector.reduce.umin.v{SCAN}i16", keys.element, each), _I64)
+        return cgutils.pack_array(builder, [builder.lshr(least, _I64(8)), builder.and_(least, _I64(255))])
+
+    return _typed(types.UniTuple(types.int64, 2)(types.int64, types.int64, types.int64), build)

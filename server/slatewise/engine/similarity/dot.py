@@ -3,13 +3,18 @@
 from slatewise.engine.compiled.kernel import kernel
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.rows import LARGEST, inner_products
+from slatewise.engine.similarity.rows import LARGEST, add_anchor_products, inner_products
 from slatewise.engine.similarity.space import Space
 
 
 @kernel
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     inner_products(space.rows, space.rows.vectors, left, right, LARGEST, out)
+
+
+@kernel
+def recall(space: Space, weight: float, out: Floats) -> None:
+    add_anchor_products(space.rows, space.rows.vectors, LARGEST, weight, out)
 
 
 def cost(shape: Shape) -> float:

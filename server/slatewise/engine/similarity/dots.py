@@ -37,7 +37,7 @@ def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
             fours.address,
             fours.factor,
         )
-        rest, lead = dim % WIDTH, min(8, 1 + 512 // dim)
+        rest, lead = dim % WIDTH, min(6, 1 + 384 // dim)
         for item in left[:lead]:
             for at in range(0, min(dim * size + 63, 1024), 64):
                 prefetch(left_rows[item] + at)

@@ -15,7 +15,7 @@ from slatewise.engine.compiled.arena import (
     singles,
     zeroed,
 )
-from slatewise.engine.compiled.bits import address_of
+from slatewise.engine.compiled.bits import address_of, higher, lower
 from slatewise.engine.compiled.kernel import inline, kernel, reduction
 from slatewise.engine.compiled.simd import WIDTH
 from slatewise.engine.compiled.struct import Packed, Struct
@@ -78,6 +78,14 @@ class Rows(Struct):
 def inner_products(rows: Rows, side: Side, left: Indices, right: Indices, most: float, out: Floats) -> None:
     """out[p] = item left[p // FAN] · item right[p], as `rows.units` or `rows.vectors`, cut to ±`most`."""
     dots_at(rows.format.dots, side, left, side, right, rows.width, most, out)
+
+
+@kernel
+def add_anchor_products(rows: Rows, side: Side, most: float, weight: float, out: Floats) -> None:
+    """Add `weight` times what `inner_products` gives for each candidate and the anchor, to the last bit."""
+    products, factor, own = rows.with_anchor, side.factor, side.factor[rows.anchor]
+    for item in range(len(out)):
+        out[item] += weight * higher(lower(products[item] * (factor[item] * own), most), -most)
 
 
 @inline

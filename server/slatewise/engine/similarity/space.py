@@ -8,6 +8,9 @@ A kind of similarity is a module with
 which sets out[p] to the similarity of items left[p // FAN] and right[p], for each p of `right`; and
 with `cost(shape) -> float`, the most nanoseconds that one pair takes. It must be symmetric. Pairs come
 in batches, so that the call by address costs next to nothing.
+
+One that follows from `rows.with_anchor` also has `recall(space, weight, out)`, which adds `weight` times
+each candidate's similarity to the anchor to `out`.
 """
 
 from slatewise.engine.column import Column
@@ -19,7 +22,7 @@ from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import Rows
 
 BATCH = 1024
-KERNEL, ATTRIBUTE = range(2)  # the columns of `Space.terms`
+KERNEL, ATTRIBUTE, RECALL = range(3)  # the columns of `Space.terms`
 
 
 class Space(Struct):
@@ -29,6 +32,7 @@ class Space(Struct):
     terms: InIntTable
     weights: InFloats  # they sum to 1
     lowest: float  # no pair is less similar
+    lowest_unrecalled: float  # the part of that from the terms without `recall`
     present: Bytes  # by item: it has what every term needs. No other item may be compared
     source: Ints  # by item: the candidate with its id, or -1
     rows: Rows
@@ -49,6 +53,22 @@ def column_of(space: Space, attribute: int) -> Column:
 
 @by_address
 def _compare_term(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None: ...
+
+
+@by_address
+def _recall_term(space: Space, weight: float, out: Floats) -> None: ...
+
+
+@inline
+def recall_anchor(space: Space, out: Floats) -> bool:
+    """A lower bound on each candidate's similarity to the anchor. Returns whether it is exact."""
+    terms, exact = space.terms, True
+    filled(out, space.lowest_unrecalled)
+    for term in range(len(terms)):
+        exact &= terms[term, RECALL] != 0
+        if terms[term, RECALL]:
+            _recall_term(terms[term, RECALL], space, space.weights[term], out)
+    return exact
 
 
 @kernel

@@ -1,13 +1,14 @@
 """Each candidate's highest similarity to the part of S that it has seen."""
 
 from slatewise.engine.compiled.arena import filled, floats, indices, new, zeroed
-from slatewise.engine.compiled.bits import either, higher, lower
+from slatewise.engine.compiled.bits import either, higher
 from slatewise.engine.compiled.kernel import inline, kernel
 from slatewise.engine.compiled.struct import Struct, location
 from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.space import compare, compare_with
+from slatewise.engine.similarity.space import compare, compare_with, recall_anchor
 from slatewise.engine.strategies.fans import Fans, new_fans, split_by_lag, spread_fans
+from slatewise.engine.strategies.guesses import FIRST_GUESS, Guesses, guess, new_guesses
 from slatewise.engine.strategies.run import Run
 
 
@@ -16,6 +17,7 @@ class Nearest(Struct):
     closest: Indices  # by candidate, under a lookback: 1 + the position in `shown` that gave it, or 0
     first: int  # where S began at the last `follow`, or -1 if it was empty
     fans: Fans
+    guesses: Guesses  # unset without vectors, and under a lookback
 
 
 @kernel
@@ -25,18 +27,9 @@ def new_nearest(run: Run) -> Nearest:
     nearest.max_similarity = floats(run.arena, len(run.gain))
     nearest.closest = zeroed(indices(run.arena, len(run.gain)))
     nearest.first, nearest.fans = -1, new_fans(run)
+    if location(run.space.rows) and not run.lookback and len(run.shown) > FIRST_GUESS:
+        nearest.guesses = new_guesses(run)
     return nearest
-
-
-@inline
-def _recall_anchor(run: Run, nearest: Nearest) -> None:
-    """S is the anchor alone, and every candidate's cosine to it came with its length."""
-    rows, max_similarity, last = run.space.rows, nearest.max_similarity, run.last
-    products, inverse, own = rows.with_anchor, rows.inverse, rows.inverse[rows.anchor]
-    for item in range(len(max_similarity)):
-        max_similarity[item] = higher(lower(products[item] * (inverse[item] * own), 1.0), -1.0)
-    filled(nearest.closest, last)
-    filled(run.seen, last)
 
 
 @kernel
@@ -52,7 +45,8 @@ def follow(run: Run, nearest: Nearest) -> bool:
         return False
     nearest.first, unseen = (first, run.space.lowest) if first < last else (-1, 0.0)
     if last == first + 1 and location(run.space.rows) and run.shown[first] == run.space.rows.anchor:
-        _recall_anchor(run, nearest)
+        filled(run.seen, last if recall_anchor(run.space, nearest.max_similarity) else first)
+        filled(nearest.closest, last)
         return True
     max_similarity, closest, seen = nearest.max_similarity, nearest.closest, run.seen
     for item in range(len(closest)):
@@ -77,7 +71,10 @@ def _meet_newest(run: Run, nearest: Nearest, items: Indices) -> None:
 @inline
 def _meet_next_four(run: Run, nearest: Nearest, items: Indices) -> None:
     similarity, last, sliding = nearest.fans.values, run.last, run.lookback > 0
-    compare(run.space, items, spread_fans(run, nearest.fans, items), similarity)
+    numbers, right = nearest.fans.numbers, spread_fans(run, nearest.fans, items)
+    if last >= FIRST_GUESS and location(nearest.guesses):
+        guess(run, nearest.guesses, nearest.fans, items)
+    compare(run.space, items, right, similarity)
     max_similarity, closest, seen = nearest.max_similarity, nearest.closest, run.seen
     for fan in range(len(items)):
         item, at = items[fan], FAN * fan
@@ -86,7 +83,8 @@ def _meet_next_four(run: Run, nearest: Nearest, items: Indices) -> None:
         if sliding:
             position = seen[item] + either(z == most, 3, either(y == most, 2, either(x == most, 1, 0)))
             closest[item] = either(most >= max_similarity[item], min(position + 1, last), closest[item])
-        max_similarity[item], seen[item] = higher(most, max_similarity[item]), min(seen[item] + FAN, last)
+        step = FAN - (right[at + FAN - 1] != numbers[seen[item] + FAN - 1])  # a guess will be met again
+        max_similarity[item], seen[item] = higher(most, max_similarity[item]), min(seen[item] + step, last)
 
 
 @inline
