@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from slatewise.engine.errors import SlatewiseError as SlatewiseError
     from slatewise.engine.errors import Unavailable as Unavailable
     from slatewise.engine.limits import Limits as Limits
+    from slatewise.engine.matrix import SimilarityMatrix as SimilarityMatrix
     from slatewise.engine.pipeline import warm_up as warm_up
     from slatewise.engine.policy import Policy as Policy
     from slatewise.engine.slate import NoteCode as NoteCode
@@ -26,6 +27,7 @@ _HOMES = {
     "Limits": "engine.limits",
     "NoteCode": "engine.slate",
     "Policy": "engine.policy",
+    "SimilarityMatrix": "engine.matrix",
     "Slate": "engine.slate",
     "SlatewiseError": "engine.errors",
     "Unavailable": "engine.errors",

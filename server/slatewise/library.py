@@ -31,7 +31,7 @@ def rerank(
     k: int | None = None,
     ids: Ids | None = None,
     attributes: Mapping[str, Any] | None = None,
-    similarity_matrix: ArrayLike | None = None,
+    similarity_matrix: ArrayLike | Vectors | None = None,
     success_probabilities: ArrayLike | None = None,
     history: Ids | Mapping[str, Any] | None = None,
     intents: Mapping[str, float] | None = None,
@@ -51,6 +51,7 @@ def rerank(
         embeddings: A row for each candidate. Booleans are bits.
         ids: Strings or integers. History, pins, exclusions and a catalog need them.
         attributes: By name, for each candidate a value, a list of values, or None.
+        similarity_matrix: For `precomputed`. Wrap one that many calls use in a `SimilarityMatrix`.
         history: The ids already shown, oldest first; or a mapping of `ids` and their other columns.
         intents: How likely the user wants each value of the policy's `intent_attribute`.
         pins: Positions from 1, by id.

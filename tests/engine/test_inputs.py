@@ -189,6 +189,20 @@ def test_a_bad_component_is_found_even_in_an_item_that_would_never_be_picked(val
 def test_a_bad_similarity_matrix_is_refused(matrix):
     with pytest.raises(InvalidInput, match="similarity_matrix"):
         slatewise.rerank([3, 2, 1], similarity_matrix=matrix, similarity="precomputed")
+    with pytest.raises(InvalidInput, match="similarity_matrix"):
+        slatewise.rerank(
+            [3, 2, 1], similarity_matrix=slatewise.SimilarityMatrix(matrix), similarity="precomputed"
+        )
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e39])
+def test_a_bad_similarity_is_found_even_where_no_slate_would_read_it(value):
+    matrix = np.eye(300)
+    matrix[7, 5] = value
+    with pytest.raises(InvalidInput, match="row of item 7"):
+        slatewise.rerank(np.arange(300), similarity_matrix=matrix, similarity="precomputed", k=2)
+    with pytest.raises(InvalidInput, match="row of item 7"):
+        slatewise.SimilarityMatrix(matrix)
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,16 @@ def test_a_precomputed_matrix_in_every_dtype(dtype):
     checked(made | {"similarity_matrix": values}, similarity_matrix=Vectors.from_bytes(data, 21, dtype))
 
 
+@pytest.mark.parametrize("strategy", ANY_SIMILARITY)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_matrix_that_is_checked_once_is_a_copy(strategy, dtype):
+    made = with_terms(generate.request(1, 21, k=8, strategy=strategy), [TERMS["precomputed"]], 1)
+    original = made["similarity_matrix"].astype(dtype)
+    matrix = slatewise.SimilarityMatrix(original)
+    original[:] = np.nan
+    checked(made, similarity_matrix=matrix)
+
+
 @pytest.mark.parametrize("own", DTYPES)
 @pytest.mark.parametrize("past", DTYPES)
 def test_history_in_another_dtype(own, past):

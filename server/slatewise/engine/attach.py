@@ -58,16 +58,12 @@ def attach_history_vectors(address: int, data: InByteTable, chosen: InInts, scal
 
 
 @entry
-def attach_matrix(address: int, matrix: InSingles) -> bool:
-    """Precomputed similarities, which say nothing of history outside the candidates. False unless finite."""
+def attach_matrix(address: int, matrix: InSingles) -> None:
+    """Precomputed similarities, which say nothing of history outside the candidates."""
     space = at(address, Job).space
     space.matrix = matrix
     for item in range(space.candidates, len(space.source)):
         space.present[item] &= space.source[item] >= 0
-    finite = True
-    for number in matrix:
-        finite &= abs(number) < np.float32(np.inf)
-    return finite
 
 
 @entry

@@ -1,12 +1,11 @@
-"""Attaches vectors or a matrix to a job: in place when kernels can read them so, and otherwise converted.
+"""Attaches vectors to a job: in place when kernels can read them so, and otherwise converted.
 
-Each function returns what the job now points into, which the caller keeps until the job is closed.
+The job points into what is returned, which the caller keeps until the job is closed.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from slatewise.engine.attach import attach_history_vectors, attach_matrix, attach_vectors
+from slatewise.engine.attach import attach_history_vectors, attach_vectors
 from slatewise.engine.checks import item_name
 from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_SINGLES
 from slatewise.engine.errors import InvalidInput
@@ -44,22 +43,6 @@ def attach_embeddings(
         if past is not None and history is not None:
             _check_scales(past, history, "history.embeddings")
     return vectors, past
-
-
-def attach_similarities(job: int, candidates: Items, matrix: Vectors, budget: Budget) -> NDArray[np.float32]:
-    """The matrix of the `precomputed` similarity."""
-    size = matrix.dim**2
-    if matrix.dtype is Dtype.FLOAT32 and matrix.scales is None:
-        budget.spend(size)
-        numbers = matrix.data.view(np.float32)
-    else:
-        budget.spend(12 * size, 24 * size)
-        with np.errstate(over="ignore"):
-            numbers = matrix.to_array().astype(np.float32)
-    if not attach_matrix.call(job, numbers.reshape(-1)):
-        row = item_name(candidates, int(np.isfinite(numbers).all(axis=1).argmin()))
-        raise InvalidInput(f"similarity_matrix: the row of {row} holds a number that is not a finite float32")
-    return numbers
 
 
 def _attach(job: int, vectors: Vectors, past: Vectors | None) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from slatewise.engine.attributes import Attached, attach_attributes
 from slatewise.engine.checks import check_items, history_length, item_name, sorted_pins
 from slatewise.engine.cost import HOPELESS, estimate
-from slatewise.engine.embeddings import attach_embeddings, attach_similarities
+from slatewise.engine.embeddings import attach_embeddings
 from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.explain import explanations
@@ -17,6 +17,7 @@ from slatewise.engine.job import OutOfWork, close_job, first_not_finite, open_jo
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.loading import warm_up as warm_up
+from slatewise.engine.matrix import attach_similarities
 from slatewise.engine.notes import all_notes
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Catalog, Request

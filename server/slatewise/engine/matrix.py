@@ -1,0 +1,67 @@
+"""The matrix of the `precomputed` similarity: checked whole, and attached to a job."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.engine.attach import attach_matrix
+from slatewise.engine.checks import item_name
+from slatewise.engine.compiled.kernel import entry
+from slatewise.engine.compiled.types import InSingles
+from slatewise.engine.errors import InvalidInput
+from slatewise.engine.limits import Budget
+from slatewise.engine.request import Items
+from slatewise.engine.vectors import Dtype, Vectors
+
+
+class SimilarityMatrix(Vectors):
+    """A `similarity_matrix` for many calls. It is copied and checked here, so no call reads all of it."""
+
+    __slots__ = ()
+
+    def __init__(self, matrix: Any) -> None:
+        given = Vectors.of(matrix, "similarity_matrix")
+        numbers = _as_float32(given).copy()
+        _check(numbers, Items())
+        numbers.flags.writeable = False
+        super().__init__(numbers.view(np.uint8), given.dim, Dtype.FLOAT32)
+
+
+def attach_similarities(job: int, candidates: Items, matrix: Vectors, budget: Budget) -> NDArray[np.float32]:
+    """Returns what the job now points into, which the caller keeps until the job is closed."""
+    size, checked = matrix.dim**2, isinstance(matrix, SimilarityMatrix)
+    if not _is_float32(matrix):
+        budget.spend(12 * size, 24 * size)
+    elif not checked:
+        budget.spend(size)
+    numbers = _as_float32(matrix)
+    if not checked:
+        _check(numbers, candidates)
+    attach_matrix.call(job, numbers.reshape(-1))
+    return numbers
+
+
+def _is_float32(matrix: Vectors) -> bool:
+    return matrix.dtype is Dtype.FLOAT32 and matrix.scales is None
+
+
+def _as_float32(matrix: Vectors) -> NDArray[np.float32]:
+    if _is_float32(matrix):
+        return matrix.data.view(np.float32)
+    with np.errstate(over="ignore"):
+        return matrix.to_array().astype(np.float32)
+
+
+def _check(numbers: NDArray[np.float32], items: Items) -> None:
+    if not _all_finite.call(numbers.reshape(-1)):
+        row = item_name(items, int(np.isfinite(numbers).all(axis=1).argmin()))
+        raise InvalidInput(f"similarity_matrix: the row of {row} holds a number that is not a finite float32")
+
+
+@entry
+def _all_finite(numbers: InSingles) -> bool:
+    finite = True
+    for number in numbers:
+        finite &= abs(number) < np.float32(np.inf)
+    return finite
