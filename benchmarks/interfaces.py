@@ -81,10 +81,12 @@ def stocked(folder, ids, vectors, attributes):
 
 
 def for_client(request):
-    vectors = request["embeddings"]
-    if isinstance(vectors, slatewise.Vectors):
-        return request | {"embeddings": PackedVectors(vectors.data, vectors.dim, vectors.dtype.name.lower())}
-    return request
+    return {
+        name: PackedVectors(each.data, each.dim, each.dtype.name.lower())
+        if isinstance(each, slatewise.Vectors)
+        else each
+        for name, each in request.items()
+    }
 
 
 def agrees(expected, indices, gains):

@@ -27,7 +27,7 @@ def scored(n, dim, distribution):
 def variants(n, dim, k, distribution):
     """Plain MMR's arguments, and by name what each variant changes and whether it has a target."""
     scores, vectors = scored(n, dim, distribution)
-    rng = np.random.default_rng(7)
+    rng = np.random.default_rng(9)  # not the vectors' seed, or creators would follow the clusters
     genre = (vectors[:, :18] * np.linspace(1.5, 0.5, 18)).argmax(axis=1)  # similar items share one
     creator = rng.integers(max(n // 4, 1), size=n)
     texts = {"genre": [f"genre-{each}" for each in genre], "creator": [f"by-{each}" for each in creator]}
@@ -37,22 +37,24 @@ def variants(n, dim, k, distribution):
     mix = [{"kind": "cosine", "weight": 0.7}, {"kind": "jaccard", "attribute": "genre", "weight": 0.3}]
     bfloat16 = (vectors.view(np.uint32) >> 16).astype(np.uint16)
     bits = slatewise.Vectors.from_bytes(np.packbits(vectors > 0, axis=1), dim, "binary")
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     holes = vectors * (rng.random((n, 1)) > 0.05)
     targeted = {
         "three rules": {"attributes": texts, **THREE_RULES},
         "capacity": {"strategy": "capacity", **by_genre},
         "calibrated": {"strategy": "calibrated", **by_genre},
         "dot": {"similarity": "dot"},
+        "dot, unit vectors": {"similarity": "dot", "embeddings": unit},
         "euclidean": {"similarity": "euclidean"},
         "hamming": {"similarity": "hamming", "embeddings": bits},
         "jaccard": {"similarity": {"kind": "jaccard", "attribute": "genre"}, "attributes": texts},
         "cosine with jaccard": {"similarity": mix, "attributes": texts},
-    }
-    others = {
         "jaccard, lists of tags": {
             "similarity": {"kind": "jaccard", "attribute": "tags"},
             "attributes": {"tags": tags},
         },
+    }
+    others = {
         **{name: {"strategy": name} for name in ("msd", "dpp", "ssd")},
         **{f"{name}, lookback 5": {"strategy": name, "lookback": 5} for name in ("mmr", "msd", "dpp", "ssd")},
         "float16": {"embeddings": vectors.astype(np.float16)},
@@ -83,7 +85,7 @@ def variants(n, dim, k, distribution):
                 {"attribute": "tags", "value": "tag-0", "max_count": 0},
             ],
         },
-        "a cap that often binds": {  # creators follow the clusters, which MMR spreads unasked
+        "a cap that often binds": {
             "attributes": {"format": [f"format-{each}" for each in rng.integers(5, size=n)]},
             "caps": [{"attribute": "format", "max_count": 1, "window": 4}],
         },
@@ -113,8 +115,9 @@ def variants(n, dim, k, distribution):
         },
     }
     if n <= QUADRATIC:
-        unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         targeted["precomputed"] = {"similarity": "precomputed", "similarity_matrix": unit @ unit.T}
+        once = slatewise.SimilarityMatrix(unit @ unit.T)
+        targeted["precomputed, checked once"] = {"similarity": "precomputed", "similarity_matrix": once}
         others["cover"] = {"strategy": "cover"}
     changes = {name: (change, name in targeted) for name, change in (targeted | others).items()}
     return {"scores": scores, "embeddings": vectors, "k": k}, changes
