@@ -12,7 +12,7 @@ _STEP = 512  # keys are added so many at a time
 
 
 class KeyTable(Struct):
-    arena: Arena
+    room: Indices  # for the most slots that it can need
     slots: Indices  # a key's number + 1, or 0. Under a quarter are in use, so probes are short and end
     low: Ints  # by number
     high: Ints
@@ -36,12 +36,18 @@ def find(table: KeyTable, low: int, high: int) -> int:
     return int(table.slots[_probe(table.slots, table.low, table.high, first, low, high)]) - 1
 
 
-@kernel
-def _make_room(table: KeyTable, keys: int) -> None:
+@inline
+def _bits_for(keys: int) -> int:
     bits = 2
     while 1 << bits <= 4 * keys:
         bits += 1
-    slots, lows, highs, shift = zeroed(indices(table.arena, 1 << bits)), table.low, table.high, 64 - bits
+    return bits
+
+
+@kernel
+def _make_room(table: KeyTable, keys: int) -> None:
+    bits = _bits_for(keys)
+    slots, lows, highs, shift = zeroed(table.room[: 1 << bits]), table.low, table.high, 64 - bits
     for number in range(table.size):
         first = shift_right(mixed(lows[number], highs[number], table.seed), shift)
         slots[_probe(slots, lows, highs, first, lows[number], highs[number])] = number + 1
@@ -52,7 +58,8 @@ def _make_room(table: KeyTable, keys: int) -> None:
 def new_table(arena: Arena, most: int, expected: int, seed: int) -> KeyTable:
     """A table for up to `most` keys. Past `expected` it grows; a few keys stay in the fastest cache."""
     table = new(arena, KeyTable)
-    table.arena, table.low, table.high, table.seed = arena, ints(arena, most), ints(arena, most), seed
+    table.room, table.seed = indices(arena, 1 << _bits_for(most)), seed
+    table.low, table.high = ints(arena, most), ints(arena, most)
     _make_room(table, expected)
     return table
 

@@ -16,7 +16,8 @@ from slatewise.engine.compiled.struct import Packed, Struct
 # length, its hash and its flags.
 _SIZE = object.__basicsize__
 _TYPE, _ITEMS, _FLAGS = _SIZE - 8, _SIZE + 8, _SIZE + 16
-_COMPACT_ASCII, _ASCII_TEXT = 0b110_0000, sys.getsizeof("") - 1  # with these flags, the text is there
+_COMPACT_ASCII = 0b110_0000  # with these flags, the text and a NUL follow the header
+_ASCII_TEXT = sys.getsizeof("AB".lower()) - 3  # of a new string, on which nothing has been cached
 
 
 class Known(Struct):
