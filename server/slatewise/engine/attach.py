@@ -67,6 +67,12 @@ def attach_matrix(address: int, matrix: InSingles) -> None:
 
 
 @entry
+def attach_order(address: int, ascending: InInts) -> None:
+    """The `argsort` of the scores, which NumPy finds ten times as fast as a kernel's heap."""
+    at(address, Job).ascending = ascending
+
+
+@entry
 def mark_unknown(address: int, known: InBytes) -> None:
     """Candidates that the catalog could not describe cannot be compared."""
     present = at(address, Job).space.present

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.fields import whole
+from slatewise.engine.job import first_outside
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Limits
 from slatewise.engine.request import Items, Request
@@ -48,8 +49,7 @@ def check_items(items: Items, count: int, prefix: str, limits: Limits) -> None:
         field = f"{prefix}success_probabilities"
         if len(chances) != count:
             raise wrong_length(field, len(chances), count)
-        if not (valid := (chances >= 0) & (chances <= 1)).all():
-            index = int(valid.argmin())
+        if (index := first_outside.call(chances, 0.0, 1.0)) >= 0:
             raise InvalidInput(
                 f"{field}: {item_name(items, index)} has {chances[index]}, which is not in [0, 1]"
             )

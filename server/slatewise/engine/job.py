@@ -1,6 +1,6 @@
 """One request inside the kernels: what Python attaches to it, and what selection leaves behind."""
 
-import math
+import sys
 
 from slatewise.engine.compiled.arena import (
     Arena,
@@ -12,12 +12,14 @@ from slatewise.engine.compiled.arena import (
 )
 from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.struct import Struct, at, location
-from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InIntTable, Ints
+from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InInts, InIntTable, Ints
 from slatewise.engine.intents.model import Intents, Values
 from slatewise.engine.similarity.space import Space, new_space
 
 # A candidate's status. The pool is all but GONE; OPEN and PINNED are eligible.
 OPEN, PINNED, SHOWN, GONE = range(4)
+
+FINITE = sys.float_info.max
 
 
 class Kernels(Struct):
@@ -61,6 +63,7 @@ class Job(Struct):
     setup: Setup
     # Attached from Python.
     scores: InFloats
+    ascending: InInts  # the candidates by score, if their ranks are needed
     history: int
     status: Bytes  # by candidate
     pinned: Ints  # candidates, by ascending position
@@ -104,13 +107,13 @@ def charge(job: Job, work: float) -> None:
 
 
 @entry
-def first_not_finite(numbers: InFloats) -> int:
-    """The index of the first NaN or infinity, or -1."""
+def first_outside(numbers: InFloats, low: float, high: float) -> int:
+    """The index of the first number that is NaN or not in [low, high], or -1."""
     count = 0
-    for index in range(len(numbers)):
-        count += not abs(numbers[index]) < math.inf
+    for number in numbers:
+        count += not (low <= number) & (number <= high)
     for index in range(len(numbers) if count else 0):
-        if not abs(numbers[index]) < math.inf:
+        if not low <= numbers[index] <= high:
             return index
     return -1
 
@@ -121,7 +124,7 @@ def open_job(setup: int, scores: InFloats, history: int) -> int:
 
     A job points into every array that it is given. They must outlive it, and it must be closed.
     """
-    if first_not_finite(scores) >= 0:
+    if first_outside(scores, -FINITE, FINITE) >= 0:
         return 0
     count = len(scores)
     arena = open_arena(49152 + 160 * (count + history))

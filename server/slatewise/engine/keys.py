@@ -40,13 +40,15 @@ class Keys:
     def of(cls, values: Any, field: str = "ids") -> Self:
         """From a list or an array of strings or integers."""
         if type(values) is not list:
-            if isinstance(values, UNORDERED) or not hasattr(values, "__iter__"):
+            if type(values) is not np.ndarray and (
+                isinstance(values, UNORDERED) or not hasattr(values, "__iter__")
+            ):
                 raise InvalidInput(f"{field}: must be a list of strings or integers, not {quoted(values)}")
             if hasattr(values, "__array__"):
                 values = np.asarray(values)
                 if values.ndim != 1:
                     raise InvalidInput(f"{field}: must have one dimension, not shape {values.shape}")
-                if values.dtype.kind in "iu" and values.dtype != np.uint64:
+                if values.dtype.kind == "i" or (values.dtype.kind == "u" and values.itemsize < 8):
                     return cls.of_numbers(values)
             values = values.tolist() if isinstance(values, np.ndarray) else list(values)
         words = np.empty((len(values), 2), np.int64)

@@ -35,7 +35,7 @@ class Labels:
     def of(cls, column: Any, field: str) -> Self:
         """From an entry an item: a string, an integer, a list of them, or None."""
         if type(column) is not list:
-            if isinstance(column, Iterator):
+            if type(column) is not np.ndarray and isinstance(column, Iterator):
                 column = list(column)
             try:
                 return cls(Keys.of(column, field))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slatewise.engine.attach import attach_order
 from slatewise.engine.attributes import Attached, attach_attributes
 from slatewise.engine.checks import check_items, history_length, item_name, sorted_pins
 from slatewise.engine.cost import HOPELESS, estimate
@@ -13,7 +14,7 @@ from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.explain import explanations
 from slatewise.engine.intents.measures import intent_measures
-from slatewise.engine.job import OutOfWork, close_job, first_not_finite, open_job
+from slatewise.engine.job import FINITE, OutOfWork, close_job, first_outside, open_job
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.loading import warm_up as warm_up
@@ -53,7 +54,7 @@ def run(
     plan, budget.memory = policy.plan, 0  # the job points into the plan, so it is held here
     job = open_job.call(plan.setup, scores, history)
     if not job:
-        index = first_not_finite.call(scores)
+        index = first_outside.call(scores, -FINITE, FINITE)
         raise InvalidInput(f"scores: {item_name(candidates, index)} has {scores[index]}; they must be finite")
     try:
         return _run(job, request, policy, catalog, budget, count, history)
@@ -147,7 +148,7 @@ def _attach(
     """
     plan, candidates = policy.plan, request.candidates
     found = _NOTHING_FOUND if catalog is None else fetch(job, request, policy, catalog, budget)
-    lacking, dim, attached, unknown, rows, matrix = "", 0, _NO_ATTRIBUTES, 0, None, None
+    lacking, dim, attached, unknown, rows, matrix, order = "", 0, _NO_ATTRIBUTES, 0, None, None, None
     if plan.reads_vectors:
         vectors = found[0].embeddings if candidates.embeddings is None else candidates.embeddings
         if vectors is None:
@@ -160,6 +161,8 @@ def _attach(
             lacking, catalog = "similarity_matrix", None
         else:
             matrix = attach_similarities(job, candidates, candidates.similarity_matrix, budget)
+    if plan.ranks and candidates.scores is not None:
+        attach_order.call(job, order := candidates.scores.argsort())
     if plan.attributes:
         attached = attach_attributes(job, request, policy, found, sizes, budget)
         unknown = sizes[0] - int(np.count_nonzero(found[0].known)) if found[0].attributes else 0
@@ -169,4 +172,4 @@ def _attach(
             lacking = plan.attribute_fields[name] if name in plan.compared_attributes else lacking
     if lacking and plan.needs_similarity:  # otherwise only the measures would have read it
         raise no_source(lacking, request, catalog)
-    return not lacking, dim, attached, unknown, (rows, matrix)
+    return not lacking, dim, attached, unknown, (rows, matrix, order)

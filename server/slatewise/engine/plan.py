@@ -44,6 +44,7 @@ class Plan:
         self.reads_bits = Reads.BITS in reads
         self.reads_vectors = self.reads_bits or Reads.VECTORS in reads
         self.reads_matrix = Reads.MATRIX in reads
+        self.ranks = policy.normalization == "rank"
         self.reads_lengths = any(term.kind != "cosine" for term in policy.similarity)
         self.compared_attributes = {term.attribute for term in policy.similarity} - {None}
         self.needs_similarity = _compares(strategy) or policy.max_similarity is not None

@@ -2,12 +2,11 @@
 
 import math
 
-from slatewise.engine.compiled.arena import Arena, floats, indices
+from slatewise.engine.compiled.arena import Arena, flags, floats, indices, zeroed
 from slatewise.engine.compiled.bits import higher, lower
 from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Floats, Indices, InFloats
+from slatewise.engine.compiled.types import Floats, Indices, InFloats, InInts
 from slatewise.engine.policy import NORMALIZATIONS
-from slatewise.engine.ranking import best_by_score
 
 MIN_MAX, Z_SCORE, RANK, NONE = map(NORMALIZATIONS.index, ("min_max", "z_score", "rank", "none"))
 
@@ -101,19 +100,24 @@ def _z_scores(scaled: Floats, ordinary: Indices, relevance: Floats) -> None:
 
 
 @kernel
-def _ranks(arena: Arena, scores: InFloats, ordinary: Indices, relevance: Floats) -> None:
+def _ranks(arena: Arena, scores: InFloats, ordinary: Indices, ascending: InInts, relevance: Floats) -> None:
     """Equal scores share the best of their ranks."""
-    order = best_by_score(arena, scores, ordinary, len(ordinary))
-    better = 0
-    for rank in range(len(order)):
-        if scores[order[rank]] < scores[order[better]]:
-            better = rank
-        relevance[order[rank]] = 1 - better / max(len(order) - 1, 1)
+    counts = zeroed(flags(arena, len(scores)))
+    for item in ordinary:
+        counts[item] = 1
+    rank, better, last_score = 0, 0, math.inf
+    for place in range(len(ascending) - 1, -1, -1):
+        item = ascending[place]
+        if counts[item]:
+            better, last_score = rank if scores[item] < last_score else better, scores[item]
+            relevance[item], rank = 1 - better / max(len(ordinary) - 1, 1), rank + 1
 
 
 @kernel
-def normalize(arena: Arena, scores: InFloats, pool: Indices, scaled: Floats, normalization: int) -> Floats:
-    """Each candidate's relevance, given its `min_max` score."""
+def normalize(
+    arena: Arena, scores: InFloats, pool: Indices, scaled: Floats, normalization: int, ascending: InInts
+) -> Floats:
+    """Each candidate's relevance, given its `min_max` score. Ranks need the `ascending` order too."""
     if normalization == MIN_MAX:
         return scaled
     relevance = floats(arena, len(scores))
@@ -127,7 +131,7 @@ def normalize(arena: Arena, scores: InFloats, pool: Indices, scaled: Floats, nor
         if normalization == Z_SCORE:
             _z_scores(scaled, ordinary[:count], relevance)
         else:
-            _ranks(arena, scores, ordinary[:count], relevance)
+            _ranks(arena, scores, ordinary[:count], ascending, relevance)
     return relevance
 
 

@@ -66,7 +66,9 @@ def _prepare(job: Job, k: int) -> None:
         _prepare_space(job)
     job.top = best_by_score(job.arena, job.scores, job.eligible, min(k, len(job.eligible)))
     job.scaled = min_max(job.arena, job.scores, job.pool)
-    job.relevance = normalize(job.arena, job.scores, job.pool, job.scaled, job.setup.normalization)
+    job.relevance = normalize(
+        job.arena, job.scores, job.pool, job.scaled, job.setup.normalization, job.ascending
+    )
     if location(job.intents):
         complete_likelihoods(job.arena, job.intents, job.pool, job.scaled, job.setup.homogeneity)
         complete_chances(job.arena, job.intents, job.pool, job.scaled, job.space.source)
