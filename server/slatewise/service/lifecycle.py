@@ -60,9 +60,11 @@ class Server:
         """Serve until SIGTERM or SIGINT. Must be called on the main thread."""
         signal.signal(signal.SIGHUP, lambda number, _: self._reloads.put(number))
         log("starting", version=slatewise.__version__, **self._addresses)
-        began = time.monotonic()
+        began, thresholds = time.monotonic(), gc.get_threshold()
+        gc.set_threshold(20_000)  # the compiler makes millions of objects
         pipeline.warm_up()
         prepare_policies(self._reloader.servicer.routes.config)
+        gc.set_threshold(*thresholds)
         gc.freeze()  # or each full collection would stall a call while it walks all of Numba
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda number, _: self._stops.put(number))

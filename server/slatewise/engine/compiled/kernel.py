@@ -22,12 +22,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, typeof_impl
 
+from slatewise.engine.compiled.compiler import QuickCompiler
 from slatewise.engine.compiled.types import numba_type
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": QuickCompiler}
 _KERNELS: list["Kernel[..., Any]"] = []
 _COMPILING = threading.RLock()
 _TYPING = numba.core.registry.cpu_target.typing_context
