@@ -17,12 +17,30 @@ def test_a_line_that_looks_blank_is_text_inside_quotes_and_no_row_outside(cli, w
     rows, texts = [["id", "score", "size", "text"]], []
     while len(texts) < 300:
         text = "\n".join(["text", *draw.choices(lines, k=draw.randrange(4))])
+        text += "\n" * (
+            delimiter in "\t|" and text.endswith(delimiter)
+        )  # or it could be a row's start: see below
         texts.append(text)
         size = draw.choice(["7", '7"', '"7"""', ""])  # a quote that does not start a cell opens nothing
         cell = draw.choice(["", " "]) + '"' + text.replace('"', '""') + '"'
         rows += [[str(len(texts)), str(-len(texts)), size, cell], [draw.choice([*blanks, delimiter * 9])]]
     path = write("".join(delimiter.join(row) + "\n" for row in rows))
     assert [row["text"] for row in cli("rerank", path, *FLAGS).rows] == texts
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+@pytest.mark.parametrize(
+    "content",
+    ['id,score,brand,note\na,4,Acme,\nb,3,",\nc,2,",\n', 'note,brand,id,score\n,Acme,a,4\n,",b,3\n,",c,2\n'],
+)
+def test_ditto_marks_beside_an_empty_column_swallow_no_row(cli, write, content, delimiter):
+    outcome = cli("rerank", write(content.replace(",", delimiter)), *FLAGS)
+    assert "line 3: a quote takes the rows below into this cell" in outcome.refusal
+
+
+def test_a_quote_after_two_spaces_opens_nothing(cli, write):
+    outcome = cli("rerank", write('id,score,text\na,2,  "Weird Al\n,\nb,1,x\n'), *FLAGS)
+    assert [row["id"] for row in outcome.rows] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

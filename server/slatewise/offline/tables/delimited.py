@@ -73,7 +73,7 @@ class _Body:
     def _with_blank_rows_emptied(self, lines: Iterable[str]) -> Iterator[str]:
         """DuckDB skips only empty lines. Inside quotes, a line that looks blank is part of a cell."""
         delimiter, blank, in_quotes = re.escape(self.delimiter), self._blank, False
-        cell = rf' *+(?:"[^"]*+")*+(?!")[^{delimiter}]*+'  # a quote opens only at a cell's start
+        cell = rf' ?+(?:"[^"]*+")*+(?!")[^{delimiter}]*+'  # a quote opens after one space at most
         is_whole_row = re.compile(f"{cell}(?:{delimiter}{cell})*+").fullmatch
         for line in lines:
             if '"' in line:
@@ -94,7 +94,8 @@ class _Body:
                     )
 
     def _could_be_rows(self, cell: str) -> bool:
-        filled = (line for line in cell.split("\n") if line.lstrip(self._blank))
+        first, *between, last = cell.split("\n")  # the first and the last would be parts of rows
+        filled = [first, last, *(line for line in between if line.lstrip(self._blank))]
         return sum(line.count(self.delimiter) for line in filled) >= max(len(self.names) - 1, 1)
 
     def _records(self) -> Iterator[tuple[int, list[str] | None]]:
