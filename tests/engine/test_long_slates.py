@@ -75,3 +75,17 @@ def test_the_top_k_of_sorted_and_tied_scores(order, k):
     slate = slatewise.rerank(scores, k=k, relevance_weight=1)
     assert slate.indices.tolist() == np.argsort(-scores, kind="stable")[:k].tolist()
     assert (slate.measures.overlap, slate.measures.relevance_retained) == (1, 1)
+
+
+@pytest.mark.parametrize("lookback", [None, 2, 5])
+@pytest.mark.parametrize("strategy", generate.OVER_SIMILARITIES)
+def test_of_identical_candidates_the_earlier_comes_first(strategy, lookback):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        original = rng.integers(75, size=300)
+        scores, vectors = rng.random(75)[original], rng.normal(size=(75, 24))[original]
+        fields = {"k": 40, "relevance_weight": 0.5, "strategy": strategy, "lookback": lookback}
+        picks = slatewise.rerank(scores, vectors, **fields).indices
+        for each in set(original[picks]):
+            copies = picks[original[picks] == each].tolist()
+            assert copies == np.flatnonzero(original == each)[: len(copies)].tolist()

@@ -21,6 +21,7 @@ from slatewise.engine.strategies.run import MOST_REFINED, Run
 WHOLE = 2.0
 EXHAUSTED = 2e-5
 """A squared residual this small is float32 noise, which is near 1e-7."""
+_ROUNDING = 2.0**12  # adding it leaves a multiple of 2**-40
 
 
 class Basis(Struct):
@@ -89,28 +90,29 @@ def extend(run: Run, basis: Basis, against: int) -> None:
 
 
 @inline
-def shares_of(run: Run, basis: Basis, items: Indices, positions: Indices) -> Floats:
-    """v · direction, for each of `items` and its FAN of `positions`."""
+def squared_shares(run: Run, basis: Basis, items: Indices, positions: Indices) -> Floats:
+    """(v · direction)², for each of `items` and its FAN of `positions`.
+
+    They are rounded so that they add and subtract exactly. Then equal vectors have equal residuals,
+    whichever directions each has met and lost on the way, and ties hold.
+    """
     rows, shares, constant = run.space.rows, basis.fans.values, basis.constant
     dots_at(
         rows.format.dots_with_float32, rows.units, items, basis.directions, positions, rows.width, 1.0, shares
     )
     for pair in range(len(positions)):
-        shares[pair] += constant[positions[pair]]
+        shares[pair] = (shares[pair] + constant[positions[pair]]) ** 2 + _ROUNDING - _ROUNDING
     return shares
 
 
 @kernel
 def catch_up(run: Run, basis: Basis, items: Indices) -> None:
     """Show some candidates the next few directions that they have not seen."""
-    shares = shares_of(run, basis, items, spread_fans(run, basis.fans, items))
+    shares = squared_shares(run, basis, items, spread_fans(run, basis.fans, items))
     residual, seen, last = basis.residual, run.seen, run.last
     for fan in range(len(items)):
         item, at = items[fan], FAN * fan
-        # One by one, so that the result does not depend on where a fan began.
-        left = (
-            residual[item] - shares[at] ** 2 - shares[at + 1] ** 2 - shares[at + 2] ** 2 - shares[at + 3] ** 2
-        )
+        left = residual[item] - shares[at] - shares[at + 1] - shares[at + 2] - shares[at + 3]
         residual[item], seen[item] = left, min(seen[item] + FAN, last)
 
 

@@ -22,7 +22,7 @@ from slatewise.engine.strategies.basis import (
     kept,
     memory,
     new_basis,
-    shares_of,
+    squared_shares,
 )
 from slatewise.engine.strategies.run import MOST_REFINED, Run
 
@@ -47,9 +47,9 @@ def _add_back(run: Run, basis: Basis, position: int) -> None:
         for item in run.pool[start : start + MOST_REFINED]:
             items[count] = item
             count += run.seen[item] > position
-        shares = shares_of(run, basis, items[:count], positions[: FAN * count])
+        shares = squared_shares(run, basis, items[:count], positions[: FAN * count])
         for fan in range(count):
-            basis.residual[items[fan]] += shares[FAN * fan] ** 2
+            basis.residual[items[fan]] += shares[FAN * fan]
 
 
 @kernel
