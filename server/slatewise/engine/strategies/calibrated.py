@@ -103,7 +103,7 @@ def advance(run: Run, state: State) -> bool:
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
     counting = (shape.history + slides(shape) * window(shape)) * (10 + 2 * shape.widest)
-    each_slot = 2 * shape.candidates + 40 * shape.types
+    each_slot = 2 * shape.candidates + 20 * shape.types
     refining = shape.candidates * (1 + slides(shape)) * refine_cost(shape, pair)
     return counting + refining + shape.slots * each_slot, 8 * shape.candidates + 72 * shape.types
 
