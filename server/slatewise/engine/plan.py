@@ -3,11 +3,9 @@
 import math
 import secrets
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from slatewise.engine.compiled.kernel import Kernel
 from slatewise.engine.compiled.struct import Packed
 from slatewise.engine.cost import Cost
 from slatewise.engine.errors import quoted
@@ -58,7 +56,10 @@ class Plan:
         weights = np.array([term.weight for term in policy.similarity])
         weights /= weights.max()
         weights /= weights.sum()
-        recalls = [_address(module, "recall") for module in self.similarities]
+        recalls = [
+            module.recall.address if kind.recalls else 0
+            for module, kind in zip(self.similarities, kinds, strict=True)
+        ]
         terms = [
             (module.compare.address, self.attributes.index(term.attribute) if term.attribute else -1, recall)
             for module, term, recall in zip(self.similarities, policy.similarity, recalls, strict=True)
@@ -97,14 +98,9 @@ def _compares(strategy: Strategy) -> bool:
     return strategy is not SCORE_ORDER and not strategy.over_intents
 
 
-def _address(module: Any, name: str) -> int:
-    """Of a kernel that a module need not have; then 0."""
-    kernel = getattr(module, name, None)
-    return kernel.address if isinstance(kernel, Kernel) else 0
-
-
 @cache
 def _kernels(strategy: Strategy) -> Packed:
     module = compiled_module("", strategy)
-    start, advance, refine = module.start.address, module.advance.address, _address(module, "refine")
+    refine = module.refine.address if hasattr(module, "refine") else 0
+    start, advance = module.start.address, module.advance.address
     return Packed(Kernels, start=start, advance=advance, refine=refine, compares=_compares(strategy))

@@ -36,6 +36,8 @@ class SimilarityKind(NamedTuple):
     """No pair is less similar than this. The closer it is, the fewer pairs MMR compares."""
     zero_is_missing: bool = False
     """An all-zero vector stands for no vector."""
+    recalls: bool = False
+    """The module has the `recall` kernel too."""
 
 
 Entry = TypeVar("Entry", Strategy, SimilarityKind)
@@ -90,8 +92,10 @@ STRATEGIES = Registry(
 SIMILARITIES = Registry(
     "slatewise.similarities",
     SimilarityKind,
-    cosine=SimilarityKind("slatewise.engine.similarity.cosine", lowest=-1, zero_is_missing=True),
-    dot=SimilarityKind("slatewise.engine.similarity.dot", zero_is_missing=True),
+    cosine=SimilarityKind(
+        "slatewise.engine.similarity.cosine", lowest=-1, zero_is_missing=True, recalls=True
+    ),
+    dot=SimilarityKind("slatewise.engine.similarity.dot", zero_is_missing=True, recalls=True),
     euclidean=SimilarityKind("slatewise.engine.similarity.euclidean", lowest=0),
     hamming=SimilarityKind("slatewise.engine.similarity.hamming", Reads.BITS, lowest=0),
     jaccard=SimilarityKind("slatewise.engine.similarity.jaccard", Reads.ATTRIBUTE, lowest=0),

@@ -9,8 +9,8 @@ which sets out[p] to the similarity of items left[p // FAN] and right[p], for ea
 with `cost(shape) -> float`, the most nanoseconds that one pair takes. It must be symmetric. Pairs come
 in batches, so that the call by address costs next to nothing.
 
-One that follows from `rows.with_anchor` also has `recall(space, weight, out)`, which adds `weight` times
-each candidate's similarity to the anchor to `out`.
+A kind that `recalls` also has `recall(space, weight, out)`, which adds `weight` times
+each candidate's similarity to the anchor to `out`, from `rows.with_anchor`.
 """
 
 from slatewise.engine.column import Column
