@@ -95,7 +95,7 @@ def as_long_naturals(column: Any) -> NDArray[np.int64] | None:
     if isinstance(column, (list, tuple)):
         if len(column) < wire.LONG or type(column[0]) is not int or set(map(type, column)) != {int}:
             return None
-    elif not hasattr(column, "__array__"):
+    elif getattr(getattr(column, "dtype", None), "kind", "") not in ("i", "u"):
         return None
     array = np.asarray(column)
     if array.ndim != 1 or array.dtype.kind not in "iu" or len(array) < wire.LONG // 2:
