@@ -31,8 +31,8 @@ def write_items(path, ids, vectors, attributes):
 
 
 def as_lists(matrix):
-    if isinstance(matrix, slatewise.Vectors):  # a table holds bits as 0 and 1
-        matrix = matrix.to_array().astype(np.int8 if matrix.dtype.name == "BINARY" else np.float32)
+    bits = isinstance(matrix, slatewise.Vectors)  # which a table holds as 0 and 1
+    matrix = matrix.to_array().astype(np.int8) if bits else np.asarray(matrix)
     return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
 
 

@@ -81,12 +81,10 @@ def stocked(folder, ids, vectors, attributes):
 
 
 def for_client(request):
-    return {
-        name: PackedVectors(each.data, each.dim, each.dtype.name.lower())
-        if isinstance(each, slatewise.Vectors)
-        else each
-        for name, each in request.items()
-    }
+    vectors = request["embeddings"]
+    if isinstance(vectors, slatewise.Vectors):
+        return request | {"embeddings": PackedVectors(vectors.data, vectors.dim, vectors.dtype.name.lower())}
+    return request
 
 
 def agrees(expected, indices, gains):

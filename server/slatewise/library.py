@@ -12,6 +12,7 @@ from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted, unknow
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits
+from slatewise.engine.matrix import matrix_of
 from slatewise.engine.pipeline import run
 from slatewise.engine.policy import Policy
 from slatewise.engine.recent import policy_for
@@ -31,7 +32,7 @@ def rerank(
     k: int | None = None,
     ids: Ids | None = None,
     attributes: Mapping[str, Any] | None = None,
-    similarity_matrix: ArrayLike | Vectors | None = None,
+    similarity_matrix: ArrayLike | None = None,
     success_probabilities: ArrayLike | None = None,
     history: Ids | Mapping[str, Any] | None = None,
     intents: Mapping[str, float] | None = None,
@@ -69,7 +70,7 @@ def rerank(
         None if embeddings is None else Vectors.of(embeddings),
         None if ids is None else Keys.of(ids),
         None if attributes is None else _Attributes(attributes, "attributes"),
-        None if similarity_matrix is None else Vectors.of(similarity_matrix, "similarity_matrix"),
+        None if similarity_matrix is None else matrix_of(similarity_matrix),
         None if success_probabilities is None else _numbers(success_probabilities, "success_probabilities"),
     )
     request = Request(

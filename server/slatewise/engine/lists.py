@@ -1,4 +1,4 @@
-"""Keys straight from a Python list, with no copy of its text."""
+"""Keys straight from a Python list, without joining its strings first."""
 
 from slatewise.engine.compiled.arena import bytes_at
 from slatewise.engine.compiled.bits import address_of, load_word

@@ -15,22 +15,32 @@ from slatewise.engine.request import Items
 from slatewise.engine.vectors import Dtype, Vectors
 
 
-class SimilarityMatrix(Vectors):
-    """A `similarity_matrix` for many calls. It is copied and checked here, so no call reads all of it."""
-
+class _Checked(Vectors):
     __slots__ = ()
 
+
+class SimilarityMatrix:
+    """A `similarity_matrix` for many calls. It is copied and checked here, so no call reads all of it."""
+
     def __init__(self, matrix: Any) -> None:
-        given = Vectors.of(matrix, "similarity_matrix")
-        numbers = _as_float32(given).copy()
-        _check(numbers, Items())
-        numbers.flags.writeable = False
-        super().__init__(numbers.view(np.uint8), given.dim, Dtype.FLOAT32)
+        self._numbers = _as_float32(Vectors.of(matrix, "similarity_matrix")).copy()
+        _check(self._numbers, Items())
+        self._numbers.flags.writeable = False
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._numbers, dtype, copy=copy)
+
+
+def matrix_of(given: Any) -> Vectors:
+    """From a `SimilarityMatrix`, or anything that `Vectors.of` takes."""
+    if isinstance(given, SimilarityMatrix):
+        return _Checked.of(np.asarray(given))
+    return Vectors.of(given, "similarity_matrix")
 
 
 def attach_similarities(job: int, candidates: Items, matrix: Vectors, budget: Budget) -> NDArray[np.float32]:
     """Returns what the job now points into, which the caller keeps until the job is closed."""
-    size, checked = matrix.dim**2, isinstance(matrix, SimilarityMatrix)
+    size, checked = matrix.dim**2, isinstance(matrix, _Checked)
     if not _is_float32(matrix):
         budget.spend(12 * size, 24 * size)
     elif not checked:
