@@ -4,6 +4,7 @@ from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NopythonRewrites
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -19,6 +20,13 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 class QuickCompiler(Compiler):  # type: ignore[misc]
     """For Numba's `pipeline_class`, so that it affects no other code in the process."""
+
+    def define_pipelines(self) -> list[Any]:
+        """Without the search for array expressions, which spans cannot be part of."""
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0] is not NopythonRewrites]
+        pipeline.finalize()
+        return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)

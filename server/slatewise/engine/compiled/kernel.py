@@ -41,8 +41,10 @@ for _manager in (passes.ModulePassManager, passes.FunctionPassManager):
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a small helper that is compiled into the kernels that call it."""
-    jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    return cast(Callable[P, R], jit(function))
+    helper = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    for_types = helper.get_call_template  # left alone, it compiles again for each constant that is passed
+    helper.get_call_template = lambda args, keywords: for_types(list(map(types.unliteral, args)), keywords)
+    return cast(Callable[P, R], helper)
 
 
 def kernel(function: Callable[P, R]) -> "Kernel[P, R]":
