@@ -55,6 +55,8 @@ def variants(n, dim, k, distribution):
         },
     }
     others = {
+        # Long vectors make dot outweigh relevance as this λ makes cosine outweigh it.
+        "cosine at dot's balance": {"relevance_weight": 0.7 / (0.7 + 0.3 * float((vectors**2).sum() / n))},
         **{name: {"strategy": name} for name in ("msd", "dpp", "ssd")},
         **{f"{name}, lookback 5": {"strategy": name, "lookback": 5} for name in ("mmr", "msd", "dpp", "ssd")},
         "float16": {"embeddings": vectors.astype(np.float16)},
