@@ -1,6 +1,6 @@
 """Attaches a policy's attributes, and the intents over one of them, to a job."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,8 @@ from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found, Items, Request
 
 
-class Attached(NamedTuple):
+@dataclass(slots=True)
+class Attached:
     """What the rest of the call needs to know of the attributes."""
 
     absent: tuple[str, ...] = ()
@@ -42,7 +43,7 @@ def attach_attributes(
             absent += (name,)
             continue
         words, offsets = _arrays(labels)
-        past, source, values = None, NO_LABELS, len(words)
+        past_words, past_offsets, source, values = NO_KEYS, NO_INTS, NO_LABELS, len(words)
         if request.history is not None:
             past, source = (
                 _own(request.history, name, sizes[1], f"history.{field}", budget.limits),
@@ -51,12 +52,11 @@ def attach_attributes(
             if past is None:
                 past = found[1].attributes.get(name)
                 source = NO_LABELS if past is None else FROM_CATALOG
-            values += sizes[1] * int(np.diff(offsets).max(initial=1))  # history may copy candidates' values
-        past_words, past_offsets = _arrays(past)
-        values += len(past_words)
+            past_words, past_offsets = _arrays(past)
+            values += len(past_words) + sizes[1] * int(np.diff(offsets).max(initial=1))  # it may copy values
         budget.spend(40 * values, 64 * values)
         most, distinct = attach_attribute.call(job, index, words, offsets, past_words, past_offsets, source)
-        widest = max(widest, most)
+        widest = most if most > widest else widest
         if name == policy.intent_attribute:
             matched = _attach_intents(job, request, index, budget)
             intent_labels, types = labels, distinct + len(request.intents or ())

@@ -85,12 +85,15 @@ def sorted_pins(request: Request, limits: Limits) -> tuple[Keys, NDArray[np.int6
 def likelihoods(intents: Mapping[str, float]) -> tuple[Keys, NDArray[np.float64]]:
     """The intents' names, and their weights over the largest. Sorted, so that sums round alike each time."""
     names = sorted(intents, key=str)
-    weights = [intents[name] for name in names]
-    for name, weight in zip(names, weights, strict=True):
-        if not (type(weight) is float or isinstance(weight, Real)) or not 0 <= weight < math.inf:
+    weights, largest = [], 0.0
+    for name in names:
+        weight = intents[name]
+        if not (type(weight) is float or isinstance(weight, Real)) or not 0.0 <= weight < math.inf:
             raise InvalidInput(
                 f"intents: {quoted(name)} has {quoted(weight)}; it must be finite and at least 0"
             )
-    if (largest := max(weights)) == 0:
+        weights.append(weight)
+        largest = weight if weight > largest else largest
+    if largest == 0:
         raise InvalidInput("intents: at least one must be above 0")
     return Keys.of(names, "intents"), np.array([weight / largest for weight in weights], np.float64)

@@ -1,6 +1,7 @@
 """Tells the caller what was dropped, missing, relaxed or unmet."""
 
 from collections.abc import Iterator
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -76,8 +77,12 @@ def all_notes(
     job: int, noteworthy: bool, candidates: Items, policy: Policy, counts: tuple[int, ...]
 ) -> list[Note]:
     """A note for each of `counts` that is not 0, in the order of `_WORDS`; and a noteworthy job's own."""
-    notes = list(_selection_notes(job, candidates, policy)) if noteworthy else []
-    for (code, words), count in zip(_WORDS.items(), counts, strict=True):
-        if count:
-            notes.append(Note(code, int(count), words.format(count)))
-    return sorted(notes, key=attrgetter("code"))
+    notes = [
+        Note(code, int(count), words.format(count))
+        for (code, words), count in compress(zip(_WORDS.items(), counts, strict=True), counts)
+    ]
+    return (
+        sorted([*notes, *_selection_notes(job, candidates, policy)], key=attrgetter("code"))
+        if noteworthy
+        else notes
+    )
