@@ -7,7 +7,7 @@ import slatewise
 from benchmarks.timing import micros, print_table, race, verdict
 from benchmarks.variants import variants
 
-# The targets' shapes, then shapes and scores that nothing was tuned on.
+# The targets' shapes, then others. `interfaces` has those that nothing was tuned on.
 CASES = [
     (500, 128, 20, "peaked"),
     (1_000, 768, 50, "peaked"),
