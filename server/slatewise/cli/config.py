@@ -7,7 +7,7 @@ import typer
 
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
-from slatewise.engine.registry import SIMILARITIES, STRATEGIES
+from slatewise.engine.registry import SIMILARITIES, STRATEGIES, is_plug_in
 from slatewise.service.config import Config, load_config
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
@@ -41,11 +41,8 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
 
 
 def _names_plug_in(policy: Policy) -> bool:
-    modules = [
-        STRATEGIES[policy.strategy].module,
-        *(SIMILARITIES[term.kind].module for term in policy.similarity),
-    ]
-    return not all(module.startswith("slatewise.") for module in modules)
+    kinds = (SIMILARITIES[term.kind] for term in policy.similarity)
+    return is_plug_in(STRATEGIES[policy.strategy]) or any(map(is_plug_in, kinds))
 
 
 def _compile(file: Path, loaded: Config) -> None:

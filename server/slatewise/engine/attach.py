@@ -98,7 +98,9 @@ def attach_attribute(
     job = at(address, Job)
     twins, values = job.space.source[len(job.scores) :], len(history_words)
     for twin in twins:
-        values += 0 if twin < 0 else offsets[twin + 1] - offsets[twin] if len(offsets) else 1
+        if twin >= 0:
+            start, end = span_of(offsets, twin)
+            values += end - start
     room, compared = (job.history, values, len(history_words)), False
     for term in range(len(job.space.terms)):
         compared |= job.space.terms[term, ATTRIBUTE] == attribute

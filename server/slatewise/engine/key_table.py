@@ -22,6 +22,11 @@ class KeyTable(Struct):
 
 
 @inline
+def _first_slot(low: int, high: int, seed: int, shift: int) -> int:
+    return int(shift_right(mixed(low, high, seed), shift))
+
+
+@inline
 def _probe(slots: Indices, lows: Ints, highs: Ints, slot: int, low: int, high: int) -> int:
     """From a key's first slot to the one that holds it, or to the empty one where it belongs."""
     while slots[slot] != 0 and (lows[slots[slot] - 1] ^ low) | (highs[slots[slot] - 1] ^ high) != 0:
@@ -32,7 +37,7 @@ def _probe(slots: Indices, lows: Ints, highs: Ints, slot: int, low: int, high: i
 @kernel
 def find(table: KeyTable, low: int, high: int) -> int:
     """A key's number, or -1."""
-    first = shift_right(mixed(low, high, table.seed), table.shift)
+    first = _first_slot(low, high, table.seed, table.shift)
     return int(table.slots[_probe(table.slots, table.low, table.high, first, low, high)]) - 1
 
 
@@ -49,7 +54,7 @@ def _make_room(table: KeyTable, keys: int) -> None:
     bits = _bits_for(keys)
     slots, lows, highs, shift = zeroed(table.room[: 1 << bits]), table.low, table.high, 64 - bits
     for number in range(table.size):
-        first = shift_right(mixed(lows[number], highs[number], table.seed), shift)
+        first = _first_slot(lows[number], highs[number], table.seed, shift)
         slots[_probe(slots, lows, highs, first, lows[number], highs[number])] = number + 1
     table.slots, table.shift = slots, shift
 
@@ -76,7 +81,7 @@ def add_all(
             _make_room(table, min(3 * table.size + len(rows), len(lows)))
         slots, shift, size = table.slots, table.shift, table.size
         for row in rows:  # apart, so that the probes do not wait for it
-            numbers[row] = shift_right(mixed(words[row, 0], words[row, 1], seed), shift)
+            numbers[row] = _first_slot(words[row, 0], words[row, 1], seed, shift)
         for row in rows:
             low, high = words[row, 0], words[row, 1]
             slot = _probe(slots, lows, highs, numbers[row], low, high)

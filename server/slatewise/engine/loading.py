@@ -7,7 +7,7 @@ from typing import Any
 
 from slatewise.engine.compiled.kernel import compile_package
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.registry import SIMILARITIES, STRATEGIES, SimilarityKind, Strategy
+from slatewise.engine.registry import SIMILARITIES, STRATEGIES, SimilarityKind, Strategy, is_plug_in
 
 SCORE_ORDER = Strategy("slatewise.engine.strategies.score_order")
 
@@ -30,7 +30,7 @@ def _module_or_error(entry: Strategy | SimilarityKind) -> Any:
             getattr(module, name).compile()
         module.cost  # noqa: B018
     except Exception as error:
-        if entry.module.startswith("slatewise."):
+        if not is_plug_in(entry):
             raise
         return error
     return module

@@ -40,6 +40,11 @@ class SimilarityKind(NamedTuple):
     """The module has the `recall` kernel too."""
 
 
+def is_plug_in(entry: Strategy | SimilarityKind) -> bool:
+    """Whether another package supplies it."""
+    return not entry.module.startswith("slatewise.")
+
+
 Entry = TypeVar("Entry", Strategy, SimilarityKind)
 
 

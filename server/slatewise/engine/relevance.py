@@ -102,13 +102,13 @@ def _z_scores(scaled: Floats, ordinary: Indices, relevance: Floats) -> None:
 @kernel
 def _ranks(arena: Arena, scores: InFloats, ordinary: Indices, ascending: InInts, relevance: Floats) -> None:
     """Equal scores share the best of their ranks."""
-    counts = zeroed(flags(arena, len(scores)))
+    is_ordinary = zeroed(flags(arena, len(scores)))
     for item in ordinary:
-        counts[item] = 1
+        is_ordinary[item] = 1
     rank, better, last_score = 0, 0, math.inf
     for place in range(len(ascending) - 1, -1, -1):
         item = ascending[place]
-        if counts[item]:
+        if is_ordinary[item]:
             better, last_score = rank if scores[item] < last_score else better, scores[item]
             relevance[item], rank = 1 - better / max(len(ordinary) - 1, 1), rank + 1
 

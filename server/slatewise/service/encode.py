@@ -11,6 +11,7 @@ import numpy as np
 
 from slatewise.engine.compiled.kernel import entry, inline
 from slatewise.engine.compiled.types import Bytes, InFloats, InInts, InIntTable
+from slatewise.engine.empty import NO_KEYS
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.slate import Explanation, Slate
@@ -24,7 +25,6 @@ _SCORES = pb.RerankResponse.SCORES_FIELD_NUMBER
 _GAINS = pb.RerankResponse.GAINS_FIELD_NUMBER
 _MEASURES = pb.RerankResponse.MEASURES_FIELD_NUMBER
 _MOST_BYTES_A_PICK, _MOST_OTHER_BYTES = 5 + 10 + 8 + 8, 5 * 6 + 4 * 9
-_NO_WORDS = np.empty((0, 2), np.int64)
 _WORK_AN_EXPLANATION = 2000
 
 
@@ -32,7 +32,7 @@ def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -
     """The response for a slate that `route` produced from candidates with these `ids`."""
     indices, chosen, scores, gains, measures, relevance_weight, notes, explanations = slate
     texts = chosen if chosen and isinstance(chosen[0], str) else None
-    words = _NO_WORDS if ids is None or texts else ids.words
+    words = NO_KEYS if ids is None or texts else ids.words
     after, before, retained, overlap = measures[:4]
     after, before = nan if after is None else after, nan if before is None else before
     out = np.empty(_MOST_BYTES_A_PICK * len(indices) + _MOST_OTHER_BYTES, np.uint8)

@@ -1,7 +1,7 @@
 """Guesses which item of S a candidate is closest to, from the signs of their vectors' first components.
 
 A candidate that has fallen far behind usually loses to one item that it has not seen, and meeting that
-one early saves meeting the others. Vectors at a small angle agree in most signs (Charikar 2002). Only
+one early saves meeting the others. Vectors at a small angle agree in most signs. Only
 true similarities reach a gain, so a bad guess costs a little time and changes no slate.
 """
 
