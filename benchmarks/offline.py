@@ -16,10 +16,11 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.commands import SLATEWISE
 from benchmarks.timing import peer_environment, print_table
 
 CANDIDATES, DIM, K, ITEMS, TOPICS = 200, 64, 10, 50_000, 40
-SLATEWISE = (sys.executable, "-m", "slatewise")
+
 
 Command = Sequence[object]
 
