@@ -20,6 +20,38 @@ with ThreadPoolExecutor(4) as pool:
         assert len({tuple(slate.indices) for slate in slates}) == 1
 """
 
+LOCKSTEP = """
+from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+import numpy as np
+import slatewise
+
+rng = np.random.default_rng(0)
+scores, vectors, ids = rng.random(40), rng.standard_normal((40, 8), np.float32), np.arange(40)
+frozen = np.frombuffer(vectors.tobytes(), np.float32).reshape(40, 8)
+genres = {"genre": list("abcd" * 10)}
+requests = [
+    dict(embeddings=vectors),
+    dict(embeddings=frozen, ids=ids, history=[1, 2], pins={5: 2}, explain=True),
+    dict(embeddings=vectors, attributes=genres, caps=[{"attribute": "genre", "max_count": 1}]),
+    dict(embeddings=vectors, attributes=genres, strategy="calibrated", intent_attribute="genre"),
+    dict(similarity_matrix=vectors @ vectors.T, similarity="precomputed"),
+]
+rerank, together = slatewise.rerank, threading.Barrier(4)
+slatewise.warm_up()
+
+def first_call(request):
+    together.wait()
+    return rerank(scores, k=6, **request).indices.tolist()
+
+threading.setprofile(lambda *_: time.sleep(1e-5))  # every call and return gives way to the other threads
+with ThreadPoolExecutor(4) as pool:
+    for request in requests:
+        slates = list(pool.map(first_call, [request] * 4))
+        assert slates == [rerank(scores, k=6, **request).indices.tolist()] * 4
+"""
+
 EVERY_FLOAT16 = """
 import numpy as np
 from slatewise.engine.compiled.kernel import entry
@@ -48,6 +80,10 @@ def run(code, folder, **variables):
 
 def test_the_first_calls_may_come_from_many_threads(tmp_path):
     run(RACE, tmp_path)
+
+
+def test_first_calls_in_lockstep_give_the_slates_of_one_thread(tmp_path):
+    run(LOCKSTEP, tmp_path)
 
 
 def test_float16_is_read_on_a_cpu_with_no_instruction_for_it(tmp_path):

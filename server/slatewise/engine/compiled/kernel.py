@@ -82,6 +82,7 @@ class Kernel(Generic[P, R]):
         self._options = options
         self._symbol = f"{function.__module__}.{function.__qualname__}"
         self._signature = _signature_of(function)
+        self._compiled: Any = None
         _KERNELS.append(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -90,20 +91,24 @@ class Kernel(Generic[P, R]):
 
     @cached_property
     def call(self) -> Callable[P, R]:
-        """The compiled function."""
-        with _COMPILING:
-            if "call" not in vars(self):
-                vars(self)["call"] = self._build()
-            return cast(Callable[P, R], vars(self)["call"])
+        """The compiled function, which checks its own arguments.
 
-    def compile(self) -> None:
+        Not Numba's dispatcher, whose tables of types go wrong when several threads fill them at once.
+        """
+        if "no_cpython_wrapper" in self._options:
+            raise TypeError(f"{self.function.__name__} is a @kernel, which only other kernels can call")
+        return cast(Callable[P, R], _result_of(self.compile()).entry_point)
+
+    def compile(self) -> Any:
         """Compile it now, or load it from the cache."""
-        self.call  # noqa: B018
+        with _COMPILING:
+            self._compiled = self._compiled or self._build()
+            return self._compiled
 
     @cached_property
     def address(self) -> int:
         """Where the machine code is, for a `by_address` call."""
-        return _address_of(self.call)
+        return _address_of(self.compile())
 
     def _build(self) -> Any:
         for callee in _callees(self.function):
@@ -168,8 +173,13 @@ def _signature_of(function: Callable[..., Any]) -> Any:
     return returned(*map(numba_type, annotations.values()))
 
 
-def _address_of(compiled: Any) -> int:
+def _result_of(compiled: Any) -> Any:
     (result,) = compiled.overloads.values()
+    return result
+
+
+def _address_of(compiled: Any) -> int:
+    result = _result_of(compiled)
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 

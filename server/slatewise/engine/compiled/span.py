@@ -15,6 +15,9 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cas
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 from numba.extending import NativeValue, models, register_model, unbox
+from numba.np.numpy_support import as_dtype
+
+from slatewise.engine.compiled.ndarray import read_array
 
 
 class Span(types.IterableType):  # type: ignore[misc]
@@ -26,19 +29,12 @@ class Span(types.IterableType):  # type: ignore[misc]
         super().__init__(f"span({dtype}, {ndim}d{', readonly' if readonly else ''})")
 
     @property
-    def array_type(self) -> Any:
-        return types.Array(self.dtype, self.ndim, "C", readonly=self.readonly)
-
-    @property
     def iterator_type(self) -> Any:
         return _Cursor(self)
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
-        given = other.array_type if isinstance(other, Span) else other
-        fits = isinstance(given, types.Array) and given.copy(
-            readonly=False, layout="C"
-        ) == self.array_type.copy(readonly=False)
-        return Conversion.safe if fits and given.layout == "C" and (self.readonly or given.mutable) else None
+        fits = isinstance(other, Span) and (other.dtype, other.ndim) == (self.dtype, self.ndim)
+        return Conversion.safe if fits and (self.readonly or not other.readonly) else None
 
 
 class _Cursor(types.SimpleIteratorType):  # type: ignore[misc]
@@ -186,7 +182,6 @@ def _next(context: Any, builder: Any, signature: Any, args: Any, result: Any) ->
 
 @unbox(Span)  # type: ignore[untyped-decorator]
 def _from_array(span: Span, array: Any, unboxer: Any) -> Any:
-    native = unboxer.unbox(span.array_type, array)
-    view = unboxer.context.make_array(span.array_type)(unboxer.context, unboxer.builder, native.value)
-    shape = cgutils.unpack_tuple(unboxer.builder, view.shape)
-    return NativeValue(make_span(unboxer.builder, view.data, shape), is_error=native.is_error)
+    data, shape = read_array(unboxer.pyapi, array, as_dtype(span.dtype), span.ndim, not span.readonly)
+    pointer = unboxer.builder.bitcast(data, unboxer.context.get_data_type(span.dtype).as_pointer())
+    return NativeValue(make_span(unboxer.builder, pointer, shape))
