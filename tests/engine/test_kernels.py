@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from slatewise.engine.compiled.kernel import entry, kernel
+from slatewise.engine.compiled.kernel import entry, inline, kernel
 from slatewise.engine.compiled.types import Floats, InIntTable
 
 
@@ -12,11 +12,6 @@ def sum_rows(table: InIntTable, sums: Floats) -> None:
     for row in range(len(table)):
         for column in range(table.shape[1]):
             sums[row] += table[row, column]
-
-
-@kernel
-def twice(number: int) -> int:
-    return 2 * number
 
 
 TABLE = np.arange(12).reshape(3, 4)
@@ -78,6 +73,11 @@ def test_a_read_only_array_is_never_written():
     assert not sums.any()
 
 
-def test_a_kernel_for_other_kernels_says_so_to_python():
-    with pytest.raises(TypeError, match="twice is a @kernel, which only other kernels can call"):
+@pytest.mark.parametrize("mark", [kernel, inline])
+def test_what_only_kernels_can_call_says_so_to_python(mark):
+    @mark
+    def twice(number: int) -> int:
+        return 2 * number
+
+    with pytest.raises(TypeError, match="twice can be called only inside a kernel"):
         twice(3)

@@ -13,13 +13,14 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from typing import Any, Generic, NoReturn, ParamSpec, TypeVar, cast
 
 import llvmlite.binding
 import numba
 from llvmlite.binding import newpassmanagers as passes
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import intrinsic, typeof_impl
 
 from slatewise.engine.compiled.compiler import QuickCompiler
@@ -28,10 +29,11 @@ from slatewise.engine.compiled.types import numba_type
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": QuickCompiler}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_NOT_FROM_PYTHON = "{} can be called only inside a kernel"  # it has no wrapper, and Python would crash
 _KERNELS: list["Kernel[..., Any]"] = []
 _COMPILING = threading.RLock()
-_TYPING = numba.core.registry.cpu_target.typing_context
+_TYPING = cpu_target.typing_context
 
 # llvmlite 0.50 hides its pass managers' destructor behind an empty one of an earlier base class. That
 # leaks 100 MB over a cold start, which a server would then hold for as long as it runs.
@@ -41,10 +43,8 @@ for _manager in (passes.ModulePassManager, passes.FunctionPassManager):
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a small helper that is compiled into the kernels that call it."""
-    helper = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    for_types = helper.get_call_template  # left alone, it compiles again for each constant that is passed
-    helper.get_call_template = lambda args, keywords: for_types(list(map(types.unliteral, args)), keywords)
-    return cast(Callable[P, R], helper)
+    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return _Helper(function, targetoptions=options, pipeline_class=QuickCompiler)
 
 
 def kernel(function: Callable[P, R]) -> "Kernel[P, R]":
@@ -74,6 +74,15 @@ def compile_package(package: str) -> None:
             each.compile()
 
 
+class _Helper(CPUDispatcher):  # type: ignore[misc]
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(_NOT_FROM_PYTHON.format(self.__name__))
+
+    def get_call_template(self, args: Any, keywords: Any) -> Any:
+        """Left alone, Numba compiles it again for each constant that is passed."""
+        return super().get_call_template(list(map(types.unliteral, args)), keywords)
+
+
 class Kernel(Generic[P, R]):
     """A function with one signature, compiled when it is first needed. Other types are an error."""
 
@@ -96,7 +105,7 @@ class Kernel(Generic[P, R]):
         Not Numba's dispatcher, whose tables of types go wrong when several threads fill them at once.
         """
         if "no_cpython_wrapper" in self._options:
-            raise TypeError(f"{self.function.__name__} is a @kernel, which only other kernels can call")
+            raise TypeError(_NOT_FROM_PYTHON.format(self.function.__name__))
         return cast(Callable[P, R], _result_of(self.compile()).entry_point)
 
     def compile(self) -> Any:
@@ -116,7 +125,7 @@ class Kernel(Generic[P, R]):
         # Numba notices edits to a function's own file only. Naming the cache entry after all the
         # code that can be compiled into it keeps stale machine code from ever running.
         self.function.__qualname__ += f"_{_engine_digest()}"
-        compiled = numba.njit(**_OPTIONS, **self._options)(self.function)
+        compiled = numba.njit(pipeline_class=QuickCompiler, **_OPTIONS, **self._options)(self.function)
         with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at every start
             compiled.enable_caching()
         compiled.compile(self._signature)
@@ -189,7 +198,7 @@ def _callees(function: Any) -> Iterator[Kernel[..., Any]]:
         value = function.__globals__.get(name)
         if isinstance(value, Kernel) and value.function is not function:
             yield value
-        elif isinstance(value, numba.core.dispatcher.Dispatcher) and value.py_func is not function:
+        elif isinstance(value, CPUDispatcher) and value.py_func is not function:
             yield from _callees(value.py_func)
 
 
