@@ -1,5 +1,6 @@
 """Matrices, from arrays or lists of any ordinary dtype and layout to the contract's `Matrix`."""
 
+import operator
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise_client import wire
-from slatewise_client.errors import InvalidInput, unknown
+from slatewise_client.errors import InvalidInput, unknown, wrong
 from slatewise_client.v1 import rerank_pb2 as pb
 
 _BITS = {"float32": 32, "float16": 16, "bfloat16": 16, "int8": 8, "binary": 1}
@@ -28,7 +29,7 @@ class PackedVectors(NamedTuple):
 def encode_matrix(matrix: Any, field: str) -> tuple[int, wire.Parts]:
     """The number of rows, and the message."""
     if isinstance(matrix, PackedVectors):
-        rows, dim, dtype = _packed_rows(matrix, field), matrix.dim, str(matrix.dtype)
+        rows, dim, dtype = _packed_rows(matrix, field), int(matrix.dim), str(matrix.dtype)
     else:
         array = _as_matrix(matrix, field)
         dim, (rows, dtype) = array.shape[1], _storable(array, field)
@@ -57,7 +58,15 @@ def _packed_rows(packed: PackedVectors, field: str) -> NDArray[np.uint8]:
     data, dim, dtype = packed
     if dtype not in _BITS:
         raise unknown(f"{field}.dtype", dtype, _BITS)
-    flat = np.frombuffer(np.ascontiguousarray(data) if isinstance(data, np.ndarray) else data, np.uint8)
+    try:
+        dim = operator.index(dim)  # a narrow NumPy integer would overflow
+    except TypeError:
+        raise wrong(f"{field}.dim", "a whole number", dim) from None
+    try:
+        flat = np.ascontiguousarray(data) if isinstance(data, np.ndarray) else np.frombuffer(data, np.uint8)
+        flat = flat.reshape(-1).view(np.uint8)
+    except (TypeError, ValueError, BufferError):
+        raise wrong(field, "bytes or an array of numbers", data) from None
     width = (dim * _BITS[dtype] + 7) // 8
     if width < 1 or len(flat) % width:
         raise InvalidInput(f"{field}: {len(flat)} bytes are not whole rows of {dim} {dtype} components")

@@ -264,3 +264,25 @@ def test_intents_that_no_item_has_are_noted():
     (note,) = slatewise.rerank([2, 1], intents={"X": 1, "Y": 1}, **made).notes
     assert (note.code, note.count) == (slatewise.NoteCode.INTENTS_UNUSED, 2)
     assert not slatewise.rerank([2, 1], intents={"x": 1, "Y": 1}, **made).notes
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dim", [9, np.uint8(9), np.array(9)], ids=repr)
+def test_packed_rows_may_have_any_layout_and_any_integer_for_dim(dim, order):
+    rows = WHOLE["embeddings"].astype(np.float32, order=order)
+    checked(WHOLE, embeddings=slatewise.Vectors.from_bytes(rows, dim, "float32"))
+
+
+@pytest.mark.parametrize(
+    ("data", "dim", "dtype", "message"),
+    [
+        (b"ab", 1.0, "int8", "embeddings.dim: must be a whole number, not 1.0"),
+        (b"ab", None, "int8", "embeddings.dim: must be a whole number, not None"),
+        (b"ab", 1, np.int8, "embeddings.dtype: unknown name"),
+        ([1, 2], 1, "int8", "embeddings: must be bytes or an array of numbers"),
+        (np.ones(2, object), 8, "int8", "embeddings: must be bytes or an array of numbers"),
+    ],
+)
+def test_what_is_not_packed_rows_is_refused(data, dim, dtype, message):
+    with pytest.raises(InvalidInput, match=message):
+        slatewise.Vectors.from_bytes(data, dim, dtype)

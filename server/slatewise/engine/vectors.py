@@ -1,5 +1,6 @@
 """A matrix with a row an item, kept in the dtype and the memory that it came in."""
 
+import operator
 from enum import IntEnum
 from typing import Any, Self
 
@@ -85,13 +86,17 @@ class Vectors:
     @classmethod
     def from_bytes(cls, data: Any, dim: int, dtype: Dtype | str, field: str = "embeddings") -> Self:
         """From a buffer of little-endian rows, such as `np.packbits` gives for "binary"."""
-        if isinstance(dtype, str):
-            if dtype.upper() not in Dtype.__members__:
+        if not isinstance(dtype, Dtype):
+            if str(dtype).upper() not in Dtype.__members__:
                 raise InvalidInput(unknown(f"{field}.dtype", dtype, map(str.lower, Dtype.__members__)))
-            dtype = Dtype[dtype.upper()]
+            dtype = Dtype[str(dtype).upper()]
+        try:
+            dim = operator.index(dim)  # a narrow NumPy integer would overflow
+        except TypeError:
+            raise InvalidInput(f"{field}.dim: must be a whole number, not {quoted(dim)}") from None
         if dim < 1:
             raise InvalidInput(f"{field}.dim: must be at least 1")
-        flat, width = np.frombuffer(data, np.uint8), dtype.row_bytes(dim)
+        flat, width = _as_bytes(data, field), dtype.row_bytes(dim)
         if len(flat) % width:
             raise InvalidInput(
                 f"{field}: {len(flat)} bytes are not whole rows of {dim} {dtype.name.lower()} components "
@@ -129,6 +134,15 @@ def refuse_masked(array: Any, field: str) -> None:
     """NumPy would drop the mask, and the hidden numbers would count."""
     if isinstance(array, np.ndarray) and np.any(getattr(array, "mask", False)):
         raise InvalidInput(f"{field}: has masked entries; fill them or leave those items out")
+
+
+def _as_bytes(data: Any, field: str) -> NDArray[np.uint8]:
+    try:
+        if isinstance(data, np.ndarray):
+            return np.ascontiguousarray(data).reshape(-1).view(_BYTE)
+        return np.frombuffer(data, _BYTE)
+    except (TypeError, ValueError, BufferError):
+        raise InvalidInput(f"{field}: must be bytes or an array of numbers, not {quoted(data)}") from None
 
 
 def _as_matrix(matrix: Any, field: str) -> NDArray[Any]:

@@ -234,6 +234,12 @@ def test_packed_bfloat16_is_sent_as_it_is():
     assert matrix == pb.Matrix(dim=1, dtype=pb.DTYPE_BFLOAT16, data=b"\x80\x3f\x00\x40")
 
 
+@pytest.mark.parametrize("dim", [np.uint8(9), np.array(9)], ids=repr)
+def test_a_packed_dim_may_be_any_integer(dim):
+    matrix = sent(embeddings=PackedVectors(bytes(range(72)), dim, "float32")).candidates.embeddings
+    assert matrix == pb.Matrix(dim=9, dtype=pb.DTYPE_FLOAT32, data=bytes(range(72)))
+
+
 def test_a_negligible_component_may_round_to_zero():
     matrix = sent([1, 2, 3], embeddings=[[1e25, 1e-300], [1e-25, 1e-60], [0, 0]]).candidates.embeddings
     assert matrix.data == struct.pack("<6f", 1e25, 0, 1e-25, 0, 0, 0)
@@ -251,6 +257,9 @@ def test_a_negligible_component_may_round_to_zero():
         ({"embeddings": []}, "candidates.embeddings: 0 entries, but scores has 2"),
         ({"embeddings": PackedVectors(b"abc", 1, "float16")}, "3 bytes are not whole rows"),
         ({"embeddings": PackedVectors(b"ab", 1, "int4")}, "candidates.embeddings.dtype: unknown name 'int4'"),
+        ({"embeddings": PackedVectors(b"ab", 1.0, "int8")}, "embeddings.dim: must be a whole number"),
+        ({"embeddings": PackedVectors([1, 2], 1, "int8")}, "embeddings: must be bytes or an array"),
+        ({"embeddings": PackedVectors(np.ones(2, object), 8, "int8")}, "must be bytes or an array"),
         ({"scores": None}, "scores: required"),
         ({"scores": ["1", "2"]}, "candidates.scores: must be a list of real numbers"),
         ({"scores": [1j, 2]}, "candidates.scores: must be a list of real numbers"),
