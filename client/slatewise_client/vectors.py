@@ -29,7 +29,7 @@ class PackedVectors(NamedTuple):
 def encode_matrix(matrix: Any, field: str) -> tuple[int, wire.Parts]:
     """The number of rows, and the message."""
     if isinstance(matrix, PackedVectors):
-        rows, dim, dtype = _packed_rows(matrix, field), int(matrix.dim), str(matrix.dtype)
+        (rows, dim), dtype = _packed_rows(matrix, field), str(matrix.dtype)
     else:
         array = _as_matrix(matrix, field)
         dim, (rows, dtype) = array.shape[1], _storable(array, field)
@@ -49,12 +49,13 @@ def all_finite(matrix: pb.Matrix) -> bool:
     return not np.any(np.frombuffer(matrix.data, word) & mask == mask)
 
 
-@lru_cache(typed=True)
+@lru_cache
 def _head(dim: int, dtype: str) -> bytes:
     return pb.Matrix(dim=dim, dtype=_DTYPES[dtype]).SerializeToString()
 
 
-def _packed_rows(packed: PackedVectors, field: str) -> NDArray[np.uint8]:
+def _packed_rows(packed: PackedVectors, field: str) -> tuple[NDArray[np.uint8], int]:
+    """The rows, and their dim as a plain integer."""
     data, dim, dtype = packed
     if dtype not in _BITS:
         raise unknown(f"{field}.dtype", dtype, _BITS)
@@ -70,7 +71,7 @@ def _packed_rows(packed: PackedVectors, field: str) -> NDArray[np.uint8]:
     width = (dim * _BITS[dtype] + 7) // 8
     if width < 1 or len(flat) % width:
         raise InvalidInput(f"{field}: {len(flat)} bytes are not whole rows of {dim} {dtype} components")
-    return flat.reshape(-1, width)
+    return flat.reshape(-1, width), dim
 
 
 def _as_matrix(matrix: Any, field: str) -> NDArray[Any]:

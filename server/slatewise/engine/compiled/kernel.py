@@ -129,7 +129,6 @@ class Kernel(Generic[P, R]):
         with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at every start
             compiled.enable_caching()
         compiled.compile(self._signature)
-        compiled.disable_compile()
         llvmlite.binding.add_symbol(self._symbol, _address_of(compiled))
         return compiled
 
