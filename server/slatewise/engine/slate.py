@@ -21,6 +21,8 @@ class NoteCode(IntEnum):
     RELEVANCE_FLOOR_UNMET = 8
     INTENTS_UNUSED = 9
     HISTORY_UNKNOWN = 10
+    SCORES_OUTLYING = 11
+    CANDIDATES_UNVERIFIED = 12
 
 
 class Note(NamedTuple):
