@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from slatewise.engine.compiled.kernel import entry, inline, kernel
-from slatewise.engine.compiled.types import Floats, InIntTable
+from slatewise.jit.kernel import entry, inline, kernel
+from slatewise.jit.types import Floats, InIntTable
 
 
 @entry

@@ -54,7 +54,7 @@ with ThreadPoolExecutor(4) as pool:
 
 EVERY_FLOAT16 = """
 import numpy as np
-from slatewise.engine.compiled.kernel import entry
+from slatewise.jit.kernel import entry
 from slatewise.engine.similarity.dots import KERNELS
 from slatewise.engine.vectors import Dtype
 

@@ -6,10 +6,10 @@ costs one cache miss. No probe goes past `MAX_PROBES`, so a damaged table cannot
 
 import numpy as np
 
-from slatewise.engine.compiled.bits import address_of, prefetch, shift_right
-from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.types import InIntTable, Ints, IntTable
 from slatewise.engine.key_format import mixed
+from slatewise.jit.bits import address_of, prefetch, shift_right
+from slatewise.jit.kernel import entry, inline
+from slatewise.jit.types import InIntTable, Ints, IntTable
 
 MAX_PROBES = 256
 """In a half-full table, a key needs more with a chance below 1e-21."""

@@ -3,15 +3,15 @@
 import numpy as np
 
 from slatewise.engine.column import append_items, new_column, span_of
-from slatewise.engine.compiled.arena import floats, indices, new, zeroed
-from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.struct import at, location
-from slatewise.engine.compiled.types import InBytes, InByteTable, InFloats, InInts, InIntTable, InSingles
 from slatewise.engine.intents.model import Intents
 from slatewise.engine.job import OPEN, Job
 from slatewise.engine.key_table import add_all, find
 from slatewise.engine.similarity.rows import Format, measure_lengths, new_rows, place_rows, recall_lengths
 from slatewise.engine.similarity.space import ATTRIBUTE, column_of
+from slatewise.jit.arena import floats, indices, new, zeroed
+from slatewise.jit.kernel import entry, inline
+from slatewise.jit.struct import at, location
+from slatewise.jit.types import InBytes, InByteTable, InFloats, InInts, InIntTable, InSingles
 
 NO_LABELS, FROM_CATALOG, OWN_LABELS = range(3)
 

@@ -1,10 +1,10 @@
 """One attribute inside a kernel: each item's distinct values, as small numbers."""
 
-from slatewise.engine.compiled.arena import Arena, filled, indices, ints, new, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices, InInts, InIntTable, Ints
 from slatewise.engine.key_table import NO_NUMBER, KeyTable, add_all, new_table
+from slatewise.jit.arena import Arena, filled, indices, ints, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Indices, InInts, InIntTable, Ints
 
 
 class Column(Struct):

@@ -4,10 +4,6 @@ import math
 
 import numpy as np
 
-from slatewise.engine.compiled.arena import floats, indices
-from slatewise.engine.compiled.kernel import inline, long_entry
-from slatewise.engine.compiled.struct import at
-from slatewise.engine.compiled.types import Floats, Indices, IntTable
 from slatewise.engine.job import PINNED, Job
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.ranking import outranks
@@ -23,6 +19,10 @@ from slatewise.engine.selection.slot import (
 from slatewise.engine.shape import DEFAULT_HISTORY
 from slatewise.engine.similarity.space import compare_to_each
 from slatewise.engine.slate import Explanation
+from slatewise.jit.arena import floats, indices
+from slatewise.jit.kernel import inline, long_entry
+from slatewise.jit.struct import at
+from slatewise.jit.types import Floats, Indices, IntTable
 
 _RULES = {
     reason + index: words.format(index)

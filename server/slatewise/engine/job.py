@@ -2,7 +2,9 @@
 
 import sys
 
-from slatewise.engine.compiled.arena import (
+from slatewise.engine.intents.model import Intents, Values
+from slatewise.engine.similarity.space import Space, new_space
+from slatewise.jit.arena import (
     Arena,
     flags,
     free_since,
@@ -10,11 +12,9 @@ from slatewise.engine.compiled.arena import (
     open_arena,
     zeroed,
 )
-from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.struct import Struct, at, location
-from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InInts, InIntTable, Ints
-from slatewise.engine.intents.model import Intents, Values
-from slatewise.engine.similarity.space import Space, new_space
+from slatewise.jit.kernel import entry, inline
+from slatewise.jit.struct import Struct, at, location
+from slatewise.jit.types import Bytes, Floats, Indices, InFloats, InInts, InIntTable, Ints
 
 # A candidate's status. The pool is all but GONE; OPEN and PINNED are eligible.
 OPEN, PINNED, SHOWN, GONE = range(4)

@@ -8,9 +8,9 @@ of this changes their format.
 
 import numpy as np
 
-from slatewise.engine.compiled.bits import address_of, either, load_word, shift_right
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import InBytes, IntTable
+from slatewise.jit.bits import address_of, either, load_word, shift_right
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import InBytes, IntTable
 
 EMPTY_TEXT = 1 << 56
 """The high word of the key of ""."""

@@ -1,11 +1,11 @@
 """A hash table that numbers distinct keys in the order in which they arrive."""
 
-from slatewise.engine.compiled.arena import Arena, indices, ints, new, zeroed
-from slatewise.engine.compiled.bits import shift_right
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices, InIntTable, Ints
 from slatewise.engine.key_format import EMPTY_TEXT, mixed
+from slatewise.jit.arena import Arena, indices, ints, new, zeroed
+from slatewise.jit.bits import shift_right
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Indices, InIntTable, Ints
 
 NO_NUMBER = 2**32 - 1
 _STEP = 512  # keys are added so many at a time

@@ -7,12 +7,12 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.compiled.kernel import entry
-from slatewise.engine.compiled.objects import KNOWN
-from slatewise.engine.compiled.types import InBytes, InInts, IntTable
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.key_format import set_key
 from slatewise.engine.lists import read_values
+from slatewise.jit.kernel import entry
+from slatewise.jit.objects import KNOWN
+from slatewise.jit.types import InBytes, InInts, IntTable
 
 UNORDERED = (str, bytes, Mapping, Set)
 """What can be iterated, but is no column: its entries would be paired with the wrong items."""

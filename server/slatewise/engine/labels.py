@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.compiled.objects import KNOWN
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.keys import UNORDERED, Keys
 from slatewise.engine.lists import read_groups, read_values
+from slatewise.jit.objects import KNOWN
 
 _USUAL_VALUES = 4
 _SEVERAL = (list, tuple, set, frozenset, np.ndarray)

@@ -1,9 +1,10 @@
 """Keys straight from a Python list, without joining its strings first."""
 
-from slatewise.engine.compiled.arena import bytes_at
-from slatewise.engine.compiled.bits import address_of, load_word
-from slatewise.engine.compiled.kernel import entry, inline, kernel
-from slatewise.engine.compiled.objects import (
+from slatewise.engine.key_format import is_short_text, set_key, short_key
+from slatewise.jit.arena import bytes_at
+from slatewise.jit.bits import address_of, load_word
+from slatewise.jit.kernel import entry, inline, kernel
+from slatewise.jit.objects import (
     Known,
     ascii_of,
     int64_of,
@@ -12,9 +13,8 @@ from slatewise.engine.compiled.objects import (
     type_of,
     utf8_of,
 )
-from slatewise.engine.compiled.struct import at
-from slatewise.engine.compiled.types import Ints, IntTable
-from slatewise.engine.key_format import is_short_text, set_key, short_key
+from slatewise.jit.struct import at
+from slatewise.jit.types import Ints, IntTable
 
 
 @kernel

@@ -5,9 +5,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from slatewise.engine.compiled.kernel import compile_package
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, SimilarityKind, Strategy, is_plug_in
+from slatewise.jit.kernel import compile_package
 
 SCORE_ORDER = Strategy("slatewise.engine.strategies.score_order")
 

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from slatewise.engine.attach import attach_matrix
 from slatewise.engine.checks import item_name
-from slatewise.engine.compiled.kernel import entry
-from slatewise.engine.compiled.types import InSingles
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Items
 from slatewise.engine.vectors import Dtype, Vectors
+from slatewise.jit.kernel import entry
+from slatewise.jit.types import InSingles
 
 
 class _Checked(Vectors):

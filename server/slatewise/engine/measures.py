@@ -2,14 +2,14 @@
 
 import math
 
-from slatewise.engine.compiled.arena import floats, indices, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Indices
 from slatewise.engine.job import Job
 from slatewise.engine.ranking import outranks
 from slatewise.engine.relevance import as_weight
 from slatewise.engine.similarity.rows import add_row, squared_length
 from slatewise.engine.similarity.space import compare_to_each
+from slatewise.jit.arena import floats, indices, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Indices
 
 
 @inline

@@ -7,14 +7,14 @@ from operator import attrgetter
 import numpy as np
 
 from slatewise.engine.checks import item_name
-from slatewise.engine.compiled.kernel import entry
-from slatewise.engine.compiled.struct import at
-from slatewise.engine.compiled.types import Ints
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.job import Job
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Items
 from slatewise.engine.slate import Note, NoteCode
+from slatewise.jit.kernel import entry
+from slatewise.jit.struct import at
+from slatewise.jit.types import Ints
 
 
 @entry

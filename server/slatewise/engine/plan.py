@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from slatewise.engine.compiled.struct import Packed
 from slatewise.engine.cost import Cost
 from slatewise.engine.errors import quoted
 from slatewise.engine.intents.worth import values_of_policy
@@ -15,6 +14,7 @@ from slatewise.engine.loading import SCORE_ORDER, compiled_module
 from slatewise.engine.policy import NORMALIZATIONS, Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
 from slatewise.engine.rules.marks import rule_tables
+from slatewise.jit.struct import Packed
 
 LADDER = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
 """The values of λ that a relevance floor climbs. Retention is not monotone in λ, so none is skipped."""

@@ -2,10 +2,10 @@
 
 import math
 
-from slatewise.engine.compiled.arena import Arena, indices
-from slatewise.engine.compiled.bits import lower
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Indices, InFloats
+from slatewise.jit.arena import Arena, indices
+from slatewise.jit.bits import lower
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Indices, InFloats
 
 
 @inline

@@ -2,11 +2,11 @@
 
 import math
 
-from slatewise.engine.compiled.arena import Arena, flags, floats, indices, zeroed
-from slatewise.engine.compiled.bits import higher, lower
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Floats, Indices, InFloats, InInts
 from slatewise.engine.policy import NORMALIZATIONS
+from slatewise.jit.arena import Arena, flags, floats, indices, zeroed
+from slatewise.jit.bits import higher, lower
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Floats, Indices, InFloats, InInts
 
 MIN_MAX, Z_SCORE, RANK, NONE = map(NORMALIZATIONS.index, ("min_max", "z_score", "rank", "none"))
 

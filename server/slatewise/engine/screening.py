@@ -1,11 +1,11 @@
 """What ids decide before selection starts: repeats, exclusions, history and pins."""
 
-from slatewise.engine.compiled.arena import indices, ints
-from slatewise.engine.compiled.kernel import entry
-from slatewise.engine.compiled.struct import at
-from slatewise.engine.compiled.types import InInts, InIntTable, Ints
 from slatewise.engine.job import GONE, OPEN, PINNED, SHOWN, Job
 from slatewise.engine.key_table import add_all, find, new_table
+from slatewise.jit.arena import indices, ints
+from slatewise.jit.kernel import entry
+from slatewise.jit.struct import at
+from slatewise.jit.types import InInts, InIntTable, Ints
 
 PIN_PROBLEMS = (
     "is not a candidate",

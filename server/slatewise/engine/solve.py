@@ -1,9 +1,5 @@
 """From a job with its columns attached to a measured slate."""
 
-from slatewise.engine.compiled.arena import free_since, indices, ints
-from slatewise.engine.compiled.kernel import entry, inline, kernel, long_entry
-from slatewise.engine.compiled.struct import at, location
-from slatewise.engine.compiled.types import Floats, Indices, Ints
 from slatewise.engine.intents.model import complete_chances, complete_likelihoods
 from slatewise.engine.job import GONE, PINNED, Job, charge
 from slatewise.engine.measures import diversity, overlap, relevance_retained
@@ -11,6 +7,10 @@ from slatewise.engine.ranking import best_by_score
 from slatewise.engine.relevance import min_max, normalize
 from slatewise.engine.selection.loop import select
 from slatewise.engine.shape import DEFAULT_HISTORY
+from slatewise.jit.arena import free_since, indices, ints
+from slatewise.jit.kernel import entry, inline, kernel, long_entry
+from slatewise.jit.struct import at, location
+from slatewise.jit.types import Floats, Indices, Ints
 
 Work = tuple[float, float, float, float]
 """What the call has left, and the `Cost` of a rerun, a visit and a refinement."""

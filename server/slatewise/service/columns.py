@@ -7,9 +7,9 @@ together takes about as long as choosing the slate.
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.compiled.bits import address_of, load_word
-from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.types import Bytes, Floats, InBytes, IntTable
+from slatewise.jit.bits import address_of, load_word
+from slatewise.jit.kernel import entry, inline
+from slatewise.jit.types import Bytes, Floats, InBytes, IntTable
 from slatewise.service.wire import DELIMITED, FIXED64, MALFORMED, VARINT, Wire, malformed, next_field, varint
 from slatewise_client.v1 import rerank_pb2 as pb
 

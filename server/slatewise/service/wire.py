@@ -6,12 +6,12 @@ The kernels take any bytes: every position comes from `next_field`, which keeps 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.compiled.bits import shift_right
-from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.types import Bytes, InBytes, IntTable
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.key_format import set_key
 from slatewise.engine.limits import Limits
+from slatewise.jit.bits import shift_right
+from slatewise.jit.kernel import entry, inline
+from slatewise.jit.types import Bytes, InBytes, IntTable
 from slatewise_client.wire import nested
 
 Wire = NDArray[np.uint8]

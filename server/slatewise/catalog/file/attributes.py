@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.file.format import Snapshot
-from slatewise.engine.compiled.bits import address_of, prefetch
-from slatewise.engine.compiled.kernel import entry
-from slatewise.engine.compiled.types import InInts, InIntTable, Ints, IntTable
 from slatewise.engine.key_format import EMPTY_TEXT
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Budget
+from slatewise.jit.bits import address_of, prefetch
+from slatewise.jit.kernel import entry
+from slatewise.jit.types import InInts, InIntTable, Ints, IntTable
 
 _WORK_PER_VALUE = 10
 _BYTES_PER_VALUE = 24

@@ -9,14 +9,14 @@ from slatewise.catalog.file.attributes import StoredAttribute, copy_keys, find_s
 from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.index import find_rows
 from slatewise.catalog.interface import CatalogInfo
-from slatewise.engine.compiled.bits import address_of, prefetch
-from slatewise.engine.compiled.kernel import entry
-from slatewise.engine.compiled.types import InByteTable, InInts
 from slatewise.engine.errors import Unavailable
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Found
 from slatewise.engine.vectors import Dtype, Vectors
+from slatewise.jit.bits import address_of, prefetch
+from slatewise.jit.kernel import entry
+from slatewise.jit.types import InByteTable, InInts
 
 _WORK_PER_ID = 20
 _CACHED_BYTES = 2**24

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from slatewise.catalog.index import home_slot
 from slatewise.catalog.redis.entries import NEVER, Entries
 from slatewise.catalog.redis.layout import Layout
-from slatewise.engine.compiled.bits import address_of, prefetch
-from slatewise.engine.compiled.kernel import entry, inline
-from slatewise.engine.compiled.types import Floats, InFloats, InIntTable, Ints, IntTable
+from slatewise.jit.bits import address_of, prefetch
+from slatewise.jit.kernel import entry, inline
+from slatewise.jit.types import Floats, InFloats, InIntTable, Ints, IntTable
 
 _WINDOW = 32
 _BYTES_PER_ATTRIBUTE = 192

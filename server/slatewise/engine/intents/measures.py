@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from slatewise.engine.compiled.arena import floats, zeroed
-from slatewise.engine.compiled.kernel import entry, kernel
-from slatewise.engine.compiled.struct import at
-from slatewise.engine.compiled.types import Floats, Ints
 from slatewise.engine.intents.model import add_shares, divergence
 from slatewise.engine.intents.worth import new_worth, observe, rise_of
 from slatewise.engine.job import Job
 from slatewise.engine.keys import Keys
+from slatewise.jit.arena import floats, zeroed
+from slatewise.jit.kernel import entry, kernel
+from slatewise.jit.struct import at
+from slatewise.jit.types import Floats, Ints
 
 _WIDEST_GAMMA = 10.0
 

@@ -3,11 +3,11 @@
 import math
 
 from slatewise.engine.column import Column, values_of
-from slatewise.engine.compiled.arena import Arena, floats, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices, InFloats, Ints
 from slatewise.engine.relevance import as_weight
+from slatewise.jit.arena import Arena, floats, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, InFloats, Ints
 
 # Without success probabilities, an item's chance is CHANCE_FLOOR + CHANCE_SPAN x its min-max score.
 CHANCE_FLOOR, CHANCE_SPAN = 0.05, 0.45

@@ -14,12 +14,12 @@ Rises shrink geometrically, so they are kept as logarithms too.
 import math
 
 from slatewise.engine.column import values_of
-from slatewise.engine.compiled.arena import Arena, floats, ints, new, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Packed, Struct
-from slatewise.engine.compiled.types import Floats, Ints
 from slatewise.engine.intents.model import Intents, Values
 from slatewise.engine.policy import Policy
+from slatewise.jit.arena import Arena, floats, ints, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Packed, Struct
+from slatewise.jit.types import Floats, Ints
 
 LOG_ZERO = -1e300
 

@@ -1,8 +1,8 @@
 """Which values a cap has no room for in one slot, given the history, the slate and the pins ahead."""
 
 from slatewise.engine.column import values_of
-from slatewise.engine.compiled.kernel import kernel
 from slatewise.engine.rules.marks import ANY_VALUE, ATTRIBUTE, COUNT, NO_ITEM, SPAN, Rules, column_for
+from slatewise.jit.kernel import kernel
 
 
 @kernel

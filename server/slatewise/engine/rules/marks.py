@@ -7,15 +7,15 @@ and any later quota on the same value, wants it.
 import numpy as np
 
 from slatewise.engine.column import Column, values_of
-from slatewise.engine.compiled.arena import indices, ints, new, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices, InIntTable, Ints
 from slatewise.engine.job import Job
 from slatewise.engine.key_table import find
 from slatewise.engine.keys import Keys
 from slatewise.engine.policy import MAX_RULES, Policy
 from slatewise.engine.similarity.space import column_of
+from slatewise.jit.arena import indices, ints, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Indices, InIntTable, Ints
 
 # The columns of `Setup.caps` and `Setup.quotas`. SPAN is a cap's window or a quota's `within`.
 ATTRIBUTE, HAS_VALUE, LOW, HIGH, COUNT, SPAN, SOFT, GROUP = range(8)

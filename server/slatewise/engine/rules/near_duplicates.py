@@ -1,11 +1,11 @@
 """`max_similarity`. Only a candidate that is about to win is compared, and with each item once."""
 
-from slatewise.engine.compiled.arena import floats, indices, new, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.job import Job
 from slatewise.engine.similarity.space import compare_to_each
+from slatewise.jit.arena import floats, indices, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices
 
 _STEP = 16
 _REPEATS = 2**32 - 1

@@ -1,8 +1,8 @@
 """Pins go into the timeline before any other item, so that caps and quotas see them coming."""
 
-from slatewise.engine.compiled.kernel import kernel
 from slatewise.engine.rules.caps import bar
 from slatewise.engine.rules.marks import Rules, marks_of
+from slatewise.jit.kernel import kernel
 
 
 @kernel

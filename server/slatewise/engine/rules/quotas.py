@@ -5,11 +5,6 @@ free slots before it, this slot must go to one of them.
 """
 
 from slatewise.engine.column import has_value
-from slatewise.engine.compiled.arena import flags, ints, new, zeroed
-from slatewise.engine.compiled.bits import count_ones
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Bytes, Ints
 from slatewise.engine.rules.marks import (
     COUNT,
     GROUP,
@@ -19,6 +14,11 @@ from slatewise.engine.rules.marks import (
     quota_bit,
 )
 from slatewise.engine.rules.spacing import find_latest_slots
+from slatewise.jit.arena import flags, ints, new, zeroed
+from slatewise.jit.bits import count_ones
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Bytes, Ints
 
 
 class Quotas(Struct):

@@ -1,10 +1,10 @@
 """How late a quota's items can come, when windowed caps keep them apart and pins take slots."""
 
 from slatewise.engine.column import has_value
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Bytes, Ints
 from slatewise.engine.job import charge
 from slatewise.engine.rules.marks import ANY_VALUE, ATTRIBUTE, COUNT, SPAN, Rules, column_for
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Bytes, Ints
 
 
 @inline

@@ -6,12 +6,12 @@ flat tournament tree: a step of it is a few vector instructions, with no branch 
 
 import math
 
-from slatewise.engine.compiled.arena import Arena, filled, floats, ints, new, zeroed
-from slatewise.engine.compiled.bits import address_of, trailing_zeros
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.simd import WIDTH, at_least, largest
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Ints
+from slatewise.jit.arena import Arena, filled, floats, ints, new, zeroed
+from slatewise.jit.bits import address_of, trailing_zeros
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.simd import WIDTH, at_least, largest
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Ints
 
 QUAD = 64 // WIDTH
 """So many blocks have a word of bits. The board has a whole number of such words."""

@@ -8,18 +8,6 @@ highest bound by much the same from slot to slot, so a higher bar that near is t
 import math
 import sys
 
-from slatewise.engine.compiled.bits import (
-    address_of,
-    count_ones,
-    either,
-    prefetch,
-    trailing_zeros,
-    without_lowest,
-)
-from slatewise.engine.compiled.kernel import by_address, inline, kernel
-from slatewise.engine.compiled.simd import WIDTH
-from slatewise.engine.compiled.struct import Struct, location
-from slatewise.engine.compiled.types import Indices, InFloats
 from slatewise.engine.job import Job, charge
 from slatewise.engine.ranking import outranks
 from slatewise.engine.rules.marks import Rules, marks_of
@@ -39,6 +27,18 @@ from slatewise.engine.selection.board import (
     set_aside,
 )
 from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.jit.bits import (
+    address_of,
+    count_ones,
+    either,
+    prefetch,
+    trailing_zeros,
+    without_lowest,
+)
+from slatewise.jit.kernel import by_address, inline, kernel
+from slatewise.jit.simd import WIDTH
+from slatewise.jit.struct import Struct, location
+from slatewise.jit.types import Indices, InFloats
 
 _MOST_SEEDS = 8
 _MOST_BARS = 3

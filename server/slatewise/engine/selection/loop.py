@@ -2,11 +2,6 @@
 
 import math
 
-from slatewise.engine.compiled.arena import filled, indices, ints, new, zeroed
-from slatewise.engine.compiled.kernel import by_address, inline, kernel
-from slatewise.engine.compiled.simd import WIDTH
-from slatewise.engine.compiled.struct import Struct, location
-from slatewise.engine.compiled.types import Floats
 from slatewise.engine.job import OPEN, Job, Kernels
 from slatewise.engine.ranking import best_by_score
 from slatewise.engine.rules.marks import Rules, new_rules
@@ -19,6 +14,11 @@ from slatewise.engine.selection.slot import BY_PIN, Chooser, choose
 from slatewise.engine.shape import DEFAULT_HISTORY
 from slatewise.engine.similarity.rows import align_row
 from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.jit.arena import filled, indices, ints, new, zeroed
+from slatewise.jit.kernel import by_address, inline, kernel
+from slatewise.jit.simd import WIDTH
+from slatewise.jit.struct import Struct, location
+from slatewise.jit.types import Floats
 
 
 @by_address

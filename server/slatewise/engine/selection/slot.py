@@ -1,9 +1,5 @@
 """Who gets one free slot: quotas first, then caps, then the turn of a missing vector, then gain."""
 
-from slatewise.engine.compiled.bits import trailing_zeros
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices
 from slatewise.engine.job import PINNED, Job, charge
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.ranking import outranks
@@ -12,6 +8,10 @@ from slatewise.engine.rules.marks import marks_of
 from slatewise.engine.rules.quotas import Quotas, schedule, served
 from slatewise.engine.selection.board import is_open, reopen
 from slatewise.engine.selection.contest import Contest, highest_gain, highest_score, is_allowed, satisfies
+from slatewise.jit.bits import trailing_zeros
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Indices
 
 # Why an item has its slot. A reason is one of these plus the index of its cap or quota.
 BY_GAIN, BY_PIN, BY_QUOTA, BY_CAP, BY_RELAXED_CAP, BY_MISSING_VECTOR = range(0, 6 * MAX_RULES, MAX_RULES)

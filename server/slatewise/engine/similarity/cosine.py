@@ -1,10 +1,10 @@
 """The cosine of the angle between two vectors. Negative values are kept."""
 
-from slatewise.engine.compiled.kernel import kernel
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
 from slatewise.engine.similarity.rows import add_anchor_products, inner_products
 from slatewise.engine.similarity.space import Space
+from slatewise.jit.kernel import kernel
+from slatewise.jit.types import Floats, Indices
 
 
 @kernel

@@ -1,10 +1,10 @@
 """Vectors as plain arrays, for plug-ins that would rather not read rows in place."""
 
-from slatewise.engine.compiled.arena import zeroed
-from slatewise.engine.compiled.kernel import inline
-from slatewise.engine.compiled.types import Singles
 from slatewise.engine.similarity.rows import add_row
 from slatewise.engine.similarity.space import Space
+from slatewise.jit.arena import zeroed
+from slatewise.jit.kernel import inline
+from slatewise.jit.types import Singles
 
 
 @inline

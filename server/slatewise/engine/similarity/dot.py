@@ -1,10 +1,10 @@
 """The raw inner product of two vectors."""
 
-from slatewise.engine.compiled.kernel import kernel
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
 from slatewise.engine.similarity.rows import LARGEST, add_anchor_products, inner_products
 from slatewise.engine.similarity.space import Space
+from slatewise.jit.kernel import kernel
+from slatewise.jit.types import Floats, Indices
 
 
 @kernel

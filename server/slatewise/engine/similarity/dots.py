@@ -6,12 +6,12 @@ that were already counted are set to zero. So nothing is read past a row's end.
 
 from typing import Any, NamedTuple
 
-from slatewise.engine.compiled.bits import prefetch
-from slatewise.engine.compiled.kernel import Kernel, by_address, kernel
-from slatewise.engine.compiled.simd import WIDTH, add_into, last, load, multiply_add, scaled_sums, sums, zeros
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices, Ints
 from slatewise.engine.vectors import Dtype
+from slatewise.jit.bits import prefetch
+from slatewise.jit.kernel import Kernel, by_address, kernel
+from slatewise.jit.simd import WIDTH, add_into, last, load, multiply_add, scaled_sums, sums, zeros
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, Ints
 
 FAN = 4
 """Rows are compared one against four, so that the one is loaded once and the multipliers stay busy."""

@@ -2,13 +2,13 @@
 
 import math
 
-from slatewise.engine.compiled.arena import zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import LARGEST, Rows, add_row, inner_products, squared_length
 from slatewise.engine.similarity.space import Space
+from slatewise.jit.arena import zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Floats, Indices
 
 # |a|² + |b|² - 2a·b loses its digits when the points are close. Below this share, subtract them instead.
 _CLOSE = 0.05

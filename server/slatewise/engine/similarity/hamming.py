@@ -1,11 +1,11 @@
 """1 - the share of bits in which two binary rows differ."""
 
-from slatewise.engine.compiled.bits import count_ones, load_word, shift_right
-from slatewise.engine.compiled.kernel import kernel
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space
+from slatewise.jit.bits import count_ones, load_word, shift_right
+from slatewise.jit.kernel import kernel
+from slatewise.jit.types import Floats, Indices
 
 
 @kernel

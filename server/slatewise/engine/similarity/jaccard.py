@@ -1,12 +1,12 @@
 """The values of an attribute that two items share, over those that either has. Two empty sets give 0."""
 
 from slatewise.engine.column import Column, values_of
-from slatewise.engine.compiled.bits import count_ones
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space, column_of
+from slatewise.jit.bits import count_ones
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Floats, Indices
 
 
 @inline

@@ -1,10 +1,10 @@
 """The request's own n x n matrix: row i, column j is how similar candidate i is to an earlier j."""
 
-from slatewise.engine.compiled.kernel import kernel
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.shape import Shape
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import Space
+from slatewise.jit.kernel import kernel
+from slatewise.jit.types import Floats, Indices
 
 
 @kernel

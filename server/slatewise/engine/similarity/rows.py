@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from slatewise.engine.compiled.arena import (
+from slatewise.engine.similarity.dots import KERNELS, RowKernels, Side, add_at, dots_at, squares_at
+from slatewise.engine.vectors import Dtype
+from slatewise.jit.arena import (
     Arena,
     bytes_at,
     filled,
@@ -15,11 +17,11 @@ from slatewise.engine.compiled.arena import (
     singles,
     zeroed,
 )
-from slatewise.engine.compiled.bits import address_of, higher, lower
-from slatewise.engine.compiled.kernel import inline, kernel, reduction
-from slatewise.engine.compiled.simd import WIDTH
-from slatewise.engine.compiled.struct import Packed, Struct
-from slatewise.engine.compiled.types import (
+from slatewise.jit.bits import address_of, higher, lower
+from slatewise.jit.kernel import inline, kernel, reduction
+from slatewise.jit.simd import WIDTH
+from slatewise.jit.struct import Packed, Struct
+from slatewise.jit.types import (
     Floats,
     InByteTable,
     Indices,
@@ -29,8 +31,6 @@ from slatewise.engine.compiled.types import (
     Ints,
     Singles,
 )
-from slatewise.engine.similarity.dots import KERNELS, RowKernels, Side, add_at, dots_at, squares_at
-from slatewise.engine.vectors import Dtype
 
 # Between these squared lengths, float32 products neither overflow nor lose anything that matters.
 SHORTEST, LONGEST = 1e-30, 1e30

@@ -14,12 +14,12 @@ each candidate's similarity to the anchor to `out`, from `rows.with_anchor`.
 """
 
 from slatewise.engine.column import Column
-from slatewise.engine.compiled.arena import Arena, filled, flags, floats, indices, ints, new, zeroed
-from slatewise.engine.compiled.kernel import by_address, inline, kernel
-from slatewise.engine.compiled.struct import Struct, at
-from slatewise.engine.compiled.types import Bytes, Floats, Indices, InFloats, InIntTable, InSingles, Ints
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import Rows
+from slatewise.jit.arena import Arena, filled, flags, floats, indices, ints, new, zeroed
+from slatewise.jit.kernel import by_address, inline, kernel
+from slatewise.jit.struct import Struct, at
+from slatewise.jit.types import Bytes, Floats, Indices, InFloats, InIntTable, InSingles, Ints
 
 BATCH = 1024
 KERNEL, ATTRIBUTE, RECALL = range(3)  # the columns of `Space.terms`

@@ -7,16 +7,16 @@ It only falls as directions are added, so one that has seen some of them is an u
 
 import math
 
-from slatewise.engine.compiled.arena import filled, floats, indices, ints, new, singles, zeroed
-from slatewise.engine.compiled.bits import address_of
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices, Singles
 from slatewise.engine.shape import Shape, window
 from slatewise.engine.similarity.dots import FAN, Side, dots_at, float32_add, float32_dots
 from slatewise.engine.similarity.rows import add_row, squared_length
 from slatewise.engine.strategies.fans import Fans, new_fans, spread_fans
 from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.jit.arena import filled, floats, indices, ints, new, singles, zeroed
+from slatewise.jit.bits import address_of
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, Singles
 
 WHOLE = 2.0
 EXHAUSTED = 2e-5

@@ -12,14 +12,14 @@ falls as S grows, so a stale one gives an upper bound. So does that of the most 
 import math
 
 from slatewise.engine.column import values_of
-from slatewise.engine.compiled.arena import floats, new, zeroed
-from slatewise.engine.compiled.bits import lower
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.intents.model import SMOOTHING, add_shares, divergence
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.arena import floats, new, zeroed
+from slatewise.jit.bits import lower
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices
 
 _KEPT = 8  # terms are kept, for one slot, for items of fewer types than this
 

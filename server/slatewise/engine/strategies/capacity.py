@@ -9,13 +9,13 @@ logarithms are compared.
 
 import math
 
-from slatewise.engine.compiled.arena import new
-from slatewise.engine.compiled.kernel import kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices
 from slatewise.engine.intents.worth import Worth, forget, log_rise_of, new_worth, observe, rise_of
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.arena import new
+from slatewise.jit.kernel import kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Indices
 
 
 class State(Struct):

@@ -8,16 +8,16 @@ is an upper bound. The scale needs every pair, so time and memory are quadratic 
 
 import numpy as np
 
-from slatewise.engine.compiled.arena import floats, ints, new, singles, zeroed
-from slatewise.engine.compiled.bits import higher
-from slatewise.engine.compiled.kernel import inline, kernel, reduction
-from slatewise.engine.compiled.struct import Struct, location
-from slatewise.engine.compiled.types import Floats, Indices, Ints, Singles
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import align_row
 from slatewise.engine.similarity.space import compare_with
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.arena import floats, ints, new, singles, zeroed
+from slatewise.jit.bits import higher
+from slatewise.jit.kernel import inline, kernel, reduction
+from slatewise.jit.struct import Struct, location
+from slatewise.jit.types import Floats, Indices, Ints, Singles
 
 _TILE_COMPONENTS = 4096  # the rows of one tile stay in the first-level cache
 

@@ -8,8 +8,6 @@ noise it counts as a constant, so that such items follow in score order.
 
 import math
 
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.strategies.basis import (
@@ -23,6 +21,8 @@ from slatewise.engine.strategies.basis import (
     new_basis,
 )
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Indices
 
 
 @inline

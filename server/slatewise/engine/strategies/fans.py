@@ -1,11 +1,11 @@
 """Lays out the comparisons that candidates have yet to make, in the shape that similarities take."""
 
-from slatewise.engine.compiled.arena import floats, indices, new, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.jit.arena import floats, indices, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices
 
 _BUCKETS = 128
 

@@ -5,15 +5,15 @@ one early saves meeting the others. Vectors at a small angle agree in most signs
 true similarities reach a gain, so a bad guess costs a little time and changes no slate.
 """
 
-from slatewise.engine.compiled.arena import indices, ints, new, zeroed
-from slatewise.engine.compiled.bits import address_of, either, load_word, prefetch, shift_right
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.simd import SCAN, closest_word
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Indices, Ints
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.strategies.fans import Fans
 from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.jit.arena import indices, ints, new, zeroed
+from slatewise.jit.bits import address_of, either, load_word, prefetch, shift_right
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.simd import SCAN, closest_word
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Indices, Ints
 
 FIRST_GUESS = 16
 """Until S is this long, guesses cost more than they save."""

@@ -6,12 +6,12 @@ The maximum over part of S is no larger than the maximum over all of it, so a ga
 only part of S is an upper bound. Most candidates never need to see the rest.
 """
 
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.strategies.nearest import Nearest, follow, look_further, new_nearest
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Indices
 
 
 @inline

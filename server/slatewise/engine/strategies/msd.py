@@ -5,13 +5,13 @@
 Gains rise as S grows, so a stale one bounds nothing: every candidate meets every pick.
 """
 
-from slatewise.engine.compiled.arena import floats, new, zeroed
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats
 from slatewise.engine.shape import Shape, slides, window
 from slatewise.engine.similarity.space import compare_with
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.arena import floats, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats
 
 
 @inline

@@ -1,15 +1,15 @@
 """Each candidate's highest similarity to the part of S that it has seen."""
 
-from slatewise.engine.compiled.arena import filled, floats, indices, new, zeroed
-from slatewise.engine.compiled.bits import either, higher
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.struct import Struct, location
-from slatewise.engine.compiled.types import Floats, Indices
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import compare, compare_with, recall_anchor
 from slatewise.engine.strategies.fans import Fans, new_fans, split_by_lag, spread_fans
 from slatewise.engine.strategies.guesses import FIRST_GUESS, Guesses, guess, new_guesses
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.arena import filled, floats, indices, new, zeroed
+from slatewise.jit.bits import either, higher
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct, location
+from slatewise.jit.types import Floats, Indices
 
 
 class Nearest(Struct):

@@ -18,12 +18,12 @@ The module also has `cost(shape, pair) -> (nanoseconds, bytes)`, its worst case 
 that refining one candidate takes, `cost` leaves refining out, and the loop charges what it really uses.
 """
 
-from slatewise.engine.compiled.arena import Arena
-from slatewise.engine.compiled.struct import Struct
-from slatewise.engine.compiled.types import Floats, Indices, Ints
 from slatewise.engine.intents.model import Intents
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.space import BATCH, Space
+from slatewise.jit.arena import Arena
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, Ints
 
 MOST_REFINED = BATCH // FAN
 """`refine` gets at most this many candidates at a time, and may reorder them."""

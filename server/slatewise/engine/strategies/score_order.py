@@ -1,10 +1,10 @@
 """What every strategy comes to at λ = 1: gain = r. It needs neither vectors nor intents."""
 
-from slatewise.engine.compiled.arena import new
-from slatewise.engine.compiled.kernel import kernel
-from slatewise.engine.compiled.struct import Struct
 from slatewise.engine.shape import Shape
 from slatewise.engine.strategies.run import Run
+from slatewise.jit.arena import new
+from slatewise.jit.kernel import kernel
+from slatewise.jit.struct import Struct
 
 
 @kernel

@@ -8,9 +8,6 @@ back, and the later directions stay as they are.
 
 import math
 
-from slatewise.engine.compiled.arena import filled
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.types import Indices
 from slatewise.engine.shape import Shape, slides
 from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.strategies.basis import (
@@ -25,6 +22,9 @@ from slatewise.engine.strategies.basis import (
     squared_shares,
 )
 from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.jit.arena import filled
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.types import Indices
 
 
 @inline

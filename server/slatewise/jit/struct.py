@@ -20,8 +20,8 @@ from numba.extending import (
     typeof_impl,
 )
 
-from slatewise.engine.compiled.span import Span
-from slatewise.engine.compiled.types import numba_type
+from slatewise.jit.span import Span
+from slatewise.jit.types import numba_type
 
 
 class _Pointer(types.Type):  # type: ignore[misc]

@@ -23,8 +23,8 @@ from numba.core import cgutils
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import intrinsic, typeof_impl
 
-from slatewise.engine.compiled.compiler import QuickCompiler
-from slatewise.engine.compiled.types import numba_type
+from slatewise.jit.compiler import QuickCompiler
+from slatewise.jit.types import numba_type
 
 P = ParamSpec("P")
 R = TypeVar("R")

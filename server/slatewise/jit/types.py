@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from slatewise.engine.compiled.span import Span
+from slatewise.jit.span import Span
 
 Floats = Annotated[NDArray[np.float64], Span(types.float64)]
 Singles = Annotated[NDArray[np.float32], Span(types.float32)]

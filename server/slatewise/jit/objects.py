@@ -8,9 +8,9 @@ import sys
 import numpy as np
 from numba import types
 
-from slatewise.engine.compiled.bits import load_word
-from slatewise.engine.compiled.kernel import inline
-from slatewise.engine.compiled.struct import Packed, Struct
+from slatewise.jit.bits import load_word
+from slatewise.jit.kernel import inline
+from slatewise.jit.struct import Packed, Struct
 
 # A header ends with the type. A list goes on with its size and where its items are; a string with its
 # length, its hash and its flags.

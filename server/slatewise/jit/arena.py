@@ -8,11 +8,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from slatewise.engine.compiled.bits import address_of
-from slatewise.engine.compiled.kernel import inline, kernel
-from slatewise.engine.compiled.span import Span, make_span
-from slatewise.engine.compiled.struct import S, Struct, at, size_of
-from slatewise.engine.compiled.types import Bytes, Floats, Indices, Ints, Singles
+from slatewise.jit.bits import address_of
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.span import Span, make_span
+from slatewise.jit.struct import S, Struct, at, size_of
+from slatewise.jit.types import Bytes, Floats, Indices, Ints, Singles
 
 _LINE = 64  # every allocation starts on a cache line
 _malloc = types.ExternalFunction("malloc", types.int64(types.int64))

@@ -12,10 +12,11 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
-from slatewise.engine.vectors import Dtype
-
 WIDTH = 16
 SCAN = 32
+
+FLOAT32, FLOAT16, BFLOAT16, INT8 = range(1, 5)
+"""The element types that `load` reads."""
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _SINGLES = ir.VectorType(ir.FloatType(), WIDTH)
@@ -24,10 +25,10 @@ _FOUR = ir.VectorType(ir.DoubleType(), 4)
 _FOUR_FLOATS = types.UniTuple(types.float64, 4)
 _WORDS = ir.VectorType(_I32, WIDTH)
 _STORED = {
-    Dtype.FLOAT32: ir.FloatType(),
-    Dtype.FLOAT16: ir.IntType(16),
-    Dtype.BFLOAT16: ir.IntType(16),
-    Dtype.INT8: ir.IntType(8),
+    FLOAT32: ir.FloatType(),
+    FLOAT16: ir.IntType(16),
+    BFLOAT16: ir.IntType(16),
+    INT8: ir.IntType(8),
 }
 
 
@@ -95,16 +96,16 @@ def zeros(context: Any) -> Any:
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def load(context: Any, row: Any, index: Any, dtype: Any) -> Any:
-    """Components `index` to `index + 15` of the row at an address. `dtype` is a constant `int(Dtype)`."""
-    stored = Dtype(dtype.literal_value)
+    """Components `index` to `index + 15` of the row at an address. `dtype` must be a constant."""
+    stored = dtype.literal_value
 
     def build(builder: Any, row: Any, index: Any, _: Any) -> Any:
         vector = builder.load(_pointer(builder, row, index, _STORED[stored]), align=1)
-        if stored is Dtype.FLOAT16:
+        if stored == FLOAT16:
             return _widen_halves(builder, vector)
-        if stored is Dtype.BFLOAT16:
+        if stored == BFLOAT16:
             return builder.bitcast(builder.shl(builder.zext(vector, _WORDS), _WORDS([16] * WIDTH)), _SINGLES)
-        return builder.sitofp(vector, _SINGLES) if stored is Dtype.INT8 else vector
+        return builder.sitofp(vector, _SINGLES) if stored == INT8 else vector
 
     return _typed(_LANES(types.int64, types.int64, dtype), build)
 
