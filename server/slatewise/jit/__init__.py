@@ -1,1 +1,4 @@
-"""How the engine's kernels are compiled, linked and given memory. Nothing here knows about slates."""
+"""How kernels are compiled, cached, linked and given memory.
+
+Every use of Numba's or CPython's internals is in this package, and nothing in it knows about slates.
+"""

@@ -6,45 +6,47 @@ and compile times add. Kernels run without Numba's reference counting, which cos
 arithmetic in short loops; they take memory from an `Arena` instead.
 """
 
-import contextlib
-import hashlib
 import inspect
-import threading
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar, cast
 
 import llvmlite.binding
 import numba
-from llvmlite.binding import newpassmanagers as passes
+from llvmlite.binding import newpassmanagers
 from numba import types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import intrinsic, typeof_impl
 
-from slatewise.jit.compiler import QuickCompiler
+from slatewise.jit import cache
+from slatewise.jit.fingerprint import digest_of, fingerprint, named_values
 from slatewise.jit.types import numba_type
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_NOT_FROM_PYTHON = "{} can be called only inside a kernel"  # it has no wrapper, and Python would crash
+_NOT_FROM_PYTHON = "{} can be called only inside a kernel"  # It has no wrapper, so Python would crash.
 _KERNELS: list["Kernel[..., Any]"] = []
-_COMPILING = threading.RLock()
 _TYPING = cpu_target.typing_context
 
-# llvmlite 0.50 hides its pass managers' destructor behind an empty one of an earlier base class. That
-# leaks 100 MB over a cold start, which a server would then hold for as long as it runs.
-for _manager in (passes.ModulePassManager, passes.FunctionPassManager):
-    _manager._dispose = passes.NewPassManager._dispose
+
+def stop_compiler_leak() -> None:
+    """Make llvmlite free its pass managers. This affects every user of Numba in the process.
+
+    llvmlite 0.50 hides their destructor behind an empty one of an earlier base class. That leaks up to
+    100 MB over a cold start, which a server would then hold for as long as it runs.
+    """
+    for manager in (newpassmanagers.ModulePassManager, newpassmanagers.FunctionPassManager):
+        manager._dispose = newpassmanagers.NewPassManager._dispose
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a small helper that is compiled into the kernels that call it."""
     options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return _Helper(function, targetoptions=options, pipeline_class=QuickCompiler)
+    return _Helper(function, targetoptions=options)
 
 
 def kernel(function: Callable[P, R]) -> "Kernel[P, R]":
@@ -90,7 +92,7 @@ class Kernel(Generic[P, R]):
         self.function = function
         self._options = options
         self._symbol = f"{function.__module__}.{function.__qualname__}"
-        self._signature = _signature_of(function)
+        self.signature = _signature_of(function)
         self._compiled: Any = None
         _KERNELS.append(self)
 
@@ -106,11 +108,11 @@ class Kernel(Generic[P, R]):
         """
         if "no_cpython_wrapper" in self._options:
             raise TypeError(_NOT_FROM_PYTHON.format(self.function.__name__))
-        return cast(Callable[P, R], _result_of(self.compile()).entry_point)
+        return cast(Callable[P, R], self.compile().entry_point)
 
     def compile(self) -> Any:
-        """Compile it now, or load it from the cache."""
-        with _COMPILING:
+        """Compile it now, or load it from the cache. Returns Numba's `CompileResult`."""
+        with global_compiler_lock:
             self._compiled = self._compiled or self._build()
             return self._compiled
 
@@ -119,22 +121,29 @@ class Kernel(Generic[P, R]):
         """Where the machine code is, for a `by_address` call."""
         return _address_of(self.compile())
 
+    @cached_property
+    def compiled_as(self) -> str:
+        """Callers link by symbol, so their machine code depends on nothing more than this."""
+        return digest_of(self._symbol, self.signature)
+
     def _build(self) -> Any:
         for callee in _callees(self.function):
-            callee.compile()  # its symbol must exist before this kernel is linked
-        # Numba notices edits to a function's own file only. Naming the cache entry after all the
-        # code that can be compiled into it keeps stale machine code from ever running.
-        self.function.__qualname__ += f"_{_engine_digest()}"
-        compiled = numba.njit(pipeline_class=QuickCompiler, **_OPTIONS, **self._options)(self.function)
-        with contextlib.suppress(RuntimeError):  # no writable cache folder: compile at every start
-            compiled.enable_caching()
-        compiled.compile(self._signature)
-        llvmlite.binding.add_symbol(self._symbol, _address_of(compiled))
-        return compiled
+            callee.compile()  # Its symbol must exist before this kernel is linked.
+        digest = fingerprint(self.function, self.compiled_as, self._options)
+        name = f"{self.function.__name__}-{digest}"
+        result = cache.load(name)
+        if result is None:
+            self.function.__qualname__ += f"_{digest}"  # Two versions in one process must not share a name.
+            dispatcher = numba.njit(**_OPTIONS, **self._options)(self.function)
+            dispatcher.compile(self.signature)
+            (result,) = dispatcher.overloads.values()
+            cache.save(name, result)
+        llvmlite.binding.add_symbol(self._symbol, _address_of(result))
+        return result
 
     @cached_property
     def _linked(self) -> Any:
-        linked = _caller(self._signature, self._symbol)
+        linked = _caller(self.signature, self._symbol)
         _TYPING.refresh()  # or Numba would not know of it until the next compile
         return _TYPING.resolve_value_type(linked)
 
@@ -181,29 +190,14 @@ def _signature_of(function: Callable[..., Any]) -> Any:
     return returned(*map(numba_type, annotations.values()))
 
 
-def _result_of(compiled: Any) -> Any:
-    (result,) = compiled.overloads.values()
-    return result
-
-
-def _address_of(compiled: Any) -> int:
-    result = _result_of(compiled)
+def _address_of(result: Any) -> int:
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 def _callees(function: Any) -> Iterator[Kernel[..., Any]]:
     """The kernels that `function` names, itself or through its inline helpers."""
-    for name in function.__code__.co_names:
-        value = function.__globals__.get(name)
+    for value in named_values(function):
         if isinstance(value, Kernel) and value.function is not function:
             yield value
         elif isinstance(value, CPUDispatcher) and value.py_func is not function:
             yield from _callees(value.py_func)
-
-
-@cache
-def _engine_digest() -> str:
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]

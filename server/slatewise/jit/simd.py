@@ -8,8 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
+from numba.core import cgutils, registry
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
@@ -73,7 +72,7 @@ def _call(builder: Any, name: str, returned: Any, vector: Any) -> Any:
 
 def _widen_halves(builder: Any, bits: Any) -> Any:
     """On x86 without F16C, LLVM would call a function that is not there, and abort the process."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    triple, _, features = registry.cpu_target.target_context.codegen().magic_tuple()
     if not triple.startswith("x86") or "+f16c" in features:
         return builder.fpext(builder.bitcast(bits, ir.VectorType(ir.HalfType(), WIDTH)), _SINGLES)
 

@@ -17,7 +17,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import NativeValue, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
-from slatewise.jit.ndarray import read_array
+from slatewise.jit.buffer import read_array
 
 
 class Span(types.IterableType):  # type: ignore[misc]

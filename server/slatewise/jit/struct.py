@@ -20,6 +20,7 @@ from numba.extending import (
     typeof_impl,
 )
 
+from slatewise.jit.fingerprint import digest_of
 from slatewise.jit.span import Span
 from slatewise.jit.types import numba_type
 
@@ -27,6 +28,7 @@ from slatewise.jit.types import numba_type
 class _Pointer(types.Type):  # type: ignore[misc]
     def __init__(self, name: str, fields: dict[str, Any]) -> None:
         self.fields = fields
+        self.compiled_as = digest_of(name, fields)
         super().__init__(name)
 
     def layout(self, context: Any) -> Any:
@@ -45,6 +47,7 @@ class _StructClass(type):
         annotations = inspect.get_annotations(cls, eval_str=True)
         fields = {name: numba_type(annotation) for name, annotation in annotations.items()}
         cls.numba_type = _Pointer(f"{cls.__module__}.{cls.__qualname__}", fields)
+        cls.compiled_as = cls.numba_type.compiled_as
 
 
 class Struct(metaclass=_StructClass):

@@ -16,6 +16,7 @@ from prometheus_client import CollectorRegistry
 
 import slatewise
 from slatewise.engine import pipeline
+from slatewise.jit.kernel import stop_compiler_leak
 from slatewise.service.admin import AdminServer
 from slatewise.service.calls import framed
 from slatewise.service.exposition import registry_of
@@ -62,6 +63,7 @@ class Server:
         log("starting", version=slatewise.__version__, **self._addresses)
         began, thresholds = time.monotonic(), gc.get_threshold()
         gc.set_threshold(20_000)  # the compiler makes millions of objects
+        stop_compiler_leak()
         pipeline.warm_up()
         prepare_policies(self._reloader.servicer.routes.config)
         gc.set_threshold(*thresholds)
