@@ -55,7 +55,7 @@ def test_python_examples_hold(page, server, folder):
     run([sys.executable, "-c", code], folder)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/catalogs.md", "docs/tuning.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/catalogs.md", "docs/tables.md", "docs/tuning.md"])
 def test_commands_run_in_order(name, folder, monkeypatch):
     monkeypatch.chdir(folder)
     lines = "\n".join(fences(ROOT / name, "sh")).splitlines()

@@ -223,7 +223,7 @@ def test_a_late_fault_leaves_the_old_output_and_no_draft(cli, write, tmp_path):
     assert MOST_BLOCK_ROWS < 80_000
     rows = "".join(f"{at // 10},{at},1\n" for at in range(80_000))
     path, out = write(f"request_id,id,score\n{rows}x,x,x\n"), write("old", "out.csv")
-    assert "row 80001" in cli("rerank", path, "--lambda", 1, "--out", out).refusal
+    assert "row 80001" in cli("rerank", path, "--lambda", 1, "--out", out, "--force").refusal
     assert out.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [path, out]
     assert cli("rerank", path, "--lambda", 1).out == ""

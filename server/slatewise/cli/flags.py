@@ -11,6 +11,9 @@ import typer
 from slatewise.engine.fields import Settings
 
 Command = Callable[..., None]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace a file even if this command did not write it.")
+]
 
 
 def with_flags(

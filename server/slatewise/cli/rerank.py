@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slatewise.cli import log_options
+from slatewise.cli.flags import ForceOption
 from slatewise.cli.policy_flags import with_policy_flags
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.errors import InvalidInput
-from slatewise.offline.files import whole_file
+from slatewise.offline.files import require_replaceable, whole_file
 from slatewise.offline.formats import Format, Guard
 from slatewise.offline.setup import Setup
 
@@ -45,6 +46,7 @@ def rerank(
     csv_guard: Annotated[
         Guard, typer.Option(help="Which text gets a leading ' in CSV, so that spreadsheets leave it alone.")
     ] = Guard.FORMULAS,
+    force: ForceOption = False,
     config: log_options.ConfigOption = None,
     policy: log_options.PolicyOption = None,
     catalog: log_options.CatalogOption = None,
@@ -57,6 +59,10 @@ def rerank(
     """Rerank a table of candidates: id, score, and any of embedding, request_id and attributes."""
     setup = log_options.setup_from(config, policy, catalog, similarity, policy_fields, k)
     kind = _format_for(table, out, format)
+    if out is not None and out.exists():
+        from slatewise.offline.rerank import holds_slates
+
+        require_replaceable(out, "rerank", holds_slates, force)
     with log_options.opened_log(table, setup, names, spelling) as log:
         preview = PREVIEW_REQUESTS if format is None else log.requests
         remarks = _write(log, setup, out, kind, explain, csv_guard, preview)

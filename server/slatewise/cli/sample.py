@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
+from slatewise.cli.flags import ForceOption
 from slatewise.cli.progress import progress_bar
-from slatewise.offline.files import whole_file
+from slatewise.engine.errors import InvalidInput
+from slatewise.offline.files import require_replaceable, whole_file
 from slatewise.offline.formats import Format, Guard
 
 app = typer.Typer(add_completion=False)
@@ -26,11 +28,16 @@ def sample(
         Path | None,
         typer.Option(metavar="FILE", help="Put vectors and attributes in this table instead, for a catalog."),
     ] = None,
+    force: ForceOption = False,
 ) -> None:
     """Generate a log of video recommendations, on which to try rerank and tune. None of it is real."""
     kinds = {path: Format.of(path) for path in (out, items) if path}
-    from slatewise.offline.sample import ITEM_COLUMNS, Sample
+    from slatewise.offline.sample import ITEM_COLUMNS, Sample, holds_sample
 
+    if items is not None and items.resolve() == out.resolve():
+        raise InvalidInput(f"--items: {items} is the log itself; name another file")
+    for path in kinds:
+        require_replaceable(path, "sample", holds_sample, force)
     made = Sample(candidates, dim, seed)
     log = made.log(requests, text=kinds[out] is not Format.PARQUET)
     if items is not None:

@@ -1,15 +1,36 @@
-"""Output that appears whole or not at all."""
+"""Output files: they appear whole or not at all, and never take the place of a user's own file."""
 
 import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, BinaryIO
 
 from slatewise.catalog.drafts import replacing
+from slatewise.engine.errors import InvalidInput
+
+
+def require_replaceable(path: Path, command: str, is_own: Callable[[Path], bool], force: bool) -> None:
+    """Refuse to replace a file that `slatewise <command>` did not write, unless the user gave --force.
+
+    `is_own` recognises the command's output by its content. An empty file, a pipe or a device holds
+    nothing that could be lost. Call this before the work starts, so that a refusal is quick.
+    """
+    if force or not path.is_file() or not path.stat().st_size or is_own(path):
+        return
+    raise InvalidInput(
+        f"{path}: already exists, and does not look like the output of `slatewise {command}`; "
+        "choose another name, or pass --force to replace it"
+    )
+
+
+def first_bytes(path: Path, count: int = 4096) -> bytes:
+    """The start of a file, by which most kinds of output can be recognised."""
+    with path.open("rb") as file:
+        return file.read(count)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Reranks every request of a log, and lays the slates out as rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +16,12 @@ from slatewise.engine.errors import SlatewiseError
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Request
 from slatewise.engine.slate import NoteCode, Slate
+from slatewise.offline.files import first_bytes
 from slatewise.offline.setup import Setup, require_reachable
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import Log, RequestRefused
+from slatewise.offline.writers import written_columns
 
 _EXPLANATION = pa.schema(
     {"score_rank": pa.int64(), "closest_id": pa.string(), "similarity": pa.float64(), "rule": pa.string()}
@@ -148,6 +152,14 @@ class SlateRows:
             *(picked[name] for name in self._extras),
         ]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+
+def holds_slates(path: Path) -> bool:
+    """Whether a file starts as the output of `slatewise rerank` does, in any of its formats."""
+    if re.match(rb"(Slate|Request .*): .*relevance retained [\d.]+%", first_bytes(path)):
+        return True
+    names = [name for name in written_columns(path) if name != "request_id"]
+    return names[:4] == ["position", "id", "score", "gain"]
 
 
 def _explanations(slates: Sequence[Slate]) -> list[pa.Array]:

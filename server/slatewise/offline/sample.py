@@ -6,6 +6,7 @@ label marks the good videos of that genre.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from slatewise.offline.shown import GENERATED_BY, GENERATED_COLUMN
 from slatewise.offline.tables.arrays import of_numbers, of_texts
+from slatewise.offline.writers import written_columns
 
 SUBJECTS = {
     "cooking": ("Sourdough", "Ramen", "Knife skills", "Curry"),
@@ -36,6 +38,13 @@ FORMS = (
 )
 ITEM_COLUMNS = ["title", "genre", "creator", "embedding"]
 BATCH_COMPONENTS = 2**22
+
+
+def holds_sample(path: Path) -> bool:
+    """Whether a file has exactly the columns of a generated log, or of its table of items."""
+    items = {"id", GENERATED_COLUMN, *ITEM_COLUMNS}
+    bare_log = {"request_id", "id", "score", "label", GENERATED_COLUMN}
+    return set(written_columns(path)) in (items, bare_log, items | bare_log)
 
 
 class Sample:

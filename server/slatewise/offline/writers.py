@@ -1,12 +1,15 @@
 """Writes Arrow batches as CSV, JSON Lines or Parquet."""
 
+import csv
 import json
 import math
 from collections.abc import Iterable
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
+from slatewise.offline.files import first_bytes
 from slatewise.offline.formats import Format, Guard
 from slatewise.offline.tables.arrays import gathered, of_texts, printable
 
@@ -29,6 +32,20 @@ def write_table(
     else:
         _write_json_lines(file, batches)
     return 0
+
+
+def written_columns(path: Path) -> list[str]:
+    """The column names of a file that `write_table` may have written; none if it cannot have."""
+    import pyarrow.parquet
+
+    start = first_bytes(path, 2**20)
+    try:
+        if start.startswith(b"PAR1"):
+            return list(pyarrow.parquet.read_schema(path).names)
+        line = start.partition(b"\n")[0].decode("utf-8-sig")
+        return list(json.loads(line)) if line.startswith("{") else next(csv.reader([line]))
+    except (ValueError, OSError, csv.Error):
+        return []
 
 
 def _write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
