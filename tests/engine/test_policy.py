@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import slatewise
@@ -131,3 +132,35 @@ def test_a_rule_that_the_caller_changes_in_place_takes_effect():
     for most in (1, 2, 2, 3, 1):
         caps[0]["max_count"] = most
         assert len(slatewise.rerank([3, 2, 1], caps=caps, **made).indices) == most
+
+
+@pytest.mark.parametrize(
+    ("value", "spelled"),
+    [(True, "true"), (np.False_, "false"), (5, "5"), (5.0, "5"), (2.5, "2.5"), ("x", "x")],
+)
+def test_a_rules_value_may_be_a_boolean_or_a_number(value, spelled):
+    policy = Policy(caps=[CAP | {"value": value, "soft": True}], quotas=[QUOTA | {"value": value}])
+    assert policy.caps[0].value == policy.quotas[0].value == spelled
+
+
+def test_numpys_numbers_are_stored_as_pythons():
+    policy = Policy(relevance_weight=np.float32(0.5), lookback=np.int64(3), min_score=1)
+    stored = [policy.relevance_weight, policy.lookback, policy.min_score]
+    assert [(type(value), value) for value in stored] == [(float, 0.5), (int, 3), (float, 1)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"relevance_weight": "0.5"}, "relevance_weight: must be a number in [0, 1], not '0.5'"),
+        ({"caps": [CAP, CAP | {"soft": 1}]}, "caps[1].soft: must be true or false, not 1"),
+        ({"caps": [CAP | {"value": [1]}]}, "caps[0].value: must be text, a number, true or false, not [1]"),
+        ({"caps": [{"attribute": "topic"}]}, "caps[0].max_count: required"),
+        ({"caps": [CAP] * 33}, "caps: 33 entries, but at most 32 are allowed"),
+        ({"caps": [None]}, "caps[0]: must be a mapping (`key: value`), not a single value"),
+    ],
+)
+def test_a_refusal_is_one_line_that_counts_from_the_requests_own_rules(fields, message):
+    with pytest.raises(InvalidInput) as refusal:
+        Policy(caps=[CAP]).override(fields)
+    assert str(refusal.value) == message

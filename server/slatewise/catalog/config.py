@@ -2,27 +2,36 @@
 
 import dataclasses
 import os
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
+from pydantic import BeforeValidator
+
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.fields import Settings, number, setting, text, whole
+from slatewise.engine.settings import (
+    Settings,
+    Text,
+    as_text,
+    number,
+    setting,
+    whole,
+)
 
 DEFAULT_PREFIX = "slatewise"
 
 
-def _path(name: str, value: Any) -> str:
+def _path(value: Any) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(path, str) and ("://" in path or "\0" in path):  # not quoted: a URL may hold a password
-        raise InvalidInput(f"{name}: must be a folder on this machine; a Redis URL goes under `redis`")
-    return text(name, path)
+        raise ValueError("must be a folder on this machine; a Redis URL goes under `redis`")
+    return as_text(path)
 
 
-def _redis_url(name: str, value: Any) -> str:
+def _redis_url(value: Any) -> str:
     """The message never quotes the value, which may hold a password."""
     if not isinstance(value, str) or not _is_redis_url(value):
-        raise InvalidInput(
-            f"{name}: must be a URL such as redis://host:6379/0, rediss://host:6380 or "
+        raise ValueError(
+            "must be a URL such as redis://host:6379/0, rediss://host:6380 or "
             "unix:///run/redis.sock, with any / ? # or @ in the password percent-encoded"
         )
     return value
@@ -42,20 +51,24 @@ def _is_redis_url(url: str) -> bool:
     return parts.scheme in ("redis", "rediss") and bool(parts.hostname) and port != 0 and database.isdecimal()
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
 class CatalogConfig(Settings):
     """One of `path` and `redis`. The other fields are for Redis, and times are in seconds."""
 
-    path: str | None = setting(_path, None, doc="A folder written by `slatewise catalog build`.")
-    redis: str | None = setting(_redis_url, None, doc="The URL of a server, or of any node of a cluster.")
-    prefix: str = setting(text, DEFAULT_PREFIX, doc="What the catalog's keys start with.")
-    timeout: float = setting(number(0, 60, above=True), 0.05, doc="The longest that a lookup waits.")
-    cache_bytes: int = setting(whole(0, 2**38), 64 * 2**20, doc="The most memory that the cache takes.")
-    cache_ttl: float = setting(number(0, 1e9), 10.0, doc="How long a fetched item is served.")
-    stale_ttl: float = setting(number(0, 1e9), 600.0, doc="How much longer, while fetches fail.")
+    path: Annotated[str, BeforeValidator(_path)] | None = setting(
+        None, "A folder written by `slatewise catalog build`."
+    )
+    redis: Annotated[str, BeforeValidator(_redis_url)] | None = setting(
+        None, "The URL of a server, or of any node of a cluster."
+    )
+    prefix: Text = setting(DEFAULT_PREFIX, "What the catalog's keys start with.")
+    timeout: Annotated[float, number(0, 60, above=True)] = setting(0.05, "The longest that a lookup waits.")
+    cache_bytes: Annotated[int, whole(0, 2**38)] = setting(
+        64 * 2**20, "The most memory that the cache takes."
+    )
+    cache_ttl: Annotated[float, number(0, 1e9)] = setting(10.0, "How long a fetched item is served.")
+    stale_ttl: Annotated[float, number(0, 1e9)] = setting(600.0, "How much longer, while fetches fail.")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if (self.path is None) == (self.redis is None):
             raise InvalidInput("path: give exactly one of path and redis")
         for field in dataclasses.fields(self):

@@ -4,7 +4,7 @@ import mmap
 import os
 import secrets
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Annotated, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,11 @@ from slatewise.catalog.index import add_rows, find_rows
 from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, Table
 from slatewise.catalog.rows import Rows, encode, peaks_of
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.fields import one_of, text
 from slatewise.engine.key_format import EMPTY_TEXT
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from slatewise.engine.request import Items
+from slatewise.engine.settings import check_text, checker, one_of
 from slatewise.engine.vectors import Dtype
 
 _ZEROS = bytes(2**22)
@@ -60,7 +60,7 @@ class IdIndex:
 
 def check_table(table: Table, dtype: str) -> None:
     """Refuse a table that cannot become a catalog, before any of it is read."""
-    one_of(DTYPES)("dtype", dtype)
+    checker(Annotated[str, one_of(DTYPES)])("dtype", dtype)
     if not 0 < table.rows <= MAX_ITEMS:
         raise InvalidInput(f"the table has {table.rows:,} rows, but a catalog holds 1 to {MAX_ITEMS:,} items")
     if table.dim > MAX_DIM:
@@ -68,7 +68,7 @@ def check_table(table: Table, dtype: str) -> None:
     if not table.dim and not table.attributes:
         raise InvalidInput("the table has ids only; a catalog needs embeddings or attributes")
     for name in table.attributes:
-        text("an attribute's name", name)
+        check_text("an attribute's name", name)
 
 
 def checked_batches(table: Table, dtype: str, index: IdIndex | None) -> Iterator[Batch]:

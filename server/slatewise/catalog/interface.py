@@ -4,10 +4,12 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
-from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.fields import text
+from pydantic import BeforeValidator
+
+from slatewise.engine.errors import quoted
+from slatewise.engine.settings import Text
 
 if TYPE_CHECKING:  # these import Numba
     from slatewise.engine.keys import Keys
@@ -90,8 +92,10 @@ def new_version(built_at: float) -> str:
     return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(built_at))}-{secrets.token_hex(4)}"
 
 
-def names(name: str, value: Any) -> tuple[str, ...]:
-    """The check on a stored list of attributes."""
+def _stored_list(value: Any) -> tuple[Any, ...]:
     if not isinstance(value, list | tuple):
-        raise InvalidInput(f"{name}: must be a list, not {quoted(value)}")
-    return tuple(text(name, entry) for entry in value)
+        raise ValueError(f"must be a list, not {quoted(value)}")
+    return tuple(value)
+
+
+AttributeNames = Annotated[tuple[Text, ...], BeforeValidator(_stored_list)]

@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from slatewise.engine.fields import Settings
+from slatewise.engine.settings import Settings
 
 Command = Callable[..., None]
 ForceOption = Annotated[
@@ -53,16 +53,18 @@ def with_flags(
 
 def _scalar(hint: Any) -> type | None:
     """The type inside `T` or `T | None`, if a flag can hold it."""
-    return next((kind for kind in (str, int, float) if hint is kind or kind in get_args(hint)), None)
+    return next((kind for kind in (str, int, float, bool) if hint in (kind, kind | None)), None)
 
 
 def _flag(
     field: dataclasses.Field[Any], kind: type, panel: str, environment: bool, alias: str | None
 ) -> inspect.Parameter:
+    name = field.name.replace("_", "-")
     option = typer.Option(
-        f"--{field.name.replace('_', '-')}",
+        f"--{name}/--no-{name}" if kind is bool else f"--{name}",
         *([f"--{alias}"] if alias else []),
-        help=field.metadata["doc"] + ("" if field.default is None else f" Default: {field.default}."),
+        help=field.metadata.get("description", "")
+        + ("" if field.default is None else f" Default: {field.default}."),
         envvar=[f"SLATEWISE_{name.upper()}" for name in (field.name, alias) if name] if environment else None,
         show_default=False,
         show_envvar=False,

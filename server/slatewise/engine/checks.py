@@ -3,18 +3,19 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.fields import whole
 from slatewise.engine.job import first_outside
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Limits
 from slatewise.engine.request import Items, Request
+from slatewise.engine.settings import checker, whole
 
-_position = whole(1)
+_position = checker(Annotated[int, whole(1)])
 
 
 def item_name(items: Items, index: int) -> str:

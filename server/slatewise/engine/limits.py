@@ -1,25 +1,27 @@
 """How much a request may ask for."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 from slatewise.engine.errors import LimitExceeded
-from slatewise.engine.fields import Settings, setting, whole
+from slatewise.engine.settings import (
+    Settings,
+    whole,
+)
 
 
-@dataclass(frozen=True)
 class Limits(Settings):
     """Every limit, above real use by default. Work is in units of about a nanosecond on one core."""
 
-    max_candidates: int = setting(whole(1, 2**28), 100_000)
-    max_dimensions: int = setting(whole(1, 2**20), 8_192)
-    max_history: int = setting(whole(0, 2**28), 10_000)
-    max_pins: int = setting(whole(0), 1_000)
-    max_intents: int = setting(whole(0), 10_000)
-    max_attribute_values: int = setting(whole(0, 2**28), 1_000_000)
-    max_batch: int = setting(whole(1), 1_000)
-    max_message_bytes: int = setting(whole(1, 2**31 - 1), 64 * 2**20)
-    max_work: int = setting(whole(1, 2**62), 2_000_000_000)
-    max_memory_bytes: int = setting(whole(1, 2**62), 256 * 2**20)
+    max_candidates: Annotated[int, whole(1, 2**28)] = 100_000
+    max_dimensions: Annotated[int, whole(1, 2**20)] = 8_192
+    max_history: Annotated[int, whole(0, 2**28)] = 10_000
+    max_pins: Annotated[int, whole(0)] = 1_000
+    max_intents: Annotated[int, whole(0)] = 10_000
+    max_attribute_values: Annotated[int, whole(0, 2**28)] = 1_000_000
+    max_batch: Annotated[int, whole(1)] = 1_000
+    max_message_bytes: Annotated[int, whole(1, 2**31 - 1)] = 64 * 2**20
+    max_work: Annotated[int, whole(1, 2**62)] = 2_000_000_000
+    max_memory_bytes: Annotated[int, whole(1, 2**62)] = 256 * 2**20
 
     def check(self, field: str, size: int, limit: str) -> None:
         """Refuse a `field` of `size` entries if it is past the limit of that name."""

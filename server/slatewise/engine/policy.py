@@ -1,14 +1,24 @@
 """How to choose a slate: every policy field, with its default and its range, declared once."""
 
 import dataclasses
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar, get_args, get_type_hints
 
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.fields import Settings, flag, label, list_of, number, one_of, setting, text, whole
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads
+from slatewise.engine.settings import (
+    Flag,
+    Settings,
+    Text,
+    Value,
+    checker,
+    list_of,
+    number,
+    one_of,
+    setting,
+    whole,
+)
 
 if TYPE_CHECKING:
     from slatewise.engine.plan import Plan
@@ -19,34 +29,36 @@ VALUE_DISTRIBUTIONS = ("bernoulli", "uniform", "beta", "exponential", "pareto")
 MAX_SIMILARITIES = 8
 MAX_RULES = 32
 
+_Rule = TypeVar("_Rule")
+Rules = Annotated[tuple[_Rule, ...], list_of(MAX_RULES), "adds"]
+"""A list of rules. A request's rules add to the named policy's, where its other fields replace them."""
 
-@dataclass(frozen=True)
+
 class Similarity(Settings):
     """One term of the weighted mean that says how alike two items are."""
 
-    kind: str = setting(one_of(SIMILARITIES), "cosine")
-    attribute: str | None = setting(text, None)
-    weight: float = setting(number(0, above=True), 1.0)
+    shorthand = "kind"
+
+    kind: Annotated[str, one_of(SIMILARITIES)] = "cosine"
+    attribute: Text | None = None
+    weight: Annotated[float, number(0, above=True)] = 1.0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if (SIMILARITIES[self.kind].reads is Reads.ATTRIBUTE) != (self.attribute is not None):
             problem = "required by" if self.attribute is None else "has no meaning for"
             raise InvalidInput(f"attribute: {problem} the {self.kind} similarity")
 
 
-@dataclass(frozen=True)
 class Cap(Settings):
     """At most `max_count` items share a value in any `window` neighbouring slots (0: the whole slate)."""
 
-    attribute: str = setting(text)
-    max_count: int = setting(whole(0))
-    value: str | None = setting(label, None)
-    window: int = setting(whole(0), 0)
-    soft: bool = setting(flag, False)
+    attribute: Text
+    max_count: Annotated[int, whole(0)]
+    value: Value | None = None
+    window: Annotated[int, whole(0)] = 0
+    soft: Flag = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.max_count == 0 and self.value is None:
             raise InvalidInput("max_count: 0 would ban every value; set `value` to ban one")
 
@@ -60,51 +72,51 @@ class Cap(Settings):
         return windows * max(self.window, self.max_count) + rest + 1
 
 
-@dataclass(frozen=True)
 class Quota(Settings):
     """At least `min_count` items have this value in the first `within` slots (0: the whole slate)."""
 
-    attribute: str = setting(text)
-    value: str = setting(label)
-    min_count: int = setting(whole(1))
-    within: int = setting(whole(0), 0)
+    attribute: Text
+    value: Value
+    min_count: Annotated[int, whole(1)]
+    within: Annotated[int, whole(0)] = 0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if 0 < self.within < self.min_count:
             raise InvalidInput(f"min_count: {self.min_count} items do not fit within {self.within} slots")
 
 
-@dataclass(frozen=True)
 class Policy(Settings):
     """A complete, consistent way to choose. Spelled alike in YAML, in a request and in Python."""
 
-    strategy: str = setting(one_of(STRATEGIES), "mmr", doc="How a candidate's gain is computed.")
-    relevance_weight: float = setting(number(0, 1), 0.7, doc="λ: 1 is score order, 0 is diversity alone.")
-    normalization: str = setting(one_of(NORMALIZATIONS), "min_max", doc="How scores become relevance.")
-    similarity: tuple[Similarity, ...] = setting(list_of(Similarity, MAX_SIMILARITIES, shorthand="kind"), ())
-    lookback: int | None = setting(whole(1), None, doc="Compare with only the last so many items.")
-    missing_embeddings: str = setting(
-        one_of(MISSING_EMBEDDINGS), "keep_rank", doc="What becomes of a candidate without a vector."
+    strategy: Annotated[str, one_of(STRATEGIES)] = setting("mmr", "How a candidate's gain is computed.")
+    relevance_weight: Annotated[float, number(0, 1)] = setting(
+        0.7, "λ: 1 is score order, 0 is diversity alone."
     )
-    min_relevance_retained: float | None = setting(
-        number(0, 1, above=True), None, doc="Raise λ until the slate keeps this share of relevance."
+    normalization: Annotated[str, one_of(NORMALIZATIONS)] = setting("min_max", "How scores become relevance.")
+    similarity: Annotated[tuple[Similarity, ...], list_of(MAX_SIMILARITIES)] = ()
+    lookback: Annotated[int, whole(1)] | None = setting(None, "Compare with only the last so many items.")
+    missing_embeddings: Annotated[str, one_of(MISSING_EMBEDDINGS)] = setting(
+        "keep_rank", "What becomes of a candidate without a vector."
     )
-    caps: tuple[Cap, ...] = setting(list_of(Cap, MAX_RULES), ())
-    quotas: tuple[Quota, ...] = setting(list_of(Quota, MAX_RULES), ())
-    max_similarity: float | None = setting(number(), None, doc="Leave out near-duplicates above this.")
-    min_score: float | None = setting(number(), None, doc="Leave out candidates scored below this.")
-    intent_attribute: str | None = setting(text, None, doc="The attribute whose values a user may want.")
-    capacity: int = setting(whole(1), 1, doc="How many of the slate's items a user will use.")
-    value_distribution: str = setting(
-        one_of(VALUE_DISTRIBUTIONS), "bernoulli", doc="The distribution of an item's value to a user."
+    min_relevance_retained: Annotated[float, number(0, 1, above=True)] | None = setting(
+        None, "Raise λ until the slate keeps this share of relevance."
     )
-    value_shape: float | None = setting(number(1e-6, 1e6), None, doc="The shape of beta or pareto values.")
-    homogeneity: float = setting(number(0, 100), 1.0, doc="γ: target shares follow likelihood^γ.")
-    catalog: str | None = setting(text, None, doc="The catalog that fills in what a request lacks.")
+    caps: Rules[Cap] = ()
+    quotas: Rules[Quota] = ()
+    max_similarity: Annotated[float, number()] | None = setting(None, "Leave out near-duplicates above this.")
+    min_score: Annotated[float, number()] | None = setting(None, "Leave out candidates scored below this.")
+    intent_attribute: Text | None = setting(None, "The attribute whose values a user may want.")
+    capacity: Annotated[int, whole(1)] = setting(1, "How many of the slate's items a user will use.")
+    value_distribution: Annotated[str, one_of(VALUE_DISTRIBUTIONS)] = setting(
+        "bernoulli", "The distribution of an item's value to a user."
+    )
+    value_shape: Annotated[float, number(1e-6, 1e6)] | None = setting(
+        None, "The shape of beta or pareto values."
+    )
+    homogeneity: Annotated[float, number(0, 100)] = setting(1.0, "γ: target shares follow likelihood^γ.")
+    catalog: Text | None = setting(None, "The catalog that fills in what a request lacks.")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not self.similarity:
             object.__setattr__(self, "similarity", (Similarity(),))
         self._check_strategy()
@@ -112,7 +124,7 @@ class Policy(Settings):
         self._check_quotas()
 
     def override(self, fields: Mapping[str, Any]) -> Self:
-        """This policy with `fields` in place of its own, except caps and quotas, which add to its own."""
+        """This policy with `fields` in place of its own, except `Rules`, which add to its own."""
         return self.layered(
             {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, fields
         )
@@ -121,10 +133,9 @@ class Policy(Settings):
     def layered(cls, base: Mapping[str, Any], fields: Mapping[str, Any]) -> Self:
         """`override` for a `base` that need not be complete by itself."""
         base, changes = cls.known(base), cls.known(fields)
-        for name, kind in (("caps", Cap), ("quotas", Quota)):
-            if name in base and name in changes:
-                rules = list_of(kind, MAX_RULES)
-                changes[name] = rules(name, base[name]) + rules(name, changes[name])
+        for name, check in _lists_of_rules().items():
+            if name in base and name in changes:  # checked apart, so that an error gives the caller's index
+                changes[name] = check(name, base[name]) + check(name, changes[name])
         return cls(**base | changes)
 
     @property
@@ -175,3 +186,10 @@ class Policy(Settings):
                 binds = not cap.soft and (cap.attribute, cap.value) == (quota.attribute, quota.value)
                 if binds and cap.slots_for(quota.min_count) > (quota.within or 2**63):
                     raise InvalidInput(f"quotas[{index}]: asks for more items than caps[{cap_index}] allows")
+
+
+@cache
+def _lists_of_rules() -> dict[str, Callable[[str, Any], Any]]:
+    """A check for each field of `Policy` that is declared as `Rules`."""
+    hints = get_type_hints(Policy, include_extras=True)
+    return {name: checker(hint) for name, hint in hints.items() if "adds" in get_args(hint)}

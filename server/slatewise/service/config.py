@@ -3,16 +3,21 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BeforeValidator
 
 from slatewise.catalog import CatalogConfig
 from slatewise.engine.errors import InvalidInput, unknown
-from slatewise.engine.fields import Check, Settings, label
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
+from slatewise.engine.settings import (
+    Name,
+    Settings,
+    as_mapping,
+    checker,
+)
 from slatewise.service.experiment import Experiment
 from slatewise.service.strict_yaml import MAX_BYTES, parse_yaml
 
@@ -22,50 +27,27 @@ DEFAULT = "default"
 S = TypeVar("S", bound=Settings)
 
 
-def _mapping(name: str, value: Any) -> Mapping[Any, Any]:
-    if value is not None and not isinstance(value, Mapping):  # not quoted: it may be a URL with a password
-        found = "a list" if isinstance(value, list) else "a single value"
-        raise InvalidInput(f"{name}: must be a mapping (`key: value`), not {found}")
-    return value or {}
+_check_name = checker(Name)
 
 
-def _nested(kind: type[S], name: str, value: Any) -> S:
-    if isinstance(value, kind):
-        return value
-    fields = _mapping(name, value)
-    try:
-        return kind.from_mapping(fields)
-    except InvalidInput as error:
-        raise InvalidInput(f"{name}.{error}") from None
+def _entries(section: Any) -> dict[str, Any]:
+    """A name with nothing after it gets the defaults."""
+    entries = as_mapping(section).items()
+    return {_check_name("name", name): {} if fields is None else fields for name, fields in entries}
 
 
-def _named(kind: type[Settings]) -> Check:
-    """A mapping from names to settings of one kind."""
-
-    def check(name: str, value: Any) -> dict[str, Settings]:
-        entries = _mapping(name, value).items()
-        return {
-            label(f"a name in {name}", key): _nested(kind, f"{name}.{key}", each) for key, each in entries
-        }
-
-    return check
+Section = Annotated[Mapping[str, S], BeforeValidator(_entries)]
 
 
-def _section(kind: type[Settings]) -> Any:
-    return dataclasses.field(default_factory=dict, metadata={"check": _named(kind)})
-
-
-@dataclass(frozen=True)
 class Config(Settings):
     """Everything that a reload can change. Every name in it refers to something in it."""
 
-    catalogs: Mapping[str, CatalogConfig] = _section(CatalogConfig)
-    policies: Mapping[str, Policy] = _section(Policy)
-    experiments: Mapping[str, Experiment] = _section(Experiment)
-    limits: Limits = dataclasses.field(default=DEFAULT_LIMITS, metadata={"check": partial(_nested, Limits)})
+    catalogs: Section[CatalogConfig] = dataclasses.field(default_factory=dict)
+    policies: Section[Policy] = dataclasses.field(default_factory=dict)
+    experiments: Section[Experiment] = dataclasses.field(default_factory=dict)
+    limits: Limits = DEFAULT_LIMITS
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if DEFAULT not in self.experiments:
             object.__setattr__(self, "policies", {DEFAULT: Policy(), **self.policies})
         for name, policy in self.policies.items():
@@ -109,10 +91,11 @@ def read_config(path: str | os.PathLike[str]) -> bytes:
 def parse_config(content: bytes, path: str | os.PathLike[str]) -> Config:
     """Check the content of the file at `path`, whose folder is where relative catalog paths start."""
     try:
-        config = Config(**Config.known(_mapping("the file", parse_yaml(content))))
+        sections = parse_yaml(content)
+        config = Config.from_mapping({} if sections is None else as_mapping(sections))
         catalogs = {name: _beside(Path(path), catalog) for name, catalog in config.catalogs.items()}
         return dataclasses.replace(config, catalogs=catalogs)
-    except InvalidInput as error:
+    except ValueError as error:
         raise InvalidInput(f"{path}: {error}") from None
 
 

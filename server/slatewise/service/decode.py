@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from slatewise.engine.errors import InvalidInput
@@ -57,12 +58,17 @@ def decode_request(message: pb.RerankRequest, columns: Columns, limits: Limits) 
 
 def decode_policy(policy: Message) -> dict[str, Any]:
     """The fields that are set, as `Policy.override` takes them."""
-    fields = {}
-    for field, value in policy.ListFields():
-        if field.message_type is not None and len(value) > MAX_RULES:
-            raise InvalidInput(f"{field.name}: {len(value)} entries, but no list may have over {MAX_RULES}")
-        fields[field.name] = value if field.message_type is None else [decode_policy(each) for each in value]
-    return fields
+    return {field.name: _plain(field, value) for field, value in policy.ListFields()}
+
+
+def _plain(field: FieldDescriptor, value: Any) -> Any:
+    if field.message_type is None:
+        return value if isinstance(value, str | int | float) else list(value)
+    if isinstance(value, Message):
+        return decode_policy(value)
+    if len(value) > MAX_RULES:  # refused before the work of converting them
+        raise InvalidInput(f"{field.name}: {len(value)} entries, but no list may have over {MAX_RULES}")
+    return [decode_policy(entry) for entry in value]
 
 
 def _history(message: pb.Items, wire: bytes) -> Items:

@@ -2,35 +2,39 @@
 
 import hashlib
 from bisect import bisect_right
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 from math import ceil
+from typing import Annotated
 
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.fields import Settings, label, list_of, number, setting
+from slatewise.engine.settings import (
+    Name,
+    Settings,
+    list_of,
+    number,
+)
 
 MAX_ARMS = 100
 
 
-@dataclass(frozen=True)
 class Arm(Settings):
     """One policy of an experiment. A weight of 0 pauses it."""
 
-    policy: str = setting(label)
-    weight: float = setting(number(0), 1.0)
+    shorthand = "policy"
+
+    policy: Name
+    weight: Annotated[float, number(0)] = 1.0
 
 
-@dataclass(frozen=True)
 class Experiment(Settings):
     """Arms own consecutive stretches of [0, 2^64) by weight. A key lands at a point given by its hash."""
 
-    salt: str = setting(label)
-    arms: tuple[Arm, ...] = setting(list_of(Arm, MAX_ARMS, shorthand="policy"))
+    salt: Name
+    arms: Annotated[tuple[Arm, ...], list_of(MAX_ARMS)]
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not any(arm.weight for arm in self.arms):
             raise InvalidInput("arms: at least one needs a weight above 0")
         policies = [arm.policy for arm in self.arms]

@@ -10,16 +10,23 @@ import os
 import struct
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, CatalogInfo, names
+from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, AttributeNames, CatalogInfo
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.fields import Settings, number, one_of, setting, text, whole
+from slatewise.engine.settings import (
+    Settings,
+    Text,
+    list_of,
+    number,
+    one_of,
+    whole,
+)
 
 FILE_NAME = "catalog.slatewise"
 MAGIC = b"SLATECAT"
@@ -30,28 +37,23 @@ ALIGNMENT = 64
 _MAX_MANIFEST_BYTES = 2**24
 
 
-def _spans(name: str, value: Any) -> dict[str, tuple[int, int]]:
-    if not isinstance(value, dict) or not all(
-        isinstance(s, list | tuple) and len(s) == 2 for s in value.values()
-    ):
-        raise InvalidInput(f"{name}: must give an offset and a size for each name")
-    size = whole(0, 2**62)
-    return {key: (size(name, span[0]), size(name, span[1])) for key, span in value.items()}
+_Size = Annotated[int, whole(0, 2**62)]
+_Section = Annotated[tuple[_Size, _Size], list_of(2)]
+"""An offset and a size."""
 
 
-@dataclass(frozen=True)
 class Manifest(Settings):
     """What a snapshot holds, and where."""
 
-    version: str = setting(text)
-    built_at: float = setting(number(0, 2**37))
-    items: int = setting(whole(1, MAX_ITEMS))
-    dim: int = setting(whole(0, MAX_DIM))
-    dtype: str = setting(one_of(DTYPES))
-    attributes: tuple[str, ...] = setting(names)
-    seed: int = setting(whole(0, 2**63 - 1))
-    checksum: int = setting(whole(0, 2**32 - 1))
-    sections: Mapping[str, tuple[int, int]] = setting(_spans)
+    version: Text
+    built_at: Annotated[float, number(0, 2**37)]
+    items: Annotated[int, whole(1, MAX_ITEMS)]
+    dim: Annotated[int, whole(0, MAX_DIM)]
+    dtype: Annotated[str, one_of(DTYPES)]
+    attributes: AttributeNames
+    seed: Annotated[int, whole(0, 2**63 - 1)]
+    checksum: Annotated[int, whole(0, 2**32 - 1)]
+    sections: Mapping[str, _Section]
 
     def info(self) -> CatalogInfo:
         """Describe the snapshot."""

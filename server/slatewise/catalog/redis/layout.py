@@ -2,15 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from slatewise.catalog.interface import DTYPES, MAX_DIM, CatalogInfo, names
+from slatewise.catalog.interface import DTYPES, MAX_DIM, AttributeNames, CatalogInfo
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.fields import Settings, number, one_of, setting, text, whole
+from slatewise.engine.settings import (
+    Settings,
+    Text,
+    number,
+    one_of,
+    whole,
+)
 
 FORMAT = 1
 META_FIELDS = (b"format", b"dim", b"dtype", b"attributes", b"version", b"built_at")
@@ -32,18 +37,16 @@ def item_keys(prefix: str, ids: Sequence[object]) -> list[bytes]:
     return [f"{prefix}:item:{each}".encode("utf-8", "surrogatepass") for each in ids]
 
 
-@dataclass(frozen=True)
 class Layout(Settings):
     """What the meta hash says."""
 
-    dim: int = setting(whole(0, MAX_DIM))
-    dtype: str = setting(one_of(DTYPES), "float32")
-    attributes: tuple[str, ...] = setting(names, ())
-    version: str = setting(text, "unversioned")
-    built_at: float | None = setting(number(0, 2**37), None)
+    dim: Annotated[int, whole(0, MAX_DIM)]
+    dtype: Annotated[str, one_of(DTYPES)] = "float32"
+    attributes: AttributeNames = ()
+    version: Text = "unversioned"
+    built_at: Annotated[float, number(0, 2**37)] | None = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not self.dim and not self.attributes:
             raise InvalidInput("dim: must be above 0 when there are no attributes")
 

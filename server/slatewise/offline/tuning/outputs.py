@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 import slatewise
-from slatewise.engine.fields import Settings
 from slatewise.engine.policy import Policy
+from slatewise.engine.settings import Settings
 from slatewise.offline.tuning import wording
 from slatewise.offline.tuning.findings import Findings, Part, Trial
 
