@@ -1,0 +1,155 @@
+"""A search log over made-up shop reviews, embedded by two sentence encoders.
+
+Every text is about one product, which is its topic. Every query asks for a kind of thing that several
+products could supply, so a good slate shows several. e5 puts all of its vectors in a narrow cone and MiniLM
+does not, which makes the pair a test of whether a policy depends on the encoder. Needs sentence-transformers.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+CANDIDATES = 200
+
+FRAMES = (
+    "I bought this {} last month and use it all the time.",
+    "The {} arrived quickly and was just as described.",
+    "A well made {} at a fair price.",
+    "Our old {} broke, and this one is a good replacement.",
+    "This {} is smaller than I expected, but it does the job.",
+    "Best {} I have owned so far.",
+    "After a year the {} still looks new.",
+    "My sister recommended this {}, and she was right.",
+    "Not the cheapest {}, but worth the money.",
+    "The {} was easy to get used to.",
+    "I compared several brands before choosing this {}.",
+    "A decent {} for a beginner.",
+    "We gave the {} as a present and it went down well.",
+    "The quality of this {} surprised me.",
+    "Three stars: the {} is fine, the packaging was not.",
+    "I would order this {} again.",
+)
+
+# Each department's ten products, and then its queries.
+DEPARTMENTS = (
+    (
+        "frying pan, chef's knife, blender, toaster, kettle, cutting board, rice cooker, whisk, baking "
+        "tray, coffee grinder",
+        "equipment for cooking dinner, something to make breakfast with, what I need to bake a cake, small "
+        "kitchen appliances, tools for preparing vegetables, making hot drinks at home",
+    ),
+    (
+        "lawn mower, watering can, spade, hedge trimmer, wheelbarrow, hose, rake, flower pot, compost bin, "
+        "bird feeder",
+        "gardening tools, keeping plants alive in summer, tidying the yard in autumn, growing vegetables, "
+        "looking after grass and bushes, things for a small balcony garden",
+    ),
+    (
+        "tent, sleeping bag, rucksack, head torch, gas stove, hammock, compass, water filter, trekking "
+        "pole, cool box",
+        "camping gear, what to take on a long hike, spending a night outdoors, wilderness survival kit, "
+        "packing for a music festival, equipment for the mountains",
+    ),
+    (
+        "laptop, keyboard, monitor, webcam, printer, router, mouse, hard drive, tablet, headset",
+        "computer accessories, equipment for video calls, setting up a home office, hardware for gaming, "
+        "electronics for a student, storing and sharing files",
+    ),
+    (
+        "guitar, violin, drum kit, flute, digital piano, trumpet, ukulele, harmonica, microphone, metronome",
+        "a musical instrument to learn, gear for starting a band, something with strings to play, recording"
+        " songs at home, instruments for a school orchestra, practising rhythm",
+    ),
+    (
+        "treadmill, yoga mat, dumbbell, skipping rope, rowing machine, exercise bike, kettlebell, foam "
+        "roller, pull-up bar, resistance band",
+        "home gym equipment, building muscle, cardio training indoors, stretching and recovery, getting fit"
+        " and losing weight, a workout in a small flat",
+    ),
+    (
+        "pushchair, cot, high chair, changing mat, rattle, car seat, feeding bottle, bib, night light, "
+        "playpen",
+        "things for a newborn, helping a baby sleep, travelling with a toddler, mealtimes with an infant, "
+        "furnishing a nursery, a baby shower gift",
+    ),
+    (
+        "drill, hammer, screwdriver, hand saw, spirit level, tape measure, sander, wrench, stepladder, "
+        "chisel",
+        "tools for home repairs, woodworking equipment, putting up shelves, a basic toolbox, assembling "
+        "furniture, renovating a room",
+    ),
+    (
+        "raincoat, wool scarf, sweater, parka, beanie, umbrella, sun hat, fleece jacket, linen shirt, "
+        "swimsuit",
+        "warm winter clothes, what to wear in wet weather, clothes for a beach holiday, layers for a cold "
+        "morning, knitwear, protection from the sun",
+    ),
+    (
+        "dog lead, cat tree, aquarium, hamster cage, litter tray, chew toy, pet carrier, flea comb, dog "
+        "bed, rabbit hutch",
+        "pet supplies, things for a new puppy, keeping a kitten happy, a home for a small animal, taking an"
+        " animal to the vet, grooming and cleaning up after pets",
+    ),
+    (
+        "hair dryer, razor, toothbrush, moisturiser, shampoo, lipstick, perfume, nail file, face mask, "
+        "mascara",
+        "beauty products, a morning bathroom routine, skin care, hair care, make-up for a night out, "
+        "toiletries for a trip",
+    ),
+    (
+        "sofa, bookcase, mattress, desk, floor lamp, wardrobe, rug, armchair, dining table, mirror",
+        "living room furniture, furnishing a bedroom, somewhere comfortable to sit, storage for a small "
+        "flat, a cosy reading corner, decorating a new home",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    model: str
+    query_prefix: str = ""
+    text_prefix: str = ""
+
+
+MINILM = Encoder("sentence-transformers/all-MiniLM-L6-v2")
+E5 = Encoder("intfloat/e5-small-v2", "query: ", "passage: ")
+
+
+@dataclass(frozen=True)
+class SearchLog:
+    """One request per query: the nearest texts by cosine, nearest first."""
+
+    ids: NDArray[np.int64]
+    """Queries x candidates. Each id is a row of `vectors` and of `topics`."""
+    scores: NDArray[np.float32]
+    vectors: NDArray[np.float32]
+    topics: NDArray[np.int64]
+
+    def count_topics(self, slates: NDArray[np.int64]) -> NDArray[np.int64]:
+        """How many topics each row of ids has."""
+        return np.array([len(set(self.topics[slate])) for slate in slates])
+
+
+def repetitive_queries(logs: list[SearchLog], k: int) -> NDArray[np.bool_]:
+    """The queries that most need diversity: their top k has three topics or fewer, averaged over the logs."""
+    return np.mean([log.count_topics(log.ids[:, :k]) for log in logs], axis=0) <= 3
+
+
+def build(encoder: Encoder) -> SearchLog:
+    """Embed the texts and the queries. The model is downloaded from Hugging Face on first use."""
+    from sentence_transformers import SentenceTransformer
+
+    products = [product for products, _ in DEPARTMENTS for product in products.split(", ")]
+    texts = [
+        f"{encoder.text_prefix}{product.capitalize()}. {frame.format(product)}"
+        for product in products
+        for frame in FRAMES
+    ]
+    queries = [encoder.query_prefix + query for _, queries in DEPARTMENTS for query in queries.split(", ")]
+    model = SentenceTransformer(encoder.model, device="cpu")
+    vectors = model.encode(texts, normalize_embeddings=True)
+    cosines = model.encode(queries, normalize_embeddings=True) @ vectors.T
+    ids = np.argsort(-cosines, axis=1, kind="stable")[:, :CANDIDATES]
+    topics = np.repeat(np.arange(len(products)), len(FRAMES))
+    return SearchLog(ids, np.take_along_axis(cosines, ids, axis=1), vectors, topics)
