@@ -16,7 +16,8 @@ from slatewise.offline.tables.arrays import gathered, of_texts, printable
 ROW_GROUP_ROWS = 65_536
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  # spreadsheets take the wide forms too
-_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
+_PLAIN_ID = r"^[\pL\pN_.-]+$"
+"""Text such as -wtIMTCHWuI or -5 can call no function, and a program that joins on it needs it exact."""
 _CONVERTED = r"(?i)^\s*([.(]?\d|(true|false)\s*$|[a-z]{3,9}[-/ ]?\d+$)"
 
 
@@ -113,7 +114,7 @@ def _guarded(column: pa.Array, guard: Guard) -> tuple[pa.Array, int]:
     if guard is Guard.ALL:
         risky = pc.or_(risky, pc.match_substring_regex(column, _CONVERTED))
     elif risky.true_count:
-        risky = pc.and_not(risky, pc.match_substring_regex(column, _NEGATIVE_NUMBER))
+        risky = pc.and_not(risky, pc.match_substring_regex(column, _PLAIN_ID))
     if not risky.true_count:
         return column, 0
     return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column), risky.true_count

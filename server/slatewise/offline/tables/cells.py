@@ -24,6 +24,9 @@ _SURELY_DECIMAL_COMMA = re.compile(
     r"|\d{1,3}([. \xa0\u202f]\d{3})+,\d+|\d,\d+(?=[eE]))([eE][-+]?\d+)?"
 )
 _WHOLE_WITH_POINT = r"(-?[1-9]\d*|0)\.0"
+_EXPONENT_FORM = r"-?[1-9](\.\d+)?[eE](-0[5-9]|-[1-9]\d\d?|\+1[6-9]|\+[2-9]\d|\+[1-3]\d\d)"
+"""How Python and DuckDB print very small and very large floats, as in 1e-05."""
+_POSTGRES_ARRAY = r'\{(\s*("([^"\\]|\\.)*"|[^{}",]*)\s*,?)*\}'
 _QUOTED_LIST = r"""\[\s*(['"].*['"])?\s*\]"""
 
 
@@ -40,7 +43,10 @@ def key(column: Column, head: Sequence[str]) -> str:
     if _REAL.fullmatch(column.type):
         exact = 2**24 if column.type == "FLOAT" else 2**53
         return f"CASE WHEN {_is_whole(column.sql, exact)} THEN {column.sql}::BIGINT END"
-    text = _text(column, head)
+    # Bytes that are not UTF-8 become NULL, and so are refused.
+    text = trimmed(f"try(decode({column.sql}))" if column.type == "BLOB" else f"{column.sql}::VARCHAR")
+    if head and all(re.fullmatch(_WHOLE_WITH_POINT, cell) for cell in head):
+        text = f"regexp_replace({text}, '^{_WHOLE_WITH_POINT}$', '\\1')"
     return f"CASE WHEN NOT regexp_full_match({text}, '{ROUNDED_ID}') THEN nullif({text}, '') END"
 
 
@@ -104,22 +110,35 @@ def _written_vector(cell: str) -> str:
 def values(column: Column, head: Sequence[str], separator: str | None) -> str:
     """An attribute: VARCHAR, or VARCHAR[] where an item may have several values."""
     if column.is_list:
-        element = Column(column.name, "value", column.type.rpartition("[")[0])
-        return f"list_transform({column.sql}, lambda value: {_value(element)})"
+        element = Column(column.name, "entry", column.type.rpartition("[")[0])
+        return f"list_transform({column.sql}, lambda entry: {_value(element)})"
     if not column.is_text:
         return _value(column)
-    text = f"nfc_normalize({_text(column, head)})"
+    text = trimmed(column.sql)
+    found = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
+    found = f"coalesce({_written_list(text, head)}, {found})"
+    all_numbers = all(re.fullmatch(r"-?[\d.]+([eE][-+]\d+)?", cell) for cell in head)
+    entry = Column(column.name, "entry", "VARCHAR")
+    return f"list_transform({found}, lambda entry: {_value(entry, all_numbers)})"
+
+
+def _written_list(text: str, head: Sequence[str]) -> str:
+    """The entries of a list as JSON, Python, NumPy or PostgreSQL writes it; NULL for other text."""
+    if head and all(re.fullmatch(r"\{.*\}", cell, re.DOTALL) for cell in head):
+        entries = rf"""regexp_extract_all({text}, '"([^"\\]|\\.)*"|[^{{}}",\s][^{{}}",]*')"""
+        unquoted = r"""regexp_replace(nullif(entry, 'NULL'), '\\(.)|"', '\1', 'g')"""
+        is_array = f"regexp_full_match({text}, '{_POSTGRES_ARRAY}') AND NOT contains({text}, '\":')"
+        return f"CASE WHEN {is_array} THEN list_transform({entries}, lambda entry: {unquoted}) END"
     # In a column of titles, "[REC]" is a title. In a column of nothing but brackets, it is a list.
     all_lists = bool(head) and all(cell.startswith("[") and cell.endswith("]") for cell in head)
     is_list = literal("(?s)" + (r"\[.*\]" if all_lists else _QUOTED_LIST))
-    with_commas = rf"""regexp_replace({text}, '([''"])\s+([''"])', '\1, \2', 'g')"""  # NumPy prints none
+    # NumPy prints no commas between the entries.
+    with_commas = rf"""regexp_replace({text}, '([''"])\s+([''"])', '\1, \2', 'g')"""
     listed = (
         f"CASE WHEN json_valid({text}) THEN from_json({text}, '[\"VARCHAR\"]') "
         f"ELSE TRY_CAST({with_commas} AS VARCHAR[]) END"
     )
-    plain = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
-    found = f"coalesce(CASE WHEN regexp_full_match({text}, {is_list}) THEN {listed} END, {plain})"
-    return f"list_transform({found}, lambda value: {trimmed('value')})"
+    return f"CASE WHEN regexp_full_match({text}, {is_list}) THEN {listed} END"
 
 
 def unchanged(column: Column) -> str:
@@ -128,23 +147,34 @@ def unchanged(column: Column) -> str:
     kept = kept or column.type in ("VARCHAR[]", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
     if column.type.startswith(_NESTED) or (column.is_list and not kept):
         return f"to_json({column.sql})::VARCHAR"
-    return column.sql if kept else f"{column.sql}::VARCHAR"
+    return column.sql if kept else _text(column)
 
 
-def _value(column: Column) -> str:
-    cell = column.sql
-    if not _REAL.fullmatch(column.type):
-        return f"nfc_normalize({_text(column, ())})"
-    whole = _is_whole(cell, 2**53)
-    return f"CASE WHEN {whole} THEN {cell}::BIGINT::VARCHAR WHEN NOT isnan({cell}) THEN {cell}::VARCHAR END"
+def _value(column: Column, all_numbers: bool = False) -> str:
+    """One attribute value, in the spelling that `slatewise_client.model.values.spelling` defines."""
+    if _INTEGER.fullmatch(column.type) or column.type == "BOOLEAN":
+        return _text(column)
+    is_real = bool(_REAL.fullmatch(column.type))
+    cell = f"nullif({_text(column)}, 'nan')" if is_real else trimmed(_text(column))
+    cases = [
+        "WHEN lower(text) IN ('true', 'false') THEN lower(text)",
+        r"WHEN regexp_full_match(text, '-?0\.0+') THEN '0'",
+        r"WHEN regexp_full_match(text, '-?(0|[1-9]\d*)\.\d+') THEN rtrim(rtrim(text, '0'), '.')",
+    ]
+    if is_real or all_numbers:  # among other text, 2E-10 is more likely a code
+        digits = r"regexp_replace(text, '[-.]|[eE].*', '', 'g')"
+        exponent = r"regexp_extract(text, '[-+]\d+$')::INTEGER"
+        small = f"'0.' || repeat('0', -{exponent} - 1) || rtrim({digits}, '0')"
+        large = f"rpad({digits}, {exponent} + 1, '0')"
+        written_out = f"if(text LIKE '-%', '-', '') || if({exponent} < 0, {small}, {large})"
+        cases.append(f"WHEN regexp_full_match(text, '{_EXPONENT_FORM}') THEN {written_out}")
+    return f"list_transform([{cell}], lambda text: CASE {' '.join(cases)} ELSE nfc_normalize(text) END)[1]"
 
 
-def _text(column: Column, head: Sequence[str]) -> str:
-    """A cell as text. A column of nothing but 7.0 and its like is a data frame's integers."""
-    text = trimmed(f"{column.sql}::VARCHAR")
-    if head and all(re.fullmatch(_WHOLE_WITH_POINT, cell) for cell in head):
-        return f"regexp_replace({text}, '^{_WHOLE_WITH_POINT}$', '\\1')"
-    return text
+def _text(column: Column) -> str:
+    """A cell as text. Older Parquet writers store text as plain bytes, which are read as UTF-8."""
+    cast = f"{column.sql}::VARCHAR"
+    return f"coalesce(try(decode({column.sql})), {cast})" if column.type == "BLOB" else cast
 
 
 def _is_whole(cell: str, below: int) -> str:

@@ -20,6 +20,11 @@ from slatewise.offline.tables.source import Column
 from slatewise.offline.tables.table import Table, batch_rows_for, open_table
 
 MOST_BLOCK_ROWS = 65_536
+_OTHER_BOOLEANS = {
+    "true": {"t", "y", "yes", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"},
+    "false": {"f", "n", "no", "0", "falsch", "faux", "falso", "onwaar"},
+}
+"""How databases and translated spreadsheets write booleans. Any of these could also be plain text."""
 
 
 class RequestRefused(Exception):
@@ -46,6 +51,8 @@ class Log:
         self._columns: dict[str, Column] = {}
         self._fields: dict[str, str] = {}
         self.layout = self._choose_fields(policy, labelled)
+        if self.layout.attributes:
+            self._check_rule_values(policy)
         self.rows, self.requests, longest, self._adjacent = self._survey(policy)
         if longest > limits.max_candidates:
             advice = "" if self.has("request") else "; name the column of requests with --request-column"
@@ -129,6 +136,26 @@ class Log:
         dim = self.table.dimensions(self._columns["embedding"]) if self.has("embedding") else 0
         label = roles["label"].name if roles["label"] else None
         return Layout(dim, Reads.BITS in reads, tuple(found), tuple(column.name for column in extras), label)
+
+    def _check_rule_values(self, policy: Policy) -> None:
+        """Refuse a rule that misses the table's values only by their spelling, and note an absent value."""
+        from slatewise.catalog.rule_values import check_rule_values
+
+        def values_of(attribute: str) -> Iterator[str] | None:
+            if attribute not in self.layout.attributes:
+                return None
+            return self.table.distinct(self._fields[f"attribute{self.layout.attributes.index(attribute)}"])
+
+        for rule in (*policy.caps, *policy.quotas):
+            if others := _OTHER_BOOLEANS.get(rule.value or ""):
+                for value in values_of(rule.attribute) or ():
+                    if value.lower() in others:
+                        raise self.table.error(
+                            f"a rule names {rule.value!r}, which does not match {quoted(value)} in "
+                            f"{quoted(rule.attribute)}; write true and false in the table, "
+                            f"or give the rule the value {quoted(value)}"
+                        )
+        self.warnings += check_rule_values(policy, values_of, str(self.table.path))
 
     def _add(self, field: str, reader: Callable[..., str], column: Column) -> None:
         self._columns[field], self._fields[field] = column, self.table.sql(reader, column)

@@ -1,23 +1,40 @@
 """Parquet, which is read in place."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
-from slatewise.engine.errors import InvalidInput
+from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.tables.database import literal
 from slatewise.offline.tables.source import Source, by_position
+
+_TABLE_FORMATS = {"_delta_log": "delta", "metadata/*.metadata.json*": "iceberg", ".hoodie*": "hudi"}
+"""What marks the folder of a table that keeps old rows beside its current ones, and Spark's name for it."""
 
 
 def parts_in(folder: Path) -> list[Path]:
     """The files of a table that Spark or a warehouse wrote in parts."""
+    _refuse_table_formats(folder.resolve())
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
     if not entries or any(entry.suffix != ".parquet" or entry.is_dir() for entry in entries):
         raise InvalidInput("is a folder, which must hold .parquet files and nothing else")
     return entries
+
+
+def _refuse_table_formats(folder: Path) -> None:
+    for marker, name in _TABLE_FORMATS.items():
+        if any(folder.glob(marker)):
+            raise InvalidInput(
+                f"belongs to a table in the {name.title()} format, whose files also hold deleted and "
+                "overwritten rows; export its current rows to Parquet, as with "
+                f'spark.read.format("{name}").load(TABLE).write.parquet(FOLDER)'
+            )
+    if folder.name == "data" or "=" in folder.name:  # this may be the data or a partition of such a table
+        _refuse_table_formats(folder.parent)
 
 
 def open_parquet(database: duckdb.DuckDBPyConnection, scratch: Path, parts: Sequence[Path]) -> Source:
@@ -30,7 +47,25 @@ def open_parquet(database: duckdb.DuckDBPyConnection, scratch: Path, parts: Sequ
     scan = f"read_parquet([{', '.join(map(literal, links))}], {options})"
     rows = database.sql(f"FROM {scan}")
     relation, columns = by_position(scan, rows.columns, [str(kind) for kind in rows.types])
+    lacking = _first_lacking(links, parts, rows.columns) if len(parts) > 1 else {}
+    columns = [
+        replace(each, fault=lacking.get(name)) for each, name in zip(columns, rows.columns, strict=True)
+    ]
     return Source(relation, columns, vectors=partial(_vectors, links))
+
+
+def _first_lacking(links: Sequence[Path], parts: Sequence[Path], names: Sequence[str]) -> dict[str, str]:
+    """A message for each column that some part lacks. Its rows would read as empty, and pass any ban."""
+    import pyarrow.parquet as pq
+
+    faults: dict[str, str] = {}
+    for link, part in zip(links, parts, strict=True):
+        with pq.ParquetFile(link) as file:
+            held = {name.lower() for name in file.schema_arrow.names}
+            for name in names:
+                if file.metadata.num_rows and name.lower() not in held:
+                    faults.setdefault(name, f"the part {part} lacks the column {quoted(name)}; add it there")
+    return faults
 
 
 def _vectors(parts: Sequence[Path], name: str, rows: int) -> Iterator[pa.Array] | None:

@@ -13,6 +13,8 @@ class Column:
     name: str
     sql: str
     type: str
+    fault: str | None = None
+    """Why its values cannot be trusted. Such a column may be passed on, but not read."""
 
     @property
     def is_text(self) -> bool:

@@ -86,6 +86,15 @@ class Table:
         rows = self.fetch(f"SELECT {text} FROM {self._source.relation} WHERE {text} <> '' LIMIT {HEAD_ROWS}")
         return [cell for (cell,) in rows]
 
+    def distinct(self, sql: str) -> Iterator[str]:
+        """The different values of an attribute, given its expression from `cells.values`."""
+        is_list = pa.types.is_list(self.schema(self.select({"value": sql})).field("value").type)
+        value = f"unnest({sql})" if is_list else sql
+        query = f"SELECT DISTINCT value FROM (SELECT {value} AS value FROM {self.relation}) WHERE value <> ''"
+        with self._refusals():
+            for batch in self._batches(query, HEAD_ROWS):
+                yield from batch["value"].to_pylist()
+
     def count(self) -> int:
         """The number of rows."""
         return int(self.fetch(f"SELECT count(*) FROM {self._source.relation}")[0][0])
@@ -98,6 +107,8 @@ class Table:
 
     def sql(self, reader: Callable[..., str], column: Column) -> str:
         """The expression by which a function of `cells` reads `column`."""
+        if column.fault:
+            raise self.error(column.fault)
         stated = {cells.number: [self.spelling.decimal], cells.values: [self.spelling.list_separator]}
         arguments = [] if reader is cells.vector else [self.head(column), *stated.get(reader, [])]
         with _explained(self.path):
