@@ -32,13 +32,17 @@ VARIANTS = [("float32", "id"), ("float32", "name"), ("float16", "id"), ("int8", 
 ID_KINDS = {"id": "numeric", "name": "string"}
 COMMAND = [sys.executable, "-m", "slatewise", "catalog"]
 OPEN = """
-import sys, time
-started = time.perf_counter()
+import sys, time, psutil
 from slatewise.catalog import CatalogConfig, open_catalog
-for _ in range(2):
-    open_catalog(CatalogConfig.at(sys.argv[1]))
-    print(time.perf_counter() - started)
-    started = time.perf_counter()
+
+def private_bytes():
+    memory = psutil.Process().memory_info()
+    return memory.rss - memory.shared
+
+open_catalog(CatalogConfig.at(sys.argv[1]))  # A small one first, which loads the kernels.
+before, started = private_bytes(), time.perf_counter()
+catalog = open_catalog(CatalogConfig.at(sys.argv[2], mmap=sys.argv[3] == "mapped"))
+print(time.perf_counter() - started, private_bytes() - before)
 """
 
 
@@ -143,48 +147,54 @@ def time_inside(server, call, seconds):
     return total / count
 
 
+def opening(small, large, mode):
+    """Seconds and private gigabytes to open a snapshot that is in the page cache."""
+    output = subprocess.check_output([sys.executable, "-c", OPEN, small, large, mode])
+    seconds, private = map(float, output.split())
+    return f"{seconds:.3f}", f"{private / 1e9:.2f}"
+
+
 def snapshots(folder, small_table, items, vectors, calls, seconds):
-    large_table, builds, serving = write_table(folder / "large.parquet", items, vectors), [], []
+    large_table = write_table(folder / "large.parquet", items, vectors)
+    builds, opens, serving = [], [], []
     for dtype, column in VARIANTS:
-        small, large = folder / "small", folder / "large"
+        small, large, variant = folder / "small", folder / "large", (dtype, ID_KINDS[column])
         build = partial(run, "build", "--dtype", dtype, column=column)
         build(small_table, "--out", small)
         took, peak = build(large_table, "--out", large)
-        first, again = map(float, subprocess.check_output([sys.executable, "-c", OPEN, large]).split())
         size = sum(file.stat().st_size for file in large.iterdir())
-        memory, opening = (f"{peak / 1e9:.2f}", verdict(peak <= 2e9)), (f"{first:.2f}", verdict(first < 1))
         builds.append(
-            [dtype, ID_KINDS[column], f"{size / 1e9:.2f}", f"{took:.1f}", *memory, f"{again:.4f}", *opening]
+            [*variant, f"{size / 1e9:.2f}", f"{took:.1f}", f"{peak / 1e9:.2f}", verdict(peak <= 2e9)]
         )
+        opens.append([*variant, *opening(small, large, "copied"), *opening(small, large, "mapped")])
 
         contenders = [
-            Calls(path.name, {"path": str(path)}, size, column, calls)
-            for path, size in ((small, SMALL), (large, items))
+            Calls("small", {"path": str(small)}, SMALL, column, calls),
+            Calls("copied", {"path": str(large)}, items, column, calls),
+            Calls("mapped", {"path": str(large), "mmap": True}, items, column, calls),
         ]
         times = measure(contenders, vectors, seconds)
-        pairs = [
-            f"{micros(one)} / {micros(other)}"
-            for one, other in zip(times["small"], times["large"], strict=True)
-        ]
-        ratio = times["large"][0] / times["small"][0]
-        serving.append(
-            [dtype, ID_KINDS[column], pairs[2], pairs[1], pairs[0], f"{ratio:.2f}x", verdict(ratio <= 1.5)]
-        )
+        trips, inside, lookups = (" / ".join(map(micros, each)) for each in zip(*times.values(), strict=True))
+        ratio = times["copied"][0] / times["small"][0]
+        serving.append([*variant, lookups, inside, trips, f"{ratio:.2f}x", verdict(ratio <= 1.5)])
         shutil.rmtree(large)
+    header = ["dtype", "ids", "file GB", "build s", "private GB", "at most 2"]
+    print_table(f"A snapshot of {items:,} x {DIM} with one attribute, from Parquet", header, builds)
+    header = ["dtype", "ids", "copied: s", "private GB", "mapped: s", "private GB"]
+    print_table(
+        "Opening it from the page cache, as a verified copy (the default) and in place", header, opens
+    )
     header = [
         "dtype",
         "ids",
-        "file GB",
-        "build s",
-        "private GB",
-        "at most 2",
-        "open s",
-        "in a new process",
-        "under 1",
+        "lookup µs",
+        "in the server µs",
+        "round trip µs",
+        "copied / small",
+        "at most 1.5x",
     ]
-    print_table(f"A snapshot of {items:,} x {DIM} with one attribute, from Parquet", header, builds)
-    header = ["dtype", "ids", "lookup µs", "in the server µs", "round trip µs", "ratio", "at most 1.5x"]
-    print_table(f"{SMALL:,} items / {items:,} items, warm: {N} other ids each call, k = {K}", header, serving)
+    title = f"{SMALL:,} items / {items:,} copied / {items:,} mapped, warm: {N} other ids each call, k = {K}"
+    print_table(title, header, serving)
 
 
 def redis(folder, table, vectors, calls, seconds):

@@ -1,5 +1,6 @@
 """Damage a snapshot at random, open it and rerank from it: `python -m tests.catalog.fuzz [ROUNDS] [SEED]`.
 
+It is mapped in place, since a private copy would be refused by its checksum.
 Each round must end in a valid slate or a refusal. With NUMBA_BOUNDSCHECK=1, a stray index is an error too.
 """
 
@@ -82,7 +83,7 @@ def damaged(snapshot, rng):
 
 
 def use(path, rng):
-    catalog, ids = open_catalog(CatalogConfig.at(path)), [*rng.sample(IDS, 25), "unknown"]
+    catalog, ids = open_catalog(CatalogConfig.at(path, mmap=True)), [*rng.sample(IDS, 25), "unknown"]
     for labels in look_up(catalog, ids, *catalog.attributes).attributes.values():
         assert len(labels) == len(ids)
         assert all(isinstance(text, str) for text in labels.values.take(np.arange(len(labels.values))))

@@ -1,6 +1,7 @@
 """Real Redis servers and clusters on loopback."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -24,7 +25,7 @@ def free_port():
 class RedisServer:
     """A server that can be stopped and started on one port. `client` is a plain connection to it."""
 
-    def __init__(self, folder, *options, password=None):
+    def __init__(self, folder, *options, password=None, config=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
@@ -38,7 +39,7 @@ class RedisServer:
         )
         options += ("--requirepass", password) if password else ()
         own = ("--bind", "127.0.0.1", "--port", self.port, "--dir", folder, "--save", "")
-        self._command = [require("redis-server"), *map(str, own + options)]
+        self._command = [require("redis-server"), *([config] if config else []), *map(str, own + options)]
 
     def __enter__(self):
         self.start()
@@ -64,11 +65,11 @@ class RedisServer:
     @contextlib.contextmanager
     def frozen(self):
         """The server keeps its connections, takes new ones, and answers nothing."""
-        self.process.send_signal(signal.SIGSTOP)
+        os.kill(self.process.pid, signal.SIGSTOP)  # Popen would not signal it from a forked child.
         try:
             yield
         finally:
-            self.process.send_signal(signal.SIGCONT)
+            os.kill(self.process.pid, signal.SIGCONT)
 
     def calls(self, command):
         """How often a command has run."""

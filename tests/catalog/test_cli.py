@@ -56,6 +56,14 @@ def test_info_describes_what_was_built(run, tmp_path):
     assert "videos/catalog.slatewise: truncated" in run("info", "videos", status=1)
 
 
+def test_build_replaces_a_file_that_is_no_snapshot_only_when_forced(run, tmp_path, opened):
+    (tmp_path / "catalog.slatewise").write_text("precious")
+    assert "--force" in run("build", "items.csv", "--out", ".", status=1)
+    assert (tmp_path / "catalog.slatewise").read_text() == "precious"
+    run("build", "items.csv", "--out", ".", "--force")
+    assert_holds_the_items(opened(tmp_path))
+
+
 def test_takes_other_column_names_and_keeps_chosen_attributes(run, tmp_path, opened):
     (tmp_path / "other.csv").write_text("sku,tags,notes\nx,a|b,long text\n")
     flags = ["--id-column", "sku", "--embedding-column", "", "--list-separator", "|", "--out", "videos"]

@@ -13,6 +13,7 @@ from slatewise.engine.errors import InvalidInput
         ({}, "exactly one of path and redis"),
         ({"path": "a", "redis": "redis://localhost"}, "exactly one of path and redis"),
         ({"path": "a", "cache_ttl": 1}, "cache_ttl: has no meaning for a file catalog"),
+        ({"redis": "redis://localhost", "mmap": True}, "mmap: has no meaning for a Redis catalog"),
         ({"redis": "redis://localhost", "timeout": 0}, "timeout: must be a number"),
         ({"redis": "redis://localhost", "ttl": 1}, "unknown name 'ttl'"),
         ({"path": "redis://:hunter2@localhost"}, "a Redis URL goes under `redis`"),

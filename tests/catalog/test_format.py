@@ -173,8 +173,10 @@ def test_a_lookup_that_meets_damage_fails_and_is_counted(open_bytes, damage):
     assert catalog.fetch_failures == 1
 
 
-def test_verify_notices_one_changed_bit(tmp_path):
+def test_opening_and_verifying_notice_one_changed_bit(tmp_path, opened):
     path, at = tmp_path / "copy", SNAPSHOT.index(SECTIONS["vectors"])
     path.write_bytes(SNAPSHOT[:at] + bytes([SNAPSHOT[at] ^ 1]) + SNAPSHOT[at + 1 :])
     with pytest.raises(InvalidInput, match="do not match their checksum"):
-        Snapshot(path).verify()
+        Snapshot(path, mapped=True).verify()
+    with pytest.raises(InvalidInput, match="do not match their checksum"):
+        opened(path)

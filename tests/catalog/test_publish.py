@@ -12,6 +12,7 @@ from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.catalog.file.build import build
 from slatewise.catalog.file.format import Snapshot
 from slatewise.engine.errors import InvalidInput
+from tests.catalog import plain_format as plain
 from tests.catalog.tables import ListTable, assert_numbered, look_up, numbered, videos
 from tests.support.programs import ROOT
 
@@ -113,9 +114,10 @@ def test_a_snapshot_is_as_readable_as_any_new_file(tmp_path):
     assert (tmp_path / "catalog.slatewise").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
-def test_an_open_catalog_outlives_its_file(tmp_path, opened):
+@pytest.mark.parametrize("mmap", [False, True])
+def test_an_open_catalog_outlives_its_file(tmp_path, opened, mmap):
     build(numbered(2000), tmp_path)
-    old = opened(tmp_path)
+    old = opened(tmp_path, mmap=mmap)
     build(videos(), tmp_path)
     new = opened(tmp_path)
     assert (old.is_current(), new.is_current()) == (False, True)
@@ -125,6 +127,39 @@ def test_an_open_catalog_outlives_its_file(tmp_path, opened):
     (tmp_path / "catalog.slatewise").unlink()
     assert not new.is_current()
     assert look_up(new, ["a"]).embeddings.to_array().tolist() == [[1, 0, 0]]
+
+
+def test_an_open_catalog_is_untouched_by_writes_to_its_file(tmp_path, opened):
+    build(numbered(2000), tmp_path)
+    catalog, path = opened(tmp_path), tmp_path / "catalog.slatewise"
+    for content in (bytes(path.stat().st_size), b""):
+        path.write_bytes(content)
+        assert not catalog.is_current()
+        assert_numbered(look_up(catalog, range(2000), "tags"), range(2000))
+
+
+def test_notices_another_build_of_the_same_size_and_time(tmp_path, opened):
+    path = tmp_path / "catalog.slatewise"
+    build(videos(), tmp_path)
+    catalog, before, content = opened(tmp_path), path.stat(), path.read_bytes()
+    body, manifest = plain.unsealed(content)
+    path.write_bytes(plain.sealed(body, manifest | {"version": manifest["version"][::-1]}))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert not catalog.is_current()
+
+
+def test_a_copy_that_would_pass_the_memory_limit_is_refused(tmp_path, opened, monkeypatch):
+    build(numbered(2000, dim=600), tmp_path)
+    monkeypatch.setattr("slatewise.catalog.file.memory.CGROUP", tmp_path)
+    (tmp_path / "memory.stat").write_text(f"anon {97 << 20}\nfile {2 << 20}\n")
+    for limit in ("max", 110 << 20):
+        (tmp_path / "memory.max").write_text(f"{limit}\n")
+        assert opened(tmp_path).dim == 600
+    (tmp_path / "memory.max").write_text(f"{100 << 20}\n")
+    with pytest.raises(InvalidInput, match=r"a copy needs 4 MiB, but .* leaves 3; raise the limit"):
+        opened(tmp_path)
+    assert opened(tmp_path, mmap=True).dim == 600
 
 
 def test_notices_a_swapped_link(tmp_path, opened):
@@ -140,7 +175,7 @@ def test_notices_a_swapped_link(tmp_path, opened):
 def test_the_mapping_goes_with_the_last_call_that_uses_it(tmp_path):
     build(videos(), tmp_path)
     gc.collect()
-    found = look_up(open_catalog(CatalogConfig.at(tmp_path)), ["a"], "genres")
+    found = look_up(open_catalog(CatalogConfig.at(tmp_path, mmap=True)), ["a"], "genres")
     assert str(tmp_path) in Path("/proc/self/maps").read_text()
     del found
     assert str(tmp_path) not in Path("/proc/self/maps").read_text()

@@ -154,6 +154,28 @@ def test_a_second_load_changes_only_its_own_items_and_columns(own_redis, opened,
     assert look_up(before, ["b"], "genres").known.all()
 
 
+@pytest.mark.parametrize("cache_bytes", [0, 2**20])
+def test_an_item_that_lacks_a_field_is_not_vouched_for(own_redis, opened, config, cache_bytes):
+    """`b` is evicted, and comes back with a load of vectors alone. `c` has no tags, and says so."""
+    load(ListTable(list("abc"), [[1, 0]] * 3, tags=["x", "banned", None]), config)
+    own_redis.client.delete("slatewise:item:b")
+    load(ListTable(list("abc"), [[0, 1]] * 3), config)
+    catalog = opened(own_redis.url, cache_bytes=cache_bytes)
+    for _ in range(2):
+        assert look_up(catalog, list("abc"), "tags").known.tolist() == [True, False, True]
+        assert look_up(catalog, list("abc")).known.all()
+    assert look_up(opened(own_redis.url, sparse=True), list("abcd"), "tags").known.tolist() == [1, 1, 1, 0]
+
+
+def test_a_sentinel_is_refused(tmp_path, opened):
+    (tmp_path / "sentinel.conf").touch()
+    with (
+        RedisServer(tmp_path, "--sentinel", config=tmp_path / "sentinel.conf") as sentinel,
+        pytest.raises(InvalidInput, match="is a Sentinel, which is not supported"),
+    ):
+        opened(sentinel.url)
+
+
 def test_a_new_time_alone_needs_no_reopening(own_redis, opened):
     write(own_redis, META)
     catalog = opened(own_redis.url)

@@ -5,6 +5,7 @@ from redis.crc import key_slot
 
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.redis.load import load
+from slatewise.engine.errors import InvalidInput
 from tests.catalog.redis_servers import ClusterNode, running_cluster
 from tests.catalog.tables import assert_numbered, look_up, numbered
 from tests.support.server import eventually
@@ -39,6 +40,31 @@ def test_an_outage_of_any_one_node_costs_only_its_own_items(nodes, opened):
         with node.frozen():
             eventually(lambda own=own: lacking(catalog) == own)
         eventually(lambda: not lacking(catalog))
+
+
+def test_a_dead_node_costs_every_item_where_redis_requires_full_coverage(nodes, opened):
+    catalog = opened(nodes[0].url, cache_bytes=0)
+    for node in nodes:
+        node.client.config_set("cluster-require-full-coverage", "yes")
+        node.client.config_set("cluster-node-timeout", 500)
+    nodes[2].stop()
+    eventually(lambda: lacking(catalog) == set(IDS))
+    nodes[2].start()
+    eventually(lambda: not lacking(catalog))
+
+
+def test_a_user_who_cannot_find_the_nodes_is_refused_until_given_what_the_message_names(nodes, opened):
+    def allow(*rules):
+        for node in nodes:
+            node.client.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~*", *rules)
+
+    url, needed = nodes[0].url.replace("//", "//reader:secret@"), ["+cluster|slots", "+command", "+asking"]
+    allow("+@read")
+    with pytest.raises(InvalidInput, match="is a cluster") as refusal:
+        opened(url)
+    assert str(refusal.value).endswith(" ".join(needed))
+    allow("-@all", "+hmget", *needed)
+    assert_numbered(look_up(opened(url), IDS, "tags"), IDS)
 
 
 def test_recovers_after_every_node_restarts(nodes, opened):

@@ -1,6 +1,7 @@
 """Redis that is down, frozen, slow or emptied."""
 
 import contextlib
+import multiprocessing
 import socketserver
 import threading
 import time
@@ -46,6 +47,26 @@ def test_a_user_who_may_only_read_hashes_is_served_and_recovers(redis, opened):
     with redis.frozen():
         assert look_up(catalog, [1]).unreachable == 1
     serves(catalog, [1, 2])
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+def test_a_catalog_opened_before_a_fork_recovers_from_a_stall_in_the_child(redis, opened):
+    catalog = opened(redis.url, timeout=0.5)
+    serves(catalog, [1])
+
+    def in_child():
+        serves(catalog, [1, 2])
+        with redis.frozen():
+            assert look_up(catalog, [3]).unreachable == 1
+        serves(catalog, [3, 4])
+        load(numbered(100), CatalogConfig(redis=redis.url))
+        eventually(lambda: not catalog.is_current())
+
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(150)
+    assert child.exitcode == 0
+    serves(catalog, [5, 6])
 
 
 def test_a_restart_between_calls_goes_unnoticed(redis, opened):

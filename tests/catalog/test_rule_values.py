@@ -1,9 +1,18 @@
 """A rule whose value would silently match nothing."""
 
+import subprocess
+import sys
+
 import pytest
 
 from slatewise import InvalidInput, Policy
+from slatewise.catalog import CatalogConfig
+from slatewise.catalog.file.build import build
+from slatewise.catalog.redis.load import load
 from slatewise.catalog.rule_values import check_rule_values
+from slatewise_client import Client
+from tests.catalog.tables import ListTable
+from tests.support.server import eventually, running_server, write_config
 
 
 def ban(value, attribute="genre"):
@@ -55,5 +64,82 @@ def test_a_value_that_is_there_in_other_forms_too_gets_a_warning():
 
 def test_quotas_are_checked_and_attributes_from_elsewhere_are_not():
     policy = ban("x", "mood").override({"quotas": [{"attribute": "genre", "value": "Cult", "min_count": 1}]})
-    with pytest.raises(InvalidInput, match=r"^quotas\[0\]\.value: .* the table has 'cult'"):
+    with pytest.raises(InvalidInput, match=r"^quotas\[0\]\.value: .* 'cult' in 'genre' of the table"):
         check_rule_values(policy, {"genre": ["cult"]}.get, "the table")
+
+
+def test_each_kind_of_catalog_checks_rules_against_its_values(catalog_of):
+    genres = [["horror", "a long name of two genres, Crime Drama"], None, 7, "cult"]
+    catalog = catalog_of(ListTable(list("abcd"), genre=genres, empty=[[]] * 4))
+    for _ in range(2):
+        for value in ("Horror", "Drama"):
+            with pytest.raises(InvalidInput, match=f"'{value}' does not match"):
+                catalog.check_rules(ban(value))
+        assert [catalog.check_rules(ban(value)) for value in ("horror", "cult", 7)] == [[], [], []]
+        assert "no item of the catalog has 'western'" in catalog.check_rules(ban("western"))[0]
+        assert "no item" in catalog.check_rules(ban("x", "empty"))[0]
+        assert catalog.check_rules(ban("x", "sent with the request")) == []
+
+
+def test_a_large_redis_catalog_is_sampled_and_says_so(own_redis, opened, monkeypatch):
+    monkeypatch.setattr("slatewise.catalog.redis.load.SAMPLE_KEYS", 1000)
+    table = ListTable(list(range(3000)), batch_rows=1000, genre=["horror", "Science Fiction"] * 1500)
+    load(table, CatalogConfig(redis=own_redis.url, prefix="v[1]*"))
+    catalog = opened(own_redis.url, prefix="v[1]*")
+    with pytest.raises(InvalidInput, match="letter case"):
+        catalog.check_rules(ban("Horror"))
+    assert "of the catalog's first " in catalog.check_rules(ban("Fiction"))[0]
+
+
+def test_a_redis_that_cannot_be_scanned_says_that_nothing_was_checked(own_redis, opened):
+    load(ListTable(["a"], genre=["horror"]), CatalogConfig(redis=own_redis.url))
+    own_redis.client.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~*", "+hmget")
+    (warning,) = opened(own_redis.url.replace("//", "//reader:secret@")).check_rules(ban("Horror"))
+    assert "not checked" in warning
+    assert "scan" in warning
+
+
+def config_banning(value, folder):
+    policy = {"catalog": "films", "caps": ban(value).to_mapping()["caps"]}
+    return {"catalogs": {"films": {"path": str(folder)}}, "policies": {"default": policy}}
+
+
+def films(*genres):
+    return ListTable(["a", "b"], [[1, 0], [0, 1]], genre=list(genres))
+
+
+def test_config_check_and_serve_refuse_a_near_miss_and_warn_of_the_rest(tmp_path):
+    def run(value, *command):
+        write_config(tmp_path / "config.yaml", config_banning(value, tmp_path))
+        command = [sys.executable, "-m", "slatewise", *command, tmp_path / "config.yaml"]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=400)
+        return done.returncode, done.stdout + done.stderr
+
+    status, output = run("Horror", "config", "check")
+    assert (status, "rules were not checked" in output) == (0, True)
+    build(films("horror", "cult"), tmp_path)
+    status, output = run("western", "config", "check")
+    assert (status, "warning: policies.default.caps[0].value: no item" in output) == (0, True)
+    for command in (["config", "check"], ["serve", "--port", "0", "--admin-port", "0", "--config"]):
+        status, output = run("Horror", *command)
+        assert status == 1
+        assert "policies.default.caps[0].value: 'Horror' does not match 'horror'" in output
+
+
+def test_a_reload_that_would_void_a_ban_keeps_the_last_good_version(tmp_path):
+    build(films("horror", "cult"), tmp_path)
+    with (
+        running_server(config_banning("horror", tmp_path), "--reload-interval", 0.05) as server,
+        Client(server.address, timeout=60) as client,
+    ):
+
+        def refused(kind):
+            return any(entry["kind"] == kind for entry in server.logs("reload_failed"))
+
+        write_config(server.config_path, config_banning("Horror", tmp_path))
+        eventually(lambda: refused("config"))
+        build(films("HORROR", "cult"), tmp_path)
+        eventually(lambda: refused("catalog"))
+        assert client.rerank([2, 1], ids=["a", "b"]).ids == ["b"]
+        build(films("western", "cult"), tmp_path)
+        assert "no item of the catalog has" in eventually(lambda: server.logs("rule_value"))[0]["message"]

@@ -12,7 +12,7 @@ def open_catalog(config: CatalogConfig) -> OpenCatalog:
     if config.path is not None:
         from slatewise.catalog.file.catalog import FileCatalog
 
-        return FileCatalog(config.path)
+        return FileCatalog(config.path, mapped=config.mmap)
     from slatewise.catalog.redis.catalog import RedisCatalog
 
     return RedisCatalog(config)

@@ -8,14 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator
 
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.settings import (
-    Settings,
-    Text,
-    as_text,
-    number,
-    setting,
-    whole,
-)
+from slatewise.engine.settings import Flag, Settings, Text, as_text, number, setting, whole
 
 DEFAULT_PREFIX = "slatewise"
 
@@ -52,7 +45,7 @@ def _is_redis_url(url: str) -> bool:
 
 
 class CatalogConfig(Settings):
-    """One of `path` and `redis`. The other fields are for Redis, and times are in seconds."""
+    """One of `path` and `redis`. `mmap` is for a path and the rest for Redis. Times are in seconds."""
 
     path: Annotated[str, BeforeValidator(_path)] | None = setting(
         None, "A folder written by `slatewise catalog build`."
@@ -67,13 +60,17 @@ class CatalogConfig(Settings):
     )
     cache_ttl: Annotated[float, number(0, 1e9)] = setting(10.0, "How long a fetched item is served.")
     stale_ttl: Annotated[float, number(0, 1e9)] = setting(600.0, "How much longer, while fetches fail.")
+    sparse: Flag = setting(False, "An item without an attribute's field is whole, and has no value for it.")
+    mmap: Flag = setting(False, "Read the snapshot in place, unverified. It must never be written over.")
 
     def __post_init__(self) -> None:
         if (self.path is None) == (self.redis is None):
             raise InvalidInput("path: give exactly one of path and redis")
+        kind = "Redis" if self.path is None else "file"
         for field in dataclasses.fields(self):
-            if self.path is not None and field.name != "path" and getattr(self, field.name) != field.default:
-                raise InvalidInput(f"{field.name}: has no meaning for a file catalog")
+            is_for = "file" if field.name in ("path", "mmap") else "Redis"
+            if is_for != kind and getattr(self, field.name) != field.default:
+                raise InvalidInput(f"{field.name}: has no meaning for a {kind} catalog")
 
     @classmethod
     def at(cls, location: str | os.PathLike[str], **options: Any) -> Self:

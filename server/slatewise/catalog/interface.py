@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 from pydantic import BeforeValidator
 
 from slatewise.engine.errors import quoted
+from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Text
 
 if TYPE_CHECKING:  # these import Numba
@@ -58,6 +59,12 @@ class OpenCatalog(Protocol):
 
     def lookup(self, ids: "Keys", embeddings: bool, attributes: Sequence[str], budget: "Budget") -> "Found":
         """Fetch some of its columns. Any number of threads may do so at once."""
+
+    def check_rules(self, policy: Policy) -> list[str]:
+        """Refuse a rule whose value it has only in another form, and warn of one whose value it lacks.
+
+        This reads whole attributes, so call it when the policy or the catalog changes and not for each slate.
+        """
 
     def info(self) -> CatalogInfo:
         """Describe it, without waiting for anything."""

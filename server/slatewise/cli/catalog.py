@@ -48,8 +48,11 @@ def build(
     id_column: IdColumn = "id",
     embedding_column: EmbeddingColumn = "embedding",
     attributes: Attributes = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace even a file that is not a snapshot.")
+    ] = False,
 ) -> None:
-    """Turn a table into a snapshot that servers map into memory."""
+    """Turn a table into a snapshot that servers hold in memory."""
     from slatewise.catalog.file.build import build
 
     folder = CatalogConfig(path=out).location
@@ -57,7 +60,7 @@ def build(
         _items(table, ids, id_column, embedding_column, attributes, spelling) as items,
         progress_bar("Building", items.rows) as advance,
     ):
-        built = build(items, folder, dtype, advance)
+        built = build(items, folder, dtype, advance, force=force)
     _show(folder, built)
 
 
@@ -107,7 +110,7 @@ def info(
 def _of_snapshot(path: str, verify: bool) -> CatalogInfo:
     from slatewise.catalog.file.format import Snapshot
 
-    snapshot = Snapshot(path)
+    snapshot = Snapshot(path, mapped=True)
     if verify:
         snapshot.verify()
     return snapshot.manifest.info()

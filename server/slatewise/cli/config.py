@@ -1,10 +1,13 @@
 """`slatewise config check`."""
 
+import contextlib
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from slatewise.catalog import open_catalog
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, is_plug_in
@@ -20,11 +23,14 @@ def config() -> None:
 
 @app.command()
 def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> None:
-    """Check a file as `serve` would, and show what it means. Catalogs are not opened."""
+    """Check a file as `serve` would, and show what it means. Rules are checked against catalogs."""
     loaded = load_config(file)
     if any(map(_names_plug_in, loaded.policies.values())):
         _compile(file, loaded)
+    warnings = [line for name in loaded.catalogs for line in _check_rules(file, loaded, name)]
     print(f"{file}: ok")
+    for warning in warnings:
+        print(f"warning: {warning}")
     for name, catalog in loaded.catalogs.items():
         print(f"catalog {name!r}: {catalog.location}")
     for name, policy in loaded.policies.items():
@@ -38,6 +44,24 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
     for name, experiment in loaded.experiments.items():
         arms = ", ".join(f"{float(share):.1%} {policy!r}" for policy, share in experiment.shares.items())
         print(f"experiment {name!r}: {arms}")
+
+
+def _check_rules(file: Path, loaded: Config, name: str) -> list[str]:
+    """Open a catalog if rules name values in it. It need not be on the machine that checks the config."""
+    from slatewise.catalog.rule_values import check_policies, rule_values  # loads NumPy
+
+    if not any(policy.catalog == name and rule_values(policy) for policy in loaded.policies.values()):
+        return []
+    where = loaded.catalogs[name]
+    try:
+        catalog = open_catalog(dataclasses.replace(where, mmap=where.path is not None))
+    except (InvalidInput, OSError) as error:
+        return [f"catalogs.{name}: rules were not checked against it: {error}"]
+    with contextlib.closing(catalog):
+        try:
+            return check_policies(loaded.policies, name, catalog)
+        except InvalidInput as error:
+            raise InvalidInput(f"{file}: {error}") from None
 
 
 def _names_plug_in(policy: Policy) -> bool:

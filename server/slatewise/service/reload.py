@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from slatewise.catalog import CatalogConfig
+from slatewise.catalog.rule_values import check_policies
 from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
 from slatewise.service.config import Config, parse_config, read_config
 from slatewise.service.logs import log, log_bug
@@ -34,6 +35,7 @@ class Reloader:
         self._tried_before: dict[tuple[str, CatalogConfig], HeldCatalog] = {}
         config = self._parse(self._content)
         catalogs = {name: _open(name, wanted) for name, wanted in config.catalogs.items()}
+        _check_rules(config, catalogs)
         self.servicer = Servicer(Routes(config, catalogs, metrics), metrics)
         self.certificates = None
         if options.tls_cert and options.tls_key:
@@ -110,8 +112,9 @@ class Reloader:
     def _successor(self, name: str, config: Config) -> HeldCatalog:
         """A catalog that is fit to serve. One that is not stays open while it is wanted, and so logs once."""
         wanted = config.catalogs[name]
-        new = self._tried_before.get((name, wanted))
+        new = self._tried_before.pop((name, wanted), None)
         if new is None or not new.catalog.is_current():
+            del new  # Free the refused copy of a snapshot before the next is read.
             new = _open(name, wanted)
         self._on_trial[name, wanted] = new
         if new.catalog.dim is None:
@@ -123,6 +126,7 @@ class Reloader:
         return new
 
     def _install(self, config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
+        _check_rules(config, catalogs)
         replaced = self.servicer.routes.catalogs
         self.servicer.routes = Routes(config, catalogs, self._metrics)
         for name, old in replaced.items():
@@ -151,6 +155,13 @@ def _open(name: str, config: CatalogConfig) -> HeldCatalog:
         return HeldCatalog(config)
     except InvalidInput as error:
         raise InvalidInput(f"catalogs.{name}: {error}") from None
+
+
+def _check_rules(config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
+    """Refuse rules that would silently match nothing, and log those that may."""
+    for name, held in catalogs.items():
+        for warning in check_policies(config.policies, name, held.catalog):
+            log("rule_value", logging.WARNING, catalog=name, message=warning)
 
 
 def _check_nothing_lost(name: str, old: HeldCatalog, new: HeldCatalog, config: Config) -> None:

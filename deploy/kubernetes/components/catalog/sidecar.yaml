@@ -7,6 +7,10 @@ spec:
     spec:
       initContainers:
         - name: slatewise
+          # For a snapshot of up to 1 GiB. The server holds one copy of it, and two during a reload.
+          resources:
+            requests: {memory: 1408Mi}
+            limits: {memory: 4096Mi}
           volumeMounts:
             - {name: slatewise-catalog, mountPath: /var/lib/slatewise, readOnly: true}
       volumes:

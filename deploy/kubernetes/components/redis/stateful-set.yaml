@@ -19,7 +19,7 @@ spec:
         - name: redis
           image: redis:7.2.11-alpine
           command: [redis-server]
-          # When it is full, writes fail. Eviction would lose vectors without a word.
+          # When it is full, writes fail. Evicted items would lose their vectors, and hard rules leave them out.
           args:
             - --dir
             - /data

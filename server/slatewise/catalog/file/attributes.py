@@ -1,5 +1,8 @@
 """An attribute of a snapshot, and the kernels that gather it for some rows."""
 
+import struct
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +17,8 @@ from slatewise.jit.types import InInts, InIntTable, Ints, IntTable
 
 _WORK_PER_VALUE = 10
 _BYTES_PER_VALUE = 24
+_KEYS_PER_SORT = 2**20
+_KEY = struct.Struct("<qq")
 
 
 class StoredAttribute:
@@ -42,24 +47,40 @@ class StoredAttribute:
         list_positions.call(starts, offsets, positions)
         return Labels(self._keys_at(positions), offsets)
 
+    def distinct_values(self) -> Iterator[str]:
+        """Each value once. The keys are sorted in parts first, which bounds the memory if few differ."""
+        parts = [
+            start + _distinct_rows(self._keys[start : start + _KEYS_PER_SORT])
+            for start in range(0, len(self._keys) + 1, _KEYS_PER_SORT)
+        ]
+        positions = np.concatenate(parts)
+        return map(self.text, np.sort(positions[_distinct_rows(self._keys[positions])]))
+
     def text(self, position: int) -> str:
-        """One stored value. Only a hashed key needs the text section; the others spell their own."""
+        """One stored value. Only a hashed key needs the text section, since the others hold their text."""
         if position < 0:
             return ""
         low, high = self._keys[position].tolist()
         if high == 0:
             return str(low)
         if high > 0:
-            utf8: bytes = self._keys[position].tobytes()[: (high >> 56) - 1]
+            utf8 = _KEY.pack(low, high)[: (high >> 56) - 1]
         else:
-            start, end = self._text_offsets[position : position + 2]
-            utf8 = self._text[start:end].tobytes()
+            utf8 = self._text[self._text_offsets[position] : self._text_offsets[position + 1]].tobytes()
         return utf8.decode(errors="replace")
 
     def _keys_at(self, positions: NDArray[np.int64]) -> Keys:
         words = np.empty((len(positions), 2), np.int64)
         copy_keys.call(self._keys, positions, words)
         return Keys(words, _Texts(self, positions))
+
+
+def _distinct_rows(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The position of one copy of each key."""
+    order = np.lexsort(keys.T)
+    ordered, is_new = keys[order], np.ones(len(keys), np.bool_)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return order[is_new]
 
 
 class _Texts:

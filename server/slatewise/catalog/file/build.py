@@ -25,10 +25,16 @@ def build(
     folder: str | os.PathLike[str],
     dtype: str = "float32",
     advance: Callable[[int], object] = lambda rows: None,
+    *,
+    force: bool = False,
 ) -> CatalogInfo:
-    """Make `table` the folder's snapshot, or change nothing. `advance` hears of each batch's rows."""
+    """Make `table` the folder's snapshot, or change nothing.
+
+    `advance` is called with each batch's number of rows. With `force`, the snapshot replaces even a file
+    that is not a snapshot.
+    """
     check_table(table, dtype)
-    with publishing(Path(folder)) as file, tempfile.TemporaryFile(dir=folder) as scratch:
+    with publishing(Path(folder), force) as file, tempfile.TemporaryFile(dir=folder) as scratch:
         file.write(MAGIC.ljust(PREAMBLE.size, b"\0"))
         _align(file)
         index = IdIndex(file, table.rows)

@@ -1,7 +1,7 @@
 """Lookups in a snapshot."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from slatewise.catalog.file.attributes import StoredAttribute, copy_keys, find_s
 from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.index import find_rows
 from slatewise.catalog.interface import CatalogInfo
+from slatewise.catalog.rule_values import ValueSearch, check_rule_values
 from slatewise.engine.errors import Unavailable
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
+from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found
 from slatewise.engine.vectors import Dtype, Vectors
 from slatewise.jit.bits import address_of, prefetch
@@ -26,11 +28,12 @@ _CACHED_BYTES = 2**24
 class FileCatalog:
     """One version of a snapshot. Vectors are handed to the engine where they lie."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._snapshot = snapshot = Snapshot(path)
+    def __init__(self, path: str | os.PathLike[str], *, mapped: bool = False) -> None:
+        self._snapshot = snapshot = Snapshot(path, mapped=mapped)
         manifest = snapshot.manifest
         self.version, self.dim, self.attributes = manifest.version, manifest.dim, manifest.attributes
         self.fetch_failures = 0
+        self._searches: dict[tuple[str, str], ValueSearch] = {}
         self._items, self._seed, self._dtype = manifest.items, manifest.seed, Dtype[manifest.dtype.upper()]
         self._index = snapshot.index()
         self._attributes = {name: StoredAttribute(snapshot, at) for at, name in enumerate(self.attributes)}
@@ -60,6 +63,10 @@ class FileCatalog:
             vectors = Vectors(self._data, self.dim, self._dtype, rows, self._scales, self._norms)
         return Found(vectors, labels, rows >= 0)
 
+    def check_rules(self, policy: Policy) -> list[str]:
+        """Check the values that its rules name against every value in the snapshot."""
+        return check_rule_values(policy, self._values_of, searches=self._searches)
+
     def info(self) -> CatalogInfo:
         """Describe it."""
         return self._snapshot.manifest.info()
@@ -70,6 +77,9 @@ class FileCatalog:
 
     def close(self) -> None:
         """Nothing to do: the mapping goes with its last array, which a call in flight may still hold."""
+
+    def _values_of(self, name: str) -> Iterator[str] | None:
+        return self._attributes[name].distinct_values() if name in self._attributes else None
 
     def _damaged(self) -> Unavailable:
         self.fetch_failures += 1

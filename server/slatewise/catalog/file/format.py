@@ -11,12 +11,14 @@ import struct
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
+from io import BufferedReader
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slatewise.catalog.file.memory import bytes_free_in_container, private_memory
 from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, AttributeNames, CatalogInfo
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.settings import (
@@ -70,26 +72,30 @@ class Manifest(Settings):
         file.write(PREAMBLE.pack(MAGIC, FORMAT, zlib.crc32(encoded), offset, len(encoded)))
 
 
-def checksum(mapping: mmap.mmap, end: int) -> int:
+def checksum(content: mmap.mmap, end: int) -> int:
     """The CRC-32 of everything between the preamble and the manifest, which starts at `end`."""
-    return zlib.crc32(memoryview(mapping)[PREAMBLE.size : end])
+    return zlib.crc32(memoryview(content)[PREAMBLE.size : end])
 
 
 class Snapshot:
-    """A mapped snapshot with a sound manifest. What its arrays hold is not checked, so opening is quick.
+    """A snapshot in memory, which lasts for as long as any of its arrays does.
 
-    The mapping lasts for as long as any array of it does, even if the file is replaced or deleted.
+    By default it is a private copy that has matched its checksum, so nothing that happens to the file
+    can reach it. A `mapped` snapshot is read in place, and only its manifest is checked.
     """
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: str | os.PathLike[str], *, mapped: bool = False) -> None:
         self.path = Path(location, FILE_NAME) if os.path.isdir(location) else Path(location)
         if not self.path.is_file():
             raise InvalidInput(f"{self.path}: no catalog snapshot here; `slatewise catalog build` makes one")
         with self.path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            self._identity, self.size = _identity(status), status.st_size
+            self._identity = _identify(file)
             self._end, self.manifest = self._read_manifest(file)
-            self._mapping = mmap.mmap(file.fileno(), self.size, access=mmap.ACCESS_READ)
+            if mapped:
+                self._content = mmap.mmap(file.fileno(), self._end, access=mmap.ACCESS_READ)
+            else:
+                self._content = self._copy(file)
+                self.verify()
 
     def array(self, name: str, dtype: str, *shape: int) -> NDArray[Any]:
         """A section, read in place. A first extent of -1 is however many rows there are."""
@@ -100,7 +106,8 @@ class Snapshot:
         rows = size // row_bytes if shape[0] < 0 else shape[0]
         if offset % ALIGNMENT or not PREAMBLE.size <= offset <= self._end - size or size != rows * row_bytes:
             raise self._damaged(f"section {name} has the wrong place or size")
-        return np.frombuffer(self._mapping, np.uint8, size, offset).view(dtype).reshape(rows, *shape[1:])
+        content = memoryview(self._content).toreadonly()
+        return np.frombuffer(content, np.uint8, size, offset).view(dtype).reshape(rows, *shape[1:])
 
     def optional_array(self, name: str, dtype: str, *shape: int) -> NDArray[Any] | None:
         """A section that a snapshot may leave out."""
@@ -115,18 +122,32 @@ class Snapshot:
 
     def verify(self) -> None:
         """Read every byte, and refuse a snapshot that has changed since it was built."""
-        if checksum(self._mapping, self._end) != self.manifest.checksum:
+        if checksum(self._content, self._end) != self.manifest.checksum:
             raise self._damaged("its contents do not match their checksum")
 
     def is_current(self) -> bool:
-        """Whether the path still leads to the file that is mapped."""
+        """Whether the path still leads to the file that was opened, unchanged."""
         try:
-            return _identity(self.path.stat()) == self._identity
+            with self.path.open("rb") as file:
+                return _identify(file) == self._identity
         except OSError:
             return False
 
+    def _copy(self, file: BufferedReader) -> mmap.mmap:
+        free = bytes_free_in_container()
+        if free is not None and self._end > free:
+            raise InvalidInput(
+                f"{self.path}: a copy needs {self._end >> 20:,} MiB, but the container's memory limit leaves "
+                f"{free >> 20:,}; raise the limit, or set `mmap: true` if the file is never written over"
+            )
+        content = private_memory(self._end)
+        file.seek(0)
+        if file.readinto(content) < self._end:
+            raise InvalidInput(f"{self.path}: truncated while it was being read")
+        return content
+
     def _read_manifest(self, file: BinaryIO) -> tuple[int, Manifest]:
-        preamble = file.read(PREAMBLE.size)
+        preamble, file_size = self._identity.preamble, self._identity.size
         if not MAGIC.startswith(preamble[: len(MAGIC)]):
             raise InvalidInput(f"{self.path}: not a Slatewise catalog; `slatewise catalog build` makes one")
         if len(preamble) < PREAMBLE.size:
@@ -137,9 +158,9 @@ class Snapshot:
                 f"{self.path}: catalog format {format_}, but this Slatewise reads format {FORMAT}; "
                 "upgrade Slatewise or build the catalog again"
             )
-        if self.size < offset + size:
-            raise InvalidInput(f"{self.path}: truncated: it has {self.size:,} of {offset + size:,} bytes")
-        if self.size > offset + size or size > _MAX_MANIFEST_BYTES:
+        if file_size < offset + size:
+            raise InvalidInput(f"{self.path}: truncated: it has {file_size:,} of {offset + size:,} bytes")
+        if file_size > offset + size or size > _MAX_MANIFEST_BYTES:
             raise self._damaged("it does not end with its manifest")
         file.seek(offset)
         encoded = file.read(size)
@@ -154,5 +175,15 @@ class Snapshot:
         return InvalidInput(f"{self.path}: damaged: {problem}")
 
 
-def _identity(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+class _Identity(NamedTuple):
+    """What tells one file from another. The preamble differs between builds even where times are coarse."""
+
+    inode: int
+    size: int
+    modified_at: int
+    preamble: bytes
+
+
+def _identify(file: BinaryIO) -> _Identity:
+    status = os.fstat(file.fileno())
+    return _Identity(status.st_ino, status.st_size, status.st_mtime_ns, file.read(PREAMBLE.size))

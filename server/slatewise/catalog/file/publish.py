@@ -20,14 +20,14 @@ _DRAFT = f".{FILE_NAME}.{{}}.draft"
 
 
 @contextlib.contextmanager
-def publishing(folder: Path) -> Iterator[BinaryIO]:
+def publishing(folder: Path, force: bool) -> Iterator[BinaryIO]:
     """An empty file that becomes the folder's snapshot if the block ends without an error."""
     if folder.exists() and not folder.is_dir():
         raise InvalidInput(f"{folder}: is a file, but a catalog is built in a folder")
     folder.mkdir(parents=True, exist_ok=True)
     target = folder / FILE_NAME
-    if target.exists() and not _is_ours(target):
-        raise InvalidInput(f"{target}: not a Slatewise catalog, so it was left alone; move it away")
+    if target.exists() and not force and not _is_ours(target):
+        raise InvalidInput(f"{target}: not a Slatewise catalog, so it was left alone; --force replaces it")
     _remove_litter(folder)
     with replacing(target, _locked_draft(folder)) as file:
         yield file

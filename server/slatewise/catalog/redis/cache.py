@@ -57,6 +57,10 @@ class Cache:
             while self._spare_bytes < 0:
                 self._drop_oldest()
 
+    def is_locked(self) -> bool:
+        """Whether a thread is using it, and so may have left it half updated."""
+        return self._lock.locked()
+
     def _overwrite(self, slots: NDArray[np.int64], entries: Entries, chosen: NDArray[np.int64]) -> None:
         growth = entries["attribute_bytes"][chosen].sum() - self._entries["attribute_bytes"][slots].sum()
         self._spare_bytes -= int(growth)

@@ -1,8 +1,10 @@
 """Lookups in Redis, through the cache."""
 
 import dataclasses
+import os
 import threading
 import time
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +17,12 @@ from slatewise.catalog.redis.decode import decode
 from slatewise.catalog.redis.entries import Entries, column_names
 from slatewise.catalog.redis.layout import META_FIELDS, Layout, item_keys, meta_key, read_meta
 from slatewise.catalog.redis.link import Link, Reply
-from slatewise.engine.errors import InvalidInput, quoted
+from slatewise.catalog.redis.load import sample_values
+from slatewise.catalog.rule_values import check_rule_values, rule_values
+from slatewise.engine.errors import InvalidInput, Unavailable, quoted
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
+from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found
 
 _WORK_PER_ID = 50
@@ -34,14 +39,15 @@ class RedisCatalog:
 
     def __init__(self, config: CatalogConfig) -> None:
         self._config = config
-        self._link = Link(config)
+        self._own_link: Link | None = Link(config)
         self._layout = layout = self._link.layout
         self.version = "" if layout is None else layout.version
         self.dim = None if layout is None else layout.dim
         self.attributes = None if layout is None else layout.attributes
         self.fetch_failures = 0
-        self._counting = threading.Lock()
+        self._lock = threading.Lock()
         self._cache = Cache(layout or Layout(dim=1), config.cache_bytes if layout else 0)
+        _OPEN_CATALOGS.add(self)
 
     def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
         """Take what is fresh from the cache, and the rest from Redis in one fetch."""
@@ -58,7 +64,25 @@ class RedisCatalog:
         if len(expired):
             _charge_fetch(layout, len(expired), copied, budget)
             self._refresh(layout, ids, entries, expired, now)
-        return entries.found(layout, embeddings, attributes, budget)
+        found = entries.found(layout, embeddings, attributes, budget)
+        if not self._config.sparse:
+            for name in attributes:  # An entry without the field may be half written, so it says nothing.
+                found.known &= entries[f"written:{name}"]
+        return found
+
+    def check_rules(self, policy: Policy) -> list[str]:
+        """Check the values that its rules name against a sample of the items, since Redis has no index."""
+        named = {value.attribute for value in rule_values(policy)}
+        if named and self.attributes is None:
+            return ["catalog: rules were not checked against it, because it is out of reach"]
+        if not (attributes := sorted(named.intersection(self.attributes or ()))):
+            return []
+        try:
+            sample = sample_values(self._config, attributes)
+        except Unavailable as error:
+            return [f"catalog: rules were not checked against it: {error}"]
+        source = "the catalog" if sample.complete else f"the catalog's first {sample.items:,} items"
+        return check_rule_values(policy, sample.values.get, source, sampled=not sample.complete)
 
     def info(self) -> CatalogInfo:
         """Describe it, with the time that a writer last gave."""
@@ -76,6 +100,21 @@ class RedisCatalog:
     def close(self) -> None:
         """Disconnect. Later lookups serve what is cached."""
         self._link.close()
+        _OPEN_CATALOGS.discard(self)
+
+    def after_fork(self) -> None:
+        """Drop what a child process cannot use: the parent's threads, and any lock that they held."""
+        self._own_link, self._lock = None, threading.Lock()
+        if self._cache.is_locked():
+            self._cache = Cache(self._layout or Layout(dim=1), self._config.cache_bytes)
+
+    @property
+    def _link(self) -> Link:
+        """This process's connection. A child process makes its own when it first needs one."""
+        if self._own_link is None:
+            with self._lock:
+                self._own_link = self._own_link or Link(self._config)
+        return self._own_link
 
     def _refresh(
         self, layout: Layout, ids: Keys, entries: Entries, expired: NDArray[np.int64], now: float
@@ -114,8 +153,19 @@ class RedisCatalog:
         return stored is not None and layout.can_read(stored)
 
     def _count_failure(self) -> None:
-        with self._counting:
+        with self._lock:
             self.fetch_failures += 1
+
+
+_OPEN_CATALOGS: weakref.WeakSet[RedisCatalog] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for catalog in _OPEN_CATALOGS:
+        catalog.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _charge_fetch(layout: Layout, items: int, memory_held: int, budget: Budget) -> None:

@@ -9,7 +9,7 @@ from redis import ConnectionPool, Redis, RedisCluster
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.crc import key_slot
-from redis.exceptions import RedisClusterException, RedisError, ResponseError
+from redis.exceptions import NoPermissionError, RedisClusterException, RedisError, ResponseError
 from redis.retry import Retry
 
 from slatewise.catalog.config import CatalogConfig
@@ -84,13 +84,40 @@ class Client:
         return single
 
     def _is_cluster(self) -> bool:
-        try:
-            self.redis.execute_command("CLUSTER", "SLOTS")
-        except ResponseError as error:
-            if str(error).startswith("BUSY"):  # with a script, which says nothing either way
-                raise
+        """Refuses a Sentinel, and a cluster that does not let this user find the nodes of its keys."""
+        mode = self._mode()
+        if mode == b"sentinel":
+            raise InvalidInput(
+                f"{self._config.location}: is a Sentinel, which is not supported; "
+                "give an address that always leads to the primary"
+            )
+        refusals = {"cluster|slots": self._refusal("CLUSTER", "SLOTS")}
+        if mode != b"cluster" and refusals["cluster|slots"]:
             return False
+        refusals |= {"command": self._refusal("COMMAND"), "asking": self._refusal("ASKING")}
+        if missing := [name for name, error in refusals.items() if isinstance(error, NoPermissionError)]:
+            raise InvalidInput(
+                f"{self._config.location}: is a cluster, so its user also needs the permissions "
+                + " ".join(f"+{name}" for name in missing)
+            )
         return True
+
+    def _mode(self) -> bytes | None:
+        """Standalone, cluster or sentinel. Any user may send HELLO, but a proxy may not know it."""
+        try:
+            reply = self.redis.execute_command("HELLO", 2)
+        except ResponseError:
+            return None
+        return dict(zip(reply[::2], reply[1::2], strict=True)).get(b"mode")
+
+    def _refusal(self, *command: str) -> ResponseError | None:
+        try:
+            self.redis.execute_command(*command)
+        except ResponseError as error:
+            if str(error).startswith("BUSY"):  # A script is running, which says nothing about the command.
+                raise
+            return error
+        return None
 
 
 def explain(error: BaseException, config: CatalogConfig) -> str:

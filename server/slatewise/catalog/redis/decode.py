@@ -82,6 +82,7 @@ def _set_attribute(entries: Entries, name: str, fields: Fields) -> Faults:
 
     chosen = np.fromiter(map(numbers.__getitem__, fields), np.int64, len(fields))
     entries.columns[f"fields:{name}"] = np.array(list(numbers), object)[chosen]
+    entries.columns[f"written:{name}"] = np.array([field is not None for field in numbers])[chosen]
     entries.columns[f"keys:{name}"] = np.array(keys, object)[chosen]
     entries.columns[f"counts:{name}"] = np.array(counts, np.int64)[chosen]
     entries.columns["attribute_bytes"] += np.array(sizes, np.int64)[chosen]

@@ -47,6 +47,7 @@ class Entries:
             columns["scales"], columns["norms"] = np.ones(size), np.zeros(size, np.float32)
         for name in layout.attributes:
             columns[f"fields:{name}"] = np.full(size, None, object)
+            columns[f"written:{name}"] = np.zeros(size, np.bool_)
             columns[f"keys:{name}"] = np.full(size, b"", object)
             columns[f"counts:{name}"] = np.zeros(size, np.int64)
         return cls(columns)
@@ -87,7 +88,7 @@ class Entries:
 def column_names(embeddings: bool, attributes: Sequence[str]) -> list[str]:
     """The columns that a lookup needs."""
     vector = ("data", "scales", "norms") if embeddings else ()
-    labels = [f"{part}:{name}" for name in attributes for part in ("fields", "keys", "counts")]
+    labels = [f"{part}:{name}" for name in attributes for part in ("fields", "written", "keys", "counts")]
     return ["state", "fetched_at", *vector, *labels]
 
 

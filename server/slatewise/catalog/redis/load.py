@@ -1,23 +1,36 @@
-"""Write a table's items to Redis."""
+"""What is done with Redis outside of lookups: loading a table, and reading back what is there."""
 
 import contextlib
+import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from redis import Redis
 
 from slatewise.catalog.config import CatalogConfig
 from slatewise.catalog.intake import Batch, IdIndex, check_table, checked_batches
 from slatewise.catalog.interface import CatalogInfo, Table, new_version
 from slatewise.catalog.redis.client import FAILURES, Client, explain
-from slatewise.catalog.redis.layout import Layout, encode_values, item_keys, meta_key, utf8
+from slatewise.catalog.redis.layout import Layout, decode_values, encode_values, item_keys, meta_key, utf8
 from slatewise.engine.errors import InvalidInput, Unavailable
 from slatewise.engine.labels import Labels
 
 _SOCKET_SECONDS = 30.0
+_SAMPLE_SOCKET_SECONDS = 2.0
 _ITEMS_PER_PIPELINE = 1000
+SAMPLE_KEYS = 10_000
+
+
+class ValueSample(NamedTuple):
+    """Each attribute's values in a number of `items`, which are all that Redis holds if it is `complete`."""
+
+    values: dict[str, list[str]]
+    items: int
+    complete: bool
 
 
 def load(
@@ -50,6 +63,32 @@ def load(
     return layout.info()
 
 
+def sample_values(config: CatalogConfig, attributes: Sequence[str]) -> ValueSample:
+    """The values of some attributes, from as many items as a short scan finds."""
+    pattern = re.sub(rb"[*?[\]\\]", rb"\\\g<0>", item_keys(config.prefix, [""])[0]) + b"*"
+    keys: list[bytes | str] = []
+    complete = True
+    with _connected(config, _SAMPLE_SOCKET_SECONDS) as client:
+        nodes = client.nodes().values()
+        for pool in nodes:
+            node, cursor = Redis(connection_pool=pool), 0
+            for _ in range(SAMPLE_KEYS // _ITEMS_PER_PIPELINE // len(nodes) or 1):
+                cursor, page = node.scan(cursor, pattern, _ITEMS_PER_PIPELINE, "hash")
+                keys += page
+                if not cursor:
+                    break
+            complete &= not cursor
+        pipeline = client.redis.pipeline(transaction=False)
+        for key in keys:
+            pipeline.hmget(key, [utf8(f"attr:{name}") for name in attributes])
+        replies = pipeline.execute()
+    values = {
+        name: [value for reply in replies for value in decode_values(reply[at]) or ()]
+        for at, name in enumerate(attributes)
+    }
+    return ValueSample(values, len(keys), complete)
+
+
 def describe(config: CatalogConfig) -> CatalogInfo:
     """What Redis holds now. Unlike opening a catalog, this fails if Redis is down or holds none."""
     with _connected(config) as client:
@@ -62,9 +101,9 @@ def describe(config: CatalogConfig) -> CatalogInfo:
 
 
 @contextlib.contextmanager
-def _connected(config: CatalogConfig) -> Iterator[Client]:
+def _connected(config: CatalogConfig, timeout: float = _SOCKET_SECONDS) -> Iterator[Client]:
     try:
-        client = Client(config, _SOCKET_SECONDS)
+        client = Client(config, timeout)
         with contextlib.closing(client.redis):
             yield client
     except FAILURES as error:
