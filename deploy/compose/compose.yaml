@@ -10,6 +10,8 @@ x-slatewise: &slatewise
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Docker hands its proxy settings to every container, and a proxy cannot reach these.
+  environment: {no_proxy: "127.0.0.1,slatewise"}
   volumes:
     - ./demo:/demo:ro
     - catalog:/var/lib/slatewise
@@ -55,6 +57,7 @@ services:
     image: grafana/grafana:12.3.1
     ports: ["127.0.0.1:3000:3000"]
     environment:
+      NO_PROXY: prometheus
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/slatewise.json

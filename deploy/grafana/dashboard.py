@@ -38,7 +38,7 @@ def dashboard() -> Dashboard:
         "Experiment arms": [_arms()],
         "Intents": [_intents()],
         "Service": [_load(), _failures()],
-        "Data and rules": [_data()],
+        "Data and rules": [_data(), _rules()],
     }
     board, ids = _frame(), count(1)
     for title, shelves in sections.items():
@@ -224,9 +224,10 @@ def _failures() -> list[Panel]:
         .no_value("No errors"),
         lines(
             "Shedding",
-            "Calls a second that found the queue full, or whose deadline passed while they waited.",
+            "Calls a second that found the queue full, whose deadline passed while they waited, "
+            "or whose message was above max_message_bytes.",
             "reqps",
-            {"shed": rate("slatewise_shed_total"), "expired": rate("slatewise_expired_total")},
+            {cause: rate(f"slatewise_{cause}_total") for cause in ("shed", "expired", "oversized")},
         ).min(0),
         lines(
             "CPU by replica",
@@ -237,27 +238,25 @@ def _failures() -> list[Panel]:
     ]
 
 
+def _share_of_candidates(counter: str) -> dict[str, str]:
+    candidates = rate("slatewise_candidates_sum", POLICY, "policy")
+    return {"{{policy}}": ratio(rate(counter, POLICY, "policy"), candidates)}
+
+
 def _data() -> list[Panel]:
-    missing = rate("slatewise_missing_vectors_total", POLICY, "policy")
-    bent = f'{POLICY}, code=~"cap_relaxed|slate_short|.+_unmet"'
-    notes = rate("slatewise_notes_total", bent, "policy, code")
-    slates = rate("slatewise_slates_total", POLICY, "policy")
     return [
         lines(
             "Missing vectors",
             "The share of candidates without a vector, which cannot be compared with others.",
             "percentunit",
-            {"{{policy}}": ratio(missing, rate("slatewise_candidates_sum", POLICY, "policy"))},
+            _share_of_candidates("slatewise_missing_vectors_total"),
         ).min(0),
         lines(
-            "Relaxed rules",
-            "The share of slates that came out short, or in which a soft cap gave way, "
-            "or a quota, a pin or the relevance floor was not met.",
+            "Unverified candidates",
+            "The share of candidates left out because the catalog lacks a column that a hard rule reads.",
             "percentunit",
-            {"{{policy}}: {{code}}": ratio(f"({notes} > 0)", slates, "on (policy) group_left ()")},
-        )
-        .min(0)
-        .no_value("Every rule held"),
+            _share_of_candidates("slatewise_unverified_candidates_total"),
+        ).min(0),
         lines(
             "Catalog age",
             "Time since the oldest version in service was built. It falls at each new snapshot.",
@@ -266,4 +265,29 @@ def _data() -> list[Panel]:
         )
         .min(0)
         .no_value("No catalog"),
+    ]
+
+
+def _rules() -> list[Panel]:
+    relaxed_codes = f'{POLICY}, code=~"cap_relaxed|slate_short|.+_unmet"'
+    relaxed = rate("slatewise_notes_total", relaxed_codes, "policy, code")
+    outlying = rate("slatewise_notes_total", f'{POLICY}, code="scores_outlying"', "policy")
+    slates = rate("slatewise_slates_total", POLICY, "policy")
+    return [
+        lines(
+            "Relaxed rules",
+            "The share of slates that came out short, or in which a soft cap gave way, "
+            "or a quota, a pin or the relevance floor was not met.",
+            "percentunit",
+            {"{{policy}}: {{code}}": ratio(f"({relaxed} > 0)", slates, "on (policy) group_left ()")},
+        )
+        .min(0)
+        .no_value("Every rule held"),
+        lines(
+            "Outlying scores",
+            "The share of slates with scores far from the rest, such as masks and boosts. "
+            "They do no harm, but a jump means that the scorer changed.",
+            "percentunit",
+            {"{{policy}}": ratio(outlying, slates)},
+        ).min(0),
     ]

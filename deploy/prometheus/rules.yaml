@@ -85,6 +85,14 @@ groups:
           summary: "{{ $labels.job }} is overloaded and refuses {{ $value | humanizePercentage }} of calls."
           runbook: docs/runbooks.md#slatewiseshedding
 
+      - alert: SlatewiseMessagesTooLarge
+        expr: sum by (namespace, job) (rate(slatewise_oversized_total[5m])) / job:slatewise_calls:rate5m > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.job }} are refused for their size."
+          runbook: docs/runbooks.md#slatewisemessagestoolarge
+
   - name: slatewise-slates
     rules:
       # The policies that are judged: those with a slate every ten seconds or more, mostly below λ = 1.
@@ -140,6 +148,18 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of candidates under policy {{ $labels.policy }} have no vector."
           runbook: docs/runbooks.md#slatewisevectorsmissing
+
+      # Hard rules hold at λ = 1 too, so control arms are judged here.
+      - alert: SlatewiseCandidatesUnverified
+        expr: |-
+          sum by (namespace, job, policy) (rate(slatewise_unverified_candidates_total[10m]))
+          / sum by (namespace, job, policy) (rate(slatewise_candidates_sum[10m])) > 0.05
+          and sum by (namespace, job, policy) (rate(slatewise_slates_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Policy {{ $labels.policy }} leaves out {{ $value | humanizePercentage }} of candidates unchecked.
+          runbook: docs/runbooks.md#slatewisecandidatesunverified
 
   - name: slatewise-data
     rules:

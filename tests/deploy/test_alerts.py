@@ -23,6 +23,7 @@ HEALTHY = {
     "unavailable": 0,
     "invalid": 120,
     "shed": 30,
+    "oversized": 30,
     "other_service_failures": 0,
     "batch_internal": 30,
     "batch_unavailable": 0,
@@ -35,6 +36,7 @@ HEALTHY = {
     "after": 0.5,
     "relevance": 0.92,
     "missing": 0.04,
+    "unverified": 0.04,
     # The rest.
     "strategy": "mmr",
     "fetch_failures": 0,
@@ -57,12 +59,15 @@ FAULTS = [
     ({"batch_invalid": 600}, "SlatewiseBatchBadRequests"),
     ({"batch_not_found": 600}, "SlatewiseBatchBadRequests"),
     ({"shed": 200}, "SlatewiseShedding"),
+    ({"oversized": 200}, "SlatewiseMessagesTooLarge"),
     ({"after": 0.4}, "SlatewiseDiversityCollapsed"),
     ({"before": 0.1, "after": 0.2}, "SlatewiseDiversityCollapsed"),
     ({"before": 0, "after": 0}, "SlatewiseDiversityCollapsed"),
     ({"after": 0.4, "control_slates": 600}, "SlatewiseDiversityCollapsed"),
     ({"relevance": 0.85}, "SlatewiseRelevanceDropped"),
     ({"missing": 0.1}, "SlatewiseVectorsMissing"),
+    ({"unverified": 0.1}, "SlatewiseCandidatesUnverified"),
+    ({**CONTROL, "unverified": 0.1}, "SlatewiseCandidatesUnverified"),
     ({"catalog_age": 3 * 86400}, "SlatewiseCatalogStale"),
     ({"fetch_failures": 10}, "SlatewiseCatalogUnreachable"),
     ({"reloaded": 0}, "SlatewiseReloadFailed"),
@@ -73,8 +78,17 @@ HARMLESS = {
     "a control arm follows the scorer down": {**CONTROL, "before": 0.1, "after": 0.1},
     "a control arm has rules and no vectors": {**CONTROL, "relevance": 0.8, "missing": 1},
     "an intent strategy adds no vector diversity": {"strategy": "calibrated", "after": 0.4},
-    "a policy is barely used": {**NO_BATCHES, "slates": 2, "after": 0.4, "relevance": 0.5, "missing": 1},
-    "traffic stops": dict.fromkeys(["ok", "slow", "internal", "invalid", "shed", "slates", *NO_BATCHES], 0),
+    "a policy is barely used": {
+        **NO_BATCHES,
+        "slates": 2,
+        "after": 0.4,
+        "relevance": 0.5,
+        "missing": 1,
+        "unverified": 1,
+    },
+    "traffic stops": dict.fromkeys(
+        ["ok", "slow", "internal", "invalid", "shed", "oversized", "slates", *NO_BATCHES], 0
+    ),
     "few of the requests in large batches fail": {
         "slates": 600_000,
         "batch_internal": 600,
@@ -92,13 +106,15 @@ def counters(state, strategy):
         f'grpc_server_handled_total{{{RERANK},grpc_code="Internal"}}': state["internal"],
         f'grpc_server_handled_total{{{RERANK},grpc_code="Unavailable"}}': state["unavailable"],
         f'grpc_server_handled_total{{{RERANK},grpc_code="InvalidArgument"}}': state["invalid"],
-        f'grpc_server_handled_total{{{RERANK},grpc_code="ResourceExhausted"}}': state["shed"],
+        f'grpc_server_handled_total{{{RERANK},grpc_code="ResourceExhausted"}}': state["shed"]
+        + state["oversized"],
         f'grpc_server_handled_total{{{OTHER},grpc_code="Internal"}}': state["other_service_failures"],
         'slatewise_batch_errors_total{grpc_code="Internal"}': state["batch_internal"],
         'slatewise_batch_errors_total{grpc_code="Unavailable"}': state["batch_unavailable"],
         'slatewise_batch_errors_total{grpc_code="InvalidArgument"}': state["batch_invalid"],
         'slatewise_batch_errors_total{grpc_code="NotFound"}': state["batch_not_found"],
         "slatewise_shed_total{}": state["shed"],
+        "slatewise_oversized_total{}": state["oversized"],
         'slatewise_catalog_fetch_failures_total{catalog="items"}': state["fetch_failures"],
         f"slatewise_slates_total{{{policy}}}": slates,
         f"slatewise_control_slates_total{{{policy}}}": state["control_slates"],
@@ -106,6 +122,7 @@ def counters(state, strategy):
         f"slatewise_relevance_retained_sum{{{policy}}}": slates * state["relevance"],
         f"slatewise_candidates_sum{{{policy}}}": slates * 200,
         f"slatewise_missing_vectors_total{{{policy}}}": slates * 200 * state["missing"],
+        f"slatewise_unverified_candidates_total{{{policy}}}": slates * 200 * state["unverified"],
     }
     for stage in ("before", "after"):
         rises[f'slatewise_intra_list_diversity_count{{{policy},stage="{stage}"}}'] = slates

@@ -63,6 +63,8 @@ def test_the_base_serves_then_goes_unready_and_exits_cleanly(tmp_path, kernels):
         assert slate(node, POD_ADDRESS) == SIX_VIDEO_SLATE
         pod.process.send_signal(signal.SIGTERM)
         eventually(lambda: not pod.probe("readiness"))
+        assert slate(node, POD_ADDRESS) == SIX_VIDEO_SLATE
+        pod.process.send_signal(signal.SIGTERM)  # cuts the shutdown delay short
         assert pod.sandbox.wait(60) == 0
 
 

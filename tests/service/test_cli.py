@@ -9,10 +9,11 @@ import subprocess
 import sys
 
 import pytest
+from grpc import StatusCode
 
 import slatewise
 from slatewise_client.v1 import rerank_pb2 as pb
-from tests.service.calls import TWINS, build_catalog, connected, request
+from tests.service.calls import TWINS, build_catalog, connected, refusal, request
 from tests.support.programs import ROOT, require
 from tests.support.server import running_server
 
@@ -127,9 +128,15 @@ def test_flags_and_variables_set_the_default_policy(tmp_path):
         assert 0 < metrics("slatewise_catalog_age_seconds", catalog="default") < 600
 
 
-def test_a_cold_server_is_alive_but_not_ready_and_stops_at_once(tmp_path):
+def test_a_cold_server_is_alive_but_not_ready_refuses_calls_and_stops_at_once(tmp_path):
     with running_server(env={"NUMBA_CACHE_DIR": str(tmp_path)}, until="starting") as server:
         assert (server.get("/healthz")[0], server.get("/readyz")[0]) == (200, 503)
+        with connected(server) as stub:
+            code, details = refusal(stub.Rerank, request())
+        assert code == StatusCode.UNAVAILABLE
+        assert "refused" in details
+        with pytest.raises(OSError, match="in use"):  # and yet the port is taken
+            socket.create_server(("127.0.0.1", server.port))
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(60) == 0
         assert not server.logs("ready")

@@ -1,13 +1,15 @@
 """Messages that are small on the wire and huge once parsed."""
 
+import time
+
 import psutil
 import pytest
 from grpc import StatusCode
 
 from slatewise.service.wire import delimited
 from slatewise_client.v1 import rerank_pb2 as pb
-from tests.service.calls import BATCH, RERANK, channel, connected, refusal, request
-from tests.support.server import running_server
+from tests.service.calls import BATCH, RERANK, HeldCall, channel, connected, refusal, request
+from tests.support.server import eventually, running_server
 
 ENTRIES = 31 * 2**20  # of two bytes each, so just within the limit on a message
 
@@ -92,3 +94,23 @@ def test_configured_limits():
         assert code == StatusCode.RESOURCE_EXHAUSTED
         assert not details.startswith("overloaded")
         assert server.metrics()("slatewise_shed_total") == 0
+
+
+def test_oversized_messages_are_counted_apart_from_calls_that_send_none():
+    with running_server({"limits": {"max_message_bytes": 1000}}) as server, channel(server) as opened:
+        assert HeldCall(opened).finish().exception().code() == StatusCode.CANCELLED
+        silent = HeldCall(opened)
+        eventually(lambda: server.metrics()("grpc_server_started_total") == 2)
+        time.sleep(0.1)
+        silent.future.cancel()
+        silent.finish()
+        eventually(lambda: server.metrics()("grpc_server_handled_total", grpc_code="Canceled") == 2)
+        assert server.metrics()("slatewise_oversized_total") == 0
+
+        for size in (1001, 2**21) * 10:
+            assert refusal(opened.unary_unary(RERANK), bytes(size))[0] == StatusCode.RESOURCE_EXHAUSTED
+        eventually(lambda: server.metrics()("grpc_server_handled_total") == 22)
+        metrics = server.metrics()
+        counted = metrics("slatewise_oversized_total")
+        assert counted == metrics("grpc_server_handled_total", grpc_code="ResourceExhausted")
+        assert counted >= 18  # a thread that a busy machine holds up may miss one

@@ -6,8 +6,6 @@ metadata:
     slatewise/role: server
 spec:
   # No `replicas`: the autoscaler owns that number, and each apply would reset it.
-  # gRPC clients look up new addresses at most every 30 s. A faster rollout would leave them none.
-  minReadySeconds: 35
   strategy:
     rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
   selector:
@@ -23,7 +21,7 @@ spec:
       # A Service called slatewise-admin, say, would set SLATEWISE_ADMIN_PORT to a URL.
       enableServiceLinks: false
       # Longer than the shutdown delay and the shutdown grace together.
-      terminationGracePeriodSeconds: 30
+      terminationGracePeriodSeconds: 90
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -48,7 +46,9 @@ spec:
             - {name: SLATEWISE_HOST, value: 0.0.0.0}
             - {name: SLATEWISE_WORKERS, value: "2"}
             - {name: SLATEWISE_MAX_QUEUE, value: "64"}
-            - {name: SLATEWISE_SHUTDOWN_DELAY, value: "5"}
+            # Serve until every client has found the new pods. A gRPC client looks up DNS when a connection
+            # ages out (33 s at most), and the cluster's DNS may give an answer that is 30 s old.
+            - {name: SLATEWISE_SHUTDOWN_DELAY, value: "65"}
             - {name: SLATEWISE_SHUTDOWN_GRACE, value: "15"}
             - {name: SLATEWISE_MAX_CONNECTION_AGE, value: "30"}
           ports:

@@ -15,17 +15,16 @@ _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 class AdminServer(ThreadingTCPServer):
     """/metrics, /healthz (the process is alive) and /readyz (send it traffic)."""
 
-    allow_reuse_address = True
     daemon_threads = True
-    request_queue_size = 128
 
     def __init__(
-        self, host: str, port: int, registry: CollectorRegistry, is_ready: Callable[[], bool]
+        self, bound: socket.socket, registry: CollectorRegistry, is_ready: Callable[[], bool]
     ) -> None:
-        self.address_family = address_family(host)
-        super().__init__((host, port), _Handler)
+        super().__init__(bound.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = bound
         self._registry, self._is_ready = registry, is_ready
-        self.port = self.server_address[1]
+        bound.listen()
         threading.Thread(target=self.serve_forever, name="admin", daemon=True).start()
 
     def page(self, path: str) -> tuple[int, bytes]:
@@ -37,11 +36,6 @@ class AdminServer(ThreadingTCPServer):
         if path == "/readyz":
             return (200, b"ready\n") if self._is_ready() else (503, b"not ready\n")
         return 404, b"The pages are /metrics, /healthz and /readyz.\n"
-
-
-def address_family(host: str) -> socket.AddressFamily:
-    """IPv6 for an IPv6 address, else IPv4."""
-    return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
 class _Handler(BaseHTTPRequestHandler):

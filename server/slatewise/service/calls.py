@@ -1,5 +1,6 @@
 """The frame around every call: admit it, wait for its message, drop it if its caller has gone, time it."""
 
+import threading
 from collections.abc import Callable, Iterator
 from time import perf_counter
 
@@ -8,7 +9,7 @@ from grpc import StatusCode
 
 from slatewise.service.metrics import Metrics
 from slatewise.service.status import NO_MESSAGE, OVERLOADED, CallerGone, require_caller, status_of
-from slatewise.service.workers import Workers
+from slatewise.service.workers import TICK_SECONDS, Workers
 
 Answer = Callable[[bytes, grpc.ServicerContext], bytes]
 
@@ -32,7 +33,12 @@ def framed(
             metrics.shed.add()
             rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(None)  # its zero latency would hide the overload
             context.abort(StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
+        was_active, asked = context.is_active(), perf_counter()
         message = workers.receive(messages, context, arrived)
+        if message is None and was_active and _was_too_large(context, asked):
+            metrics.oversized.add()
+            rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(perf_counter() - arrived)
+            context.abort(StatusCode.RESOURCE_EXHAUSTED, "")  # gRPC has already answered the caller
         take_turn()
         try:
             require_caller(context)
@@ -53,3 +59,15 @@ def framed(
         return context.abort(code, details)
 
     return grpc.stream_unary_rpc_method_handler(handle)
+
+
+def _was_too_large(context: grpc.ServicerContext, asked: float) -> bool:
+    """Whether gRPC refused the message that was asked for at that time, and did not come.
+
+    gRPC does not tell the handler. It shows only in that the call ends as soon as its message is asked
+    for, with time left. A caller that hangs up at that very moment looks the same.
+    """
+    if perf_counter() - asked >= TICK_SECONDS or context.time_remaining() <= 0:
+        return False
+    ended = threading.Event()
+    return not context.add_callback(ended.set) or ended.wait(TICK_SECONDS)

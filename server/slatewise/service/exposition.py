@@ -95,6 +95,9 @@ def _rpc_families(metrics: Metrics) -> Iterator[Metric]:
     yield _counter(
         "slatewise_expired", "Calls dropped past their deadline.", (), {(): metrics.expired.read()}
     )
+    yield _counter(
+        "slatewise_oversized", "Calls whose message was too large.", (), {(): metrics.oversized.read()}
+    )
 
 
 def _slate_families(metrics: Metrics) -> Iterator[Metric]:
@@ -104,6 +107,10 @@ def _slate_families(metrics: Metrics) -> Iterator[Metric]:
     yield _counter("slatewise_control_slates", "Slates whose policy asked for score order.", _SLATE, controls)
     missing = {key: each.missing_vectors for key, each in series}
     yield _counter("slatewise_missing_vectors", "Candidates without a vector.", _SLATE, missing)
+    unverified = {key: each.unverified for key, each in series}
+    yield _counter(
+        "slatewise_unverified_candidates", "Candidates that a hard rule could not check.", _SLATE, unverified
+    )
     notes = {
         (*key, code.name.lower()): count.read() for key, each in series for code, count in each.notes.items()
     }

@@ -5,6 +5,7 @@ import gc
 import math
 import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from slatewise.service.admin import AdminServer
 from slatewise.service.calls import framed
 from slatewise.service.exposition import registry_of
 from slatewise.service.heap import reuse_freed_memory
-from slatewise.service.listener import grpc_server, listen
+from slatewise.service.listener import grpc_server, listen, reserve
 from slatewise.service.logs import log, start_logging
 from slatewise.service.metrics import Metrics
 from slatewise.service.options import Options
@@ -70,25 +71,35 @@ class Server:
         gc.freeze()  # or each full collection would stall a call while it walks all of Numba
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda number, _: self._stops.put(number))
-        self._grpc.start()
+        self._start_serving()
         threading.Thread(target=self._keep_reloading, name="reloader", daemon=True).start()
         self._ready = True
         log("ready", warm_up_seconds=round(time.monotonic() - began, 3), **self._addresses)
         self._drain(signal.Signals(_next_signal(self._stops, math.inf) or signal.SIGTERM))
 
     def _bind(self, registry: CollectorRegistry) -> None:
-        options, certificates = self._options, self._reloader.certificates
+        options = self._options
         host, admin_host = options.host.strip("[]"), (options.admin_host or options.host).strip("[]")
         with _binding("--port", host, options.port):
-            port = listen(self._grpc, host, options.port, certificates)
+            self._reserved = reserve(host, options.port)
+            # Linux lets sockets that allow reuse share a port until one of them listens.
+            self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
         with _binding("--admin-port", admin_host, options.admin_port):
-            admin = AdminServer(admin_host, options.admin_port, registry, lambda: self._ready)
+            admin = AdminServer(reserve(admin_host, options.admin_port), registry, lambda: self._ready)
         self._addresses: dict[str, Any] = {
             "host": host,
-            "port": port,
-            "admin_port": admin.port,
-            "tls": "mutual" if options.tls_client_ca else "on" if certificates else "off",
+            "port": self._reserved.getsockname()[1],
+            "admin_port": admin.socket.getsockname()[1],
+            "tls": "mutual" if options.tls_client_ca else "on" if options.tls_cert else "off",
         }
+
+    def _start_serving(self) -> None:
+        """Only now does the port accept connections. Before, a caller would have waited out its deadline."""
+        host, port = self._addresses["host"], self._addresses["port"]
+        self._reserved.close()
+        with _binding("--port", host, port):
+            listen(self._grpc, host, port, self._reloader.certificates)
+        self._grpc.start()
 
     def _keep_reloading(self) -> None:
         interval = self._options.reload_interval

@@ -5,7 +5,6 @@ import socket
 import grpc
 
 from slatewise.engine.limits import Limits
-from slatewise.service.admin import address_family
 from slatewise.service.options import Options
 from slatewise.service.tls import Certificates
 from slatewise.service.workers import Workers
@@ -35,15 +34,28 @@ def grpc_server(workers: Workers, options: Options, limits: Limits) -> grpc.Serv
     return grpc.server(workers, options=list(settings.items()))
 
 
-def listen(server: grpc.Server, host: str, port: int, certificates: Certificates | None) -> int:
-    """Bind the port, and tell which it is."""
+def reserve(host: str, port: int) -> socket.socket:
+    """Bind a port without listening, so that connections to it are refused. 0.0.0.0 is both IP families."""
+    everywhere = host in ("0.0.0.0", "::")
+    if everywhere:
+        host = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    if everywhere and bound.family == socket.AF_INET6:
+        bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
+    # This lets a restarted server bind while its old connections are still closing.
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+    bound.bind((host, port))
+    return bound
+
+
+def listen(server: grpc.Server, host: str, port: int, certificates: Certificates | None) -> None:
+    """Have gRPC accept connections. It takes 0.0.0.0 for both IP families by itself."""
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    # grpcio does not say why it cannot bind, and settles for any one of a name's addresses.
-    socket.create_server((host, port), family=address_family(host)).close()
     try:
         if certificates is None:
-            return server.add_insecure_port(address)
-        return server.add_secure_port(address, certificates.credentials())
+            server.add_insecure_port(address)
+        else:
+            server.add_secure_port(address, certificates.credentials())
     except RuntimeError:
         raise OSError(
             "gRPC refused the address or the certificates; GRPC_VERBOSITY=error tells why"

@@ -38,7 +38,7 @@ class SlateMetrics:
         self.expected_value = Histogram(_VALUE, 1e6)
         self.controls = Count()
         self.notes = {code: Count() for code in NoteCode}
-        self.missing_vectors = 0
+        self.missing_vectors = self.unverified = 0
         self._lock = threading.Lock()
         self._slates = Tally(
             self.diversity, self.baseline_diversity, self.relevance_retained, self.overlap, self.candidates
@@ -66,6 +66,7 @@ class SlateMetrics:
             self.notes[code].add()
         with self._lock:
             self.missing_vectors += sum(n.count for n in slate.notes if n.code is NoteCode.EMBEDDINGS_MISSING)
+            self.unverified += sum(n.count for n in slate.notes if n.code is NoteCode.CANDIDATES_UNVERIFIED)
 
 
 class ReloadMetrics:
@@ -85,6 +86,7 @@ class Metrics:
         self.series: dict[tuple[str, str, str], SlateMetrics] = {}
         self.shed = Count()
         self.expired = Count()
+        self.oversized = Count()
         self.batch_errors = {code: Count() for code in StatusCode}
         self.reloads = {kind: ReloadMetrics() for kind in ("config", "catalog", "tls")}
         self.earlier_fetch_failures: Counter[str] = Counter()

@@ -17,7 +17,7 @@ class Options(Settings):
 
     config: Text | None = setting(None, "A YAML file of catalogs, policies, experiments and limits.")
     catalog: Text | None = setting(None, "The default policy's catalog: a folder or a Redis URL.")
-    host: Text = setting("127.0.0.1", "The address to serve gRPC on; 0.0.0.0 is all of them.")
+    host: Text = setting("127.0.0.1", "The address to serve gRPC on; 0.0.0.0 is all, IPv6 too.")
     port: Port = setting(50051, "The gRPC port; 0 picks a free one.")
     admin_host: Text | None = setting(None, "The address of the admin port. Default: --host.")
     admin_port: Port = setting(9464, "Plain HTTP: /metrics, /healthz and /readyz.")
