@@ -12,7 +12,7 @@ from slatewise.engine.vectors import Vectors
 
 
 class ListTable:
-    """A catalog `Table` over lists, in batches small enough that every test crosses a few."""
+    """An `ItemSource` over lists, in batches small enough that every test crosses a few."""
 
     def __init__(self, ids, vectors=None, batch_rows=3, **attributes):
         self.ids, self.vectors, self.columns, self.batch_rows = ids, vectors, attributes, batch_rows

@@ -151,7 +151,7 @@ def test_notices_another_build_of_the_same_size_and_time(tmp_path, opened):
 
 def test_a_copy_that_would_pass_the_memory_limit_is_refused(tmp_path, opened, monkeypatch):
     build(numbered(2000, dim=600), tmp_path)
-    monkeypatch.setattr("slatewise.catalog.file.memory.CGROUP", tmp_path)
+    monkeypatch.setattr("slatewise.catalog.file.format.CGROUP", tmp_path)
     (tmp_path / "memory.stat").write_text(f"anon {97 << 20}\nfile {2 << 20}\n")
     for limit in ("max", 110 << 20):
         (tmp_path / "memory.max").write_text(f"{limit}\n")

@@ -15,7 +15,7 @@ DEFAULT_PREFIX = "slatewise"
 
 def _path(value: Any) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if isinstance(path, str) and ("://" in path or "\0" in path):  # not quoted: a URL may hold a password
+    if isinstance(path, str) and ("://" in path or "\0" in path):  # Not quoted, as it may hold a password.
         raise ValueError("must be a folder on this machine; a Redis URL goes under `redis`")
     return as_text(path)
 
@@ -36,7 +36,7 @@ def _is_redis_url(url: str) -> bool:
         port = parts.port
     except ValueError:
         return False
-    if "@" in parts.path + parts.query + parts.fragment:  # a password was cut short by one of / ? #
+    if "@" in parts.path + parts.query + parts.fragment:  # One of / ? # has cut a password short.
         return False
     if parts.scheme == "unix":
         return bool(parts.path)

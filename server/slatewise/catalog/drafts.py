@@ -1,4 +1,4 @@
-"""Write, then rename: how snapshots and the commands' output appear whole or not at all."""
+"""Write a draft and rename it into place, so that a file appears whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(target: Path, draft: BinaryIO) -> Iterator[BinaryIO]:
-    """An open `draft` beside `target` takes its place if the block ends without an error, or is removed."""
+    """Rename `draft` to `target` if the block ends without an error, and otherwise remove it."""
     path = Path(draft.name)
     try:
         with draft:
             yield draft
             draft.flush()
             os.fsync(draft.fileno())
-            path.replace(target)  # before it is closed, which would drop a lock on it
+            path.replace(target)  # Before closing it, which would release any lock on it.
     finally:
         path.unlink(missing_ok=True)

@@ -12,9 +12,9 @@ from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import InIntTable, Ints, IntTable
 
 MAX_PROBES = 256
-"""In a half-full table, a key needs more with a chance below 1e-21."""
+"""In a half-full table, the probability that a key needs more probes is below 1e-21."""
 
-_AHEAD = 16
+_PREFETCH_DISTANCE = 16
 
 
 @inline
@@ -38,23 +38,23 @@ def _probe(index: InIntTable, home: int, low: int, high: int) -> int:
 @inline
 def _prefetch_slot(index: InIntTable, slot: int) -> None:
     prefetch(address_of(index) + 24 * slot)
-    prefetch(address_of(index) + 24 * slot + 47)  # the end of the next slot, where most probes stop
+    prefetch(address_of(index) + 24 * slot + 47)  # Most probes stop by the end of the next slot.
 
 
 @entry
 def find_rows(index: InIntTable, seed: int, items: int, keys: InIntTable, rows: Ints) -> bool:
-    """Write each key's row, or -1, to `rows`. False if the index, which is never empty, is damaged."""
+    """Write each key's row, or -1, to `rows`. Returns False if the index is damaged."""
     for item in range(len(rows)):
         rows[item] = home_slot(keys, item, seed, len(index))
-    for item in range(min(_AHEAD, len(rows))):
+    for item in range(min(_PREFETCH_DISTANCE, len(rows))):
         _prefetch_slot(index, rows[item])
     for item in range(len(rows)):
-        if item + _AHEAD < len(rows):
-            _prefetch_slot(index, rows[item + _AHEAD])
+        if item + _PREFETCH_DISTANCE < len(rows):
+            _prefetch_slot(index, rows[item + _PREFETCH_DISTANCE])
         slot = _probe(index, rows[item], keys[item, 0], keys[item, 1])
         if slot < 0:
             return False
-        stored = index[slot, 2]  # read once: the file could change between a check and a use
+        stored = index[slot, 2]  # Read once, since a mapped file could change after the check.
         if not 0 <= stored <= items:
             return False
         rows[item] = stored - 1
@@ -63,10 +63,10 @@ def find_rows(index: InIntTable, seed: int, items: int, keys: InIntTable, rows: 
 
 @entry
 def add_rows(index: IntTable, seed: int, keys: InIntTable, first_row: int) -> int:
-    """Give `keys` the rows from `first_row` on. Returns the position of one that has a row already, or -1."""
+    """Map `keys` to the rows from `first_row` on. Returns the position of the first duplicate, or -1."""
     for item in range(len(keys)):
-        if item + _AHEAD < len(keys):
-            _prefetch_slot(index, home_slot(keys, item + _AHEAD, seed, len(index)))
+        if item + _PREFETCH_DISTANCE < len(keys):
+            _prefetch_slot(index, home_slot(keys, item + _PREFETCH_DISTANCE, seed, len(index)))
         slot = _probe(index, home_slot(keys, item, seed, len(index)), keys[item, 0], keys[item, 1])
         if slot < 0:
             raise ValueError("the id index is full")

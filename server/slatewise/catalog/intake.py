@@ -1,4 +1,4 @@
-"""The checks that a table passes on its way into either kind of catalog."""
+"""Check a table on its way into either kind of catalog, and encode its vectors."""
 
 import mmap
 import os
@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.index import add_rows, find_rows
-from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, Table
-from slatewise.catalog.rows import Rows, encode, peaks_of
+from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, ItemSource
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.key_format import EMPTY_TEXT
 from slatewise.engine.keys import Keys
@@ -21,23 +20,34 @@ from slatewise.engine.settings import check_text, checker, one_of
 from slatewise.engine.vectors import Dtype
 
 _ZEROS = bytes(2**22)
+_SAFE_PEAKS = {"float32": (2.0**-30, 2.0**30), "float16": (2.0**-8, 2.0**15)}
+"""A row whose largest component is in this range is safe to multiply, and needs no scale."""
 
 
-class Batch(NamedTuple):
+class EncodedVectors(NamedTuple):
+    """Vector i is `data[i] * scales[i]`, and `norms[i]` is the length of `data[i]`."""
+
+    data: NDArray[Any]
+    scales: NDArray[np.float64]
+    norms: NDArray[np.float32]
+
+
+class CheckedBatch(NamedTuple):
     """Checked items, with their vectors encoded and their attributes in the table's order."""
 
     ids: Keys
-    rows: Rows | None
+    rows: EncodedVectors | None
     attributes: list[Labels]
 
 
 class IdIndex:
-    """A table's id index as it fills. It is appended to a file and mapped, so it takes no private memory."""
+    """Builds the id index at the end of a file. It is mapped, so it takes no private memory."""
 
     def __init__(self, file: BinaryIO, items: int) -> None:
         self.seed = secrets.randbits(63)
         self.offset, self.size = file.seek(0, os.SEEK_END), 2 * items * 24
-        for written in range(0, self.size, len(_ZEROS)):  # a full disk is an error here, but SIGBUS in a hole
+        # Write real zeros. On a full disk that raises an error, where a sparse file would give SIGBUS later.
+        for written in range(0, self.size, len(_ZEROS)):
             file.write(_ZEROS[: self.size - written])
         file.flush()
         self._mapping = mmap.mmap(file.fileno(), self.offset + self.size)
@@ -45,7 +55,7 @@ class IdIndex:
         self._items = 0
 
     def add(self, ids: Keys) -> None:
-        """Give `ids` the next rows, unless one has been seen before."""
+        """Give `ids` the next rows, and refuse a duplicate."""
         repeat = add_rows.call(self._slots, self.seed, ids.words, self._items)
         if repeat >= 0:
             earlier = np.empty(1, np.int64)
@@ -58,7 +68,7 @@ class IdIndex:
         self._mapping.flush()
 
 
-def check_table(table: Table, dtype: str) -> None:
+def check_table(table: ItemSource, dtype: str) -> None:
     """Refuse a table that cannot become a catalog, before any of it is read."""
     checker(Annotated[str, one_of(DTYPES)])("dtype", dtype)
     if not 0 < table.rows <= MAX_ITEMS:
@@ -71,7 +81,7 @@ def check_table(table: Table, dtype: str) -> None:
         check_text("an attribute's name", name)
 
 
-def checked_batches(table: Table, dtype: str, index: IdIndex | None) -> Iterator[Batch]:
+def checked_batches(table: ItemSource, dtype: str, index: IdIndex | None) -> Iterator[CheckedBatch]:
     """The table's batches. With an `index`, their ids are added to it and must all differ."""
     done = 0
     for items in table:
@@ -85,7 +95,9 @@ def checked_batches(table: Table, dtype: str, index: IdIndex | None) -> Iterator
         if index is not None:
             index.add(items.ids)
         rows = _encoded(items, items.ids, table.dim, dtype, done) if table.dim else None
-        yield Batch(items.ids, rows, [_labels(items, name, len(items.ids)) for name in table.attributes])
+        yield CheckedBatch(
+            items.ids, rows, [_labels(items, name, len(items.ids)) for name in table.attributes]
+        )
         done += len(items.ids)
     if done < table.rows:
         raise InvalidInput(f"the table ends after {done:,} of {table.rows:,} rows; did it change meanwhile?")
@@ -97,7 +109,7 @@ def _check_ids(ids: Keys, first_row: int) -> None:
         raise InvalidInput(f"row {first_row + empty[0] + 1}: the id is empty")
 
 
-def _encoded(items: Items, ids: Keys, dim: int, dtype: str, first_row: int) -> Rows:
+def _encoded(items: Items, ids: Keys, dim: int, dtype: str, first_row: int) -> EncodedVectors:
     vectors = items.embeddings
     if vectors is None or len(vectors) != len(ids):
         raise InvalidInput(f"{_where(ids, 0, first_row)}: its batch does not have an embedding for each id")
@@ -123,3 +135,28 @@ def _labels(items: Items, name: str, size: int) -> Labels:
 
 def _where(ids: Keys, position: int, first_row: int) -> str:
     return f"row {first_row + position + 1} (id {quoted(ids.text(position))})"
+
+
+def peaks_of(array: NDArray[Any]) -> NDArray[np.float64]:
+    """The largest absolute value in each row. It is finite only if the whole row is."""
+    return np.abs(array).max(axis=1).astype(np.float64)  # type: ignore[no-any-return]
+
+
+def encode(array: NDArray[Any], peaks: NDArray[np.float64], dtype: str) -> EncodedVectors:
+    """Store finite float rows as `dtype`. Each is scaled alone, so none loses precision to another."""
+    if dtype == "int8":
+        divisors = np.where(peaks > 0, peaks, 1)
+        data = np.rint(array / divisors.astype(array.dtype)[:, None] * 127).astype(np.int8)
+        return EncodedVectors(data, divisors / 127, norms_of(data))
+    low, high = _SAFE_PEAKS[dtype]
+    exponents = np.where((peaks > high) | ((peaks < low) & (peaks > 0)), np.frexp(peaks)[1] - 1, 0)
+    if exponents.any():
+        array = np.ldexp(array, -exponents[:, None])  # Scaling by a power of two is exact.
+    data = np.ascontiguousarray(array, DTYPES[dtype])
+    return EncodedVectors(data, np.ldexp(1.0, exponents), norms_of(data))
+
+
+def norms_of(data: NDArray[Any]) -> NDArray[np.float32]:
+    """The lengths of stored rows."""
+    singles = data.astype(np.float32, copy=False)
+    return np.sqrt(np.vecdot(singles, singles))  # type: ignore[no-any-return]

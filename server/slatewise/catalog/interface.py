@@ -1,4 +1,4 @@
-"""What both kinds of catalog offer, and what both are made from."""
+"""The interface of both kinds of catalog, and of the tables that they are made from."""
 
 import secrets
 import time
@@ -12,7 +12,7 @@ from slatewise.engine.errors import quoted
 from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Text
 
-if TYPE_CHECKING:  # these import Numba
+if TYPE_CHECKING:  # These import Numba.
     from slatewise.engine.keys import Keys
     from slatewise.engine.limits import Budget
     from slatewise.engine.request import Found, Items
@@ -26,7 +26,7 @@ MAX_ITEMS = 2**31 - 1
 
 @dataclass(frozen=True)
 class CatalogInfo:
-    """A description for people and metrics. None is what the catalog does not know."""
+    """A description for people and metrics. A field is None if the catalog does not know it."""
 
     kind: str
     version: str
@@ -51,7 +51,7 @@ class OpenCatalog(Protocol):
 
     @property
     def version(self) -> str:
-        """Names the build or load that it serves."""
+        """The name of the build or load that it serves."""
 
     @property
     def fetch_failures(self) -> int:
@@ -73,10 +73,10 @@ class OpenCatalog(Protocol):
         """False when opening it again would give something newer. Cheap."""
 
     def close(self) -> None:
-        """Let go of its threads and connections. Calls in flight finish."""
+        """Release its threads and connections. Calls in flight finish."""
 
 
-class Table(Protocol):
+class ItemSource(Protocol):
     """Items to put in a catalog, in batches that each have ids and all of the table's columns."""
 
     @property

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from slatewise.catalog import CatalogConfig, CatalogInfo
-from slatewise.catalog.interface import Table
+from slatewise.catalog.interface import ItemSource
 from slatewise.cli.flags import with_flags
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.errors import InvalidInput, quoted, unknown
@@ -100,28 +100,23 @@ def info(
 ) -> None:
     """Describe a catalog."""
     config = CatalogConfig.at(location, prefix=prefix)
-    described = _of_redis(config, verify) if config.path is None else _of_snapshot(config.path, verify)
+    if config.path is not None:
+        from slatewise.catalog.file.format import Snapshot
+
+        snapshot = Snapshot(config.path, mapped=True)
+        if verify:
+            snapshot.verify()
+        described = snapshot.manifest.info()
+    elif verify:
+        raise InvalidInput("--verify: has no meaning for a Redis catalog")
+    else:
+        from slatewise.catalog.redis.load import describe
+
+        described = describe(config)
     if as_json:
         print(json.dumps(dataclasses.asdict(described)))
     else:
         _show(config.location, described, checksum="ok" if verify else None)
-
-
-def _of_snapshot(path: str, verify: bool) -> CatalogInfo:
-    from slatewise.catalog.file.format import Snapshot
-
-    snapshot = Snapshot(path, mapped=True)
-    if verify:
-        snapshot.verify()
-    return snapshot.manifest.info()
-
-
-def _of_redis(config: CatalogConfig, verify: bool) -> CatalogInfo:
-    from slatewise.catalog.redis.load import describe
-
-    if verify:
-        raise InvalidInput("--verify: has no meaning for a Redis catalog")
-    return describe(config)
 
 
 @contextmanager
@@ -132,7 +127,7 @@ def _items(
     embedding_column: str,
     attributes: list[str] | None,
     spelling: dict[str, Any],
-) -> Iterator[Table]:
+) -> Iterator[ItemSource]:
     from slatewise.offline.tables import read_items
 
     with read_items(

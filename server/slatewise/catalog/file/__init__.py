@@ -1,1 +1,1 @@
-"""The file catalog: one immutable snapshot, mapped into memory."""
+"""The file catalog: one immutable snapshot, held in memory."""

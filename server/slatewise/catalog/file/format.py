@@ -1,8 +1,9 @@
 """The snapshot's layout: a preamble, arrays, and a JSON manifest. docs/catalogs.md defines it.
 
-Any change to what is stored, or to `engine.keys`, needs a new `FORMAT`.
+Any change to what is stored, or to how ids and values become keys, needs a new `FORMAT`.
 """
 
+import contextlib
 import json
 import math
 import mmap
@@ -18,17 +19,9 @@ from typing import Annotated, Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.catalog.file.memory import bytes_free_in_container, private_memory
 from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, AttributeNames, CatalogInfo
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.settings import (
-    Settings,
-    Text,
-    list_of,
-    number,
-    one_of,
-    whole,
-)
+from slatewise.engine.settings import Settings, Text, list_of, number, one_of, whole
 
 FILE_NAME = "catalog.slatewise"
 MAGIC = b"SLATECAT"
@@ -42,6 +35,7 @@ _MAX_MANIFEST_BYTES = 2**24
 _Size = Annotated[int, whole(0, 2**62)]
 _Section = Annotated[tuple[_Size, _Size], list_of(2)]
 """An offset and a size."""
+CGROUP = Path("/sys/fs/cgroup")
 
 
 class Manifest(Settings):
@@ -98,7 +92,7 @@ class Snapshot:
                 self.verify()
 
     def array(self, name: str, dtype: str, *shape: int) -> NDArray[Any]:
-        """A section, read in place. A first extent of -1 is however many rows there are."""
+        """A read-only view of a section. As in NumPy, a first dimension of -1 is inferred from its size."""
         if name not in self.manifest.sections:
             raise self._damaged(f"it has no section {name}")
         offset, size = self.manifest.sections[name]
@@ -134,13 +128,15 @@ class Snapshot:
             return False
 
     def _copy(self, file: BufferedReader) -> mmap.mmap:
-        free = bytes_free_in_container()
+        free = _bytes_free_in_container()
         if free is not None and self._end > free:
             raise InvalidInput(
                 f"{self.path}: a copy needs {self._end >> 20:,} MiB, but the container's memory limit leaves "
                 f"{free >> 20:,}; raise the limit, or set `mmap: true` if the file is never written over"
             )
-        content = private_memory(self._end)
+        content = mmap.mmap(-1, self._end, flags=mmap.MAP_PRIVATE)
+        with contextlib.suppress(AttributeError, OSError):  # Huge pages speed up lookups, on Linux.
+            content.madvise(mmap.MADV_HUGEPAGE)
         file.seek(0)
         if file.readinto(content) < self._end:
             raise InvalidInput(f"{self.path}: truncated while it was being read")
@@ -187,3 +183,12 @@ class _Identity(NamedTuple):
 def _identify(file: BinaryIO) -> _Identity:
     status = os.fstat(file.fileno())
     return _Identity(status.st_ino, status.st_size, status.st_mtime_ns, file.read(PREAMBLE.size))
+
+
+def _bytes_free_in_container() -> int | None:
+    """How much more this container can allocate before it is killed, or None if no limit is known."""
+    try:
+        usage = dict(line.split() for line in (CGROUP / "memory.stat").read_text().splitlines())
+        return int((CGROUP / "memory.max").read_text()) - int(usage["anon"])
+    except (OSError, ValueError, KeyError):  # There is no cgroup v2, or its limit is "max".
+        return None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from slatewise.catalog.index import home_slot
 from slatewise.catalog.redis.entries import NEVER, Entries
-from slatewise.catalog.redis.layout import Layout
+from slatewise.catalog.redis.layout import RedisLayout
 from slatewise.jit.bits import address_of, prefetch
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Floats, InFloats, InIntTable, Ints, IntTable
@@ -22,23 +22,23 @@ _WINDOW = 32
 _BYTES_PER_ATTRIBUTE = 192
 """Set aside for each attribute of each entry. If they are larger on average, fewer entries are kept."""
 _DROPPED = -1e300
-"""When an entry that was dropped was fetched: long ago, but not `NEVER`, which would end a search."""
+"""The fetch time of a dropped entry: a tombstone. It is not `NEVER`, since a search stops there."""
 
 
-class Cache:
+class EntryCache:
     """Holds at most `size` bytes. Readers get copies, so that no entry changes under a call."""
 
-    def __init__(self, layout: Layout, size: int) -> None:
+    def __init__(self, layout: RedisLayout, size: int) -> None:
         self._blank = Entries.blank(layout, 1)
         fixed = 16 + sum(column.nbytes for column in self._blank.columns.values())
         slots = min(size // (fixed + _BYTES_PER_ATTRIBUTE * len(layout.attributes)), 2**31)
         self._keys = np.zeros((slots, 2), np.int64)
-        self._entries = Entries.blank(layout, slots + 1)  # the last stays blank, and answers for a miss
+        self._entries = Entries.blank(layout, slots + 1)  # A miss gets the last entry, which stays blank.
         self._spare_bytes = size - slots * fixed
         self._seed = secrets.randbits(63)
         self._lock = threading.Lock()
         for kernel in (_find_slots, _claim_slots):
-            kernel.address  # noqa: B018  # so that no call waits for a compile
+            kernel.compile()  # Now, so that no call waits for it.
 
     def get(self, keys: NDArray[np.int64], columns: Sequence[str]) -> Entries:
         """An entry for each key, however old. It is blank for a key that is not held."""
@@ -48,7 +48,7 @@ class Cache:
             return self._entries.take(slots, columns)
 
     def put(self, keys: NDArray[np.int64], entries: Entries, fetched_at: float) -> None:
-        """Keep entries from one fetch, as far as they are newer than those that they would replace."""
+        """Store the entries of one fetch, except any that would replace a newer entry."""
         slots = np.empty(len(keys), np.int64)
         with self._lock:
             _claim_slots.call(self._keys, self._entries["fetched_at"], self._seed, keys, fetched_at, slots)
@@ -67,7 +67,7 @@ class Cache:
         self._entries.put(slots, entries, chosen)
 
     def _drop_oldest(self) -> None:
-        """Make room for attributes: an eighth of the entries at once, so that this is rare."""
+        """Free memory for attributes. An eighth of the entries are dropped at once, so that this is rare."""
         held = np.flatnonzero(self._entries["attribute_bytes"])
         count = len(held) // 8 + 1
         oldest = held[np.argpartition(self._entries["fetched_at"][held], count - 1)[:count]]
@@ -77,7 +77,7 @@ class Cache:
 
 @inline
 def _search(held: InIntTable, fetched_at: InFloats, home: int, low: int, high: int) -> tuple[bool, int]:
-    """Whether the key is held, and its slot or else the one that it should take."""
+    """Returns whether the key is cached, and its slot. For a key that is not, the slot is the one to use."""
     slot = oldest = home
     for _ in range(_WINDOW):
         if fetched_at[slot] == NEVER:
@@ -92,7 +92,7 @@ def _search(held: InIntTable, fetched_at: InFloats, home: int, low: int, high: i
 
 @entry
 def _find_slots(held: InIntTable, fetched_at: InFloats, seed: int, keys: InIntTable, slots: Ints) -> None:
-    """With no slots at all, each home is the blank entry after them, where the search ends at once."""
+    """Write each key's slot, or that of the blank entry at the end. With no slots, searches start there."""
     for item in range(len(keys)):
         slots[item] = home_slot(keys, item, seed, len(held))
         prefetch(address_of(held) + 16 * slots[item])
@@ -106,7 +106,7 @@ def _find_slots(held: InIntTable, fetched_at: InFloats, seed: int, keys: InIntTa
 def _claim_slots(
     held: IntTable, fetched_at: Floats, seed: int, keys: InIntTable, now: float, slots: Ints
 ) -> None:
-    """A slot for each key, or -1. None is given twice, since one stamped `now` is not older than `now`."""
+    """Write a slot for each key, or -1. Only older slots are claimed, so none is given out twice."""
     for item in range(len(keys)):
         low, high = keys[item, 0], keys[item, 1]
         _, slot = _search(held, fetched_at, home_slot(keys, item, seed, len(held)), low, high)

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from slatewise.catalog.config import CatalogConfig
 from slatewise.catalog.interface import CatalogInfo
-from slatewise.catalog.redis.cache import Cache
-from slatewise.catalog.redis.decode import decode
-from slatewise.catalog.redis.entries import Entries, column_names
-from slatewise.catalog.redis.layout import META_FIELDS, Layout, item_keys, meta_key, read_meta
-from slatewise.catalog.redis.link import Link, Reply
+from slatewise.catalog.redis.cache import EntryCache
+from slatewise.catalog.redis.connection import RedisConnection, Reply
+from slatewise.catalog.redis.entries import Entries, column_names, decode
+from slatewise.catalog.redis.layout import META_FIELDS, RedisLayout, item_keys, meta_key, read_meta
 from slatewise.catalog.redis.load import sample_values
 from slatewise.catalog.rule_values import check_rule_values, rule_values
 from slatewise.engine.errors import InvalidInput, Unavailable, quoted
@@ -34,29 +33,29 @@ _COPIES_OF_FETCHED_ROW = 4
 class RedisCatalog:
     """Serves the layout that it found on opening. If it found none, it reports every item unreachable.
 
-    Either way `is_current` turns False once Redis has another, so a catalog never changes under a call.
+    When Redis gets another layout, `is_current` turns False, and the caller opens the catalog again.
     """
 
     def __init__(self, config: CatalogConfig) -> None:
         self._config = config
-        self._own_link: Link | None = Link(config)
-        self._layout = layout = self._link.layout
+        self._own_connection: RedisConnection | None = RedisConnection(config)
+        self._layout = layout = self._connection.layout
         self.version = "" if layout is None else layout.version
         self.dim = None if layout is None else layout.dim
         self.attributes = None if layout is None else layout.attributes
         self.fetch_failures = 0
         self._lock = threading.Lock()
-        self._cache = Cache(layout or Layout(dim=1), config.cache_bytes if layout else 0)
+        self._cache = EntryCache(layout or RedisLayout(dim=1), config.cache_bytes if layout else 0)
         _OPEN_CATALOGS.add(self)
 
     def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
         """Take what is fresh from the cache, and the rest from Redis in one fetch."""
         if (layout := self._layout) is None:
             self._count_failure()
-            asked = Layout(dim=1, attributes=tuple(attributes))
+            asked = RedisLayout(dim=1, attributes=tuple(attributes))
             return Entries.blank(asked, len(ids)).found(asked, embeddings, attributes, budget)
         embeddings = embeddings and layout.dim > 0
-        copied = len(ids) * layout.row_bytes * embeddings
+        copied = len(ids) * layout.row_bytes if embeddings else 0
         budget.spend(_WORK_PER_ID * len(ids) + copied / 8, copied)
         now = time.monotonic()
         entries = self._cache.get(ids.words, column_names(embeddings, attributes))
@@ -88,36 +87,36 @@ class RedisCatalog:
         """Describe it, with the time that a writer last gave."""
         if (layout := self._layout) is None:
             return CatalogInfo("redis", "", None, None, None, (), None)
-        return dataclasses.replace(layout.info(), built_at=(self._link.layout or layout).built_at)
+        return dataclasses.replace(layout.info(), built_at=(self._connection.layout or layout).built_at)
 
     def is_current(self) -> bool:
         """False once Redis has been seen to hold another version or layout. An outage changes nothing."""
-        mine, latest = self._layout, self._link.layout
+        mine, latest = self._layout, self._connection.layout
         if latest is None or mine is None:
             return latest is None
         return (mine.version, mine.fields) == (latest.version, latest.fields) and mine.can_read(latest)
 
     def close(self) -> None:
         """Disconnect. Later lookups serve what is cached."""
-        self._link.close()
+        self._connection.close()
         _OPEN_CATALOGS.discard(self)
 
     def after_fork(self) -> None:
         """Drop what a child process cannot use: the parent's threads, and any lock that they held."""
-        self._own_link, self._lock = None, threading.Lock()
+        self._own_connection, self._lock = None, threading.Lock()
         if self._cache.is_locked():
-            self._cache = Cache(self._layout or Layout(dim=1), self._config.cache_bytes)
+            self._cache = EntryCache(self._layout or RedisLayout(dim=1), self._config.cache_bytes)
 
     @property
-    def _link(self) -> Link:
+    def _connection(self) -> RedisConnection:
         """This process's connection. A child process makes its own when it first needs one."""
-        if self._own_link is None:
+        if self._own_connection is None:
             with self._lock:
-                self._own_link = self._own_link or Link(self._config)
-        return self._own_link
+                self._own_connection = self._own_connection or RedisConnection(self._config)
+        return self._own_connection
 
     def _refresh(
-        self, layout: Layout, ids: Keys, entries: Entries, expired: NDArray[np.int64], now: float
+        self, layout: RedisLayout, ids: Keys, entries: Entries, expired: NDArray[np.int64], now: float
     ) -> None:
         """Replace the `expired` entries. Those that cannot be fetched stay, unless they are too old."""
         keys = item_keys(self._config.prefix, ids.take(expired))
@@ -131,24 +130,26 @@ class RedisCatalog:
         if faults:
             at, fault = next(iter(faults.items()))
             key = quoted(keys[np.flatnonzero(answered)[at]].decode(errors="replace"))
-            self._link.warn("redis_entry", f"key {key}: {fault} ({len(faults):,} malformed in this fetch)")
+            self._connection.warn(
+                "redis_entry", f"key {key}: {fault} ({len(faults):,} malformed in this fetch)"
+            )
         if faults or not answered.all():
             self._count_failure()
             oldest = now - self._config.cache_ttl - self._config.stale_ttl
             entries.clear(np.flatnonzero(entries["fetched_at"] < oldest), layout)
 
-    def _fetch(self, layout: Layout, keys: list[bytes]) -> list[Reply]:
-        """The meta hash is read along with the items: an emptied Redis must not pass for unknown ids."""
+    def _fetch(self, layout: RedisLayout, keys: list[bytes]) -> list[Reply]:
+        """Read the meta hash along with the items, to tell an emptied Redis from ids that are unknown."""
         if not self._can_read(layout, None):
             return [None] * len(keys)
         fields = [META_FIELDS] + [layout.fields] * len(keys)
-        meta, *replies = self._link.fetch([meta_key(self._config.prefix), *keys], fields)
+        meta, *replies = self._connection.fetch([meta_key(self._config.prefix), *keys], fields)
         return replies if self._can_read(layout, meta) else [None] * len(keys)
 
-    def _can_read(self, layout: Layout, meta: Reply) -> bool:
+    def _can_read(self, layout: RedisLayout, meta: Reply) -> bool:
         try:
-            stored = read_meta(tuple(meta)) if isinstance(meta, list) else self._link.layout
-        except InvalidInput:  # the watcher logs why
+            stored = read_meta(tuple(meta)) if isinstance(meta, list) else self._connection.layout
+        except InvalidInput:  # The connection's watcher logs the cause.
             return False
         return stored is not None and layout.can_read(stored)
 
@@ -168,7 +169,7 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _charge_fetch(layout: Layout, items: int, memory_held: int, budget: Budget) -> None:
+def _charge_fetch(layout: RedisLayout, items: int, memory_held: int, budget: Budget) -> None:
     fields, row_bytes = items * len(layout.fields), items * layout.row_bytes
     memory = memory_held + _BYTES_PER_FETCHED_FIELD * fields + _COPIES_OF_FETCHED_ROW * row_bytes
     budget.spend(_WORK_PER_FETCHED_FIELD * fields + row_bytes, memory)

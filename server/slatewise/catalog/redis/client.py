@@ -13,7 +13,7 @@ from redis.exceptions import NoPermissionError, RedisClusterException, RedisErro
 from redis.retry import Retry
 
 from slatewise.catalog.config import CatalogConfig
-from slatewise.catalog.redis.layout import META_FIELDS, Layout, meta_key, read_meta
+from slatewise.catalog.redis.layout import META_FIELDS, RedisLayout, meta_key, read_meta
 from slatewise.engine.errors import InvalidInput
 
 PASSWORD_VARIABLE = "SLATEWISE_REDIS_PASSWORD"
@@ -21,13 +21,13 @@ FAILURES = (RedisError, RedisClusterException)
 """All that redis-py raises when it cannot reach or use a server."""
 
 
-class Client:
+class RedisClient:
     """Connects at once, and finds out whether the URL leads to a cluster. It never retries."""
 
     def __init__(self, config: CatalogConfig, socket_timeout: float) -> None:
         self._config = config
         options = {
-            "password": os.environ.get(PASSWORD_VARIABLE) or None,  # one in the URL comes first
+            "password": os.environ.get(PASSWORD_VARIABLE) or None,  # One in the URL overrides this.
             "socket_timeout": socket_timeout,
             "socket_connect_timeout": socket_timeout,
             "socket_read_size": 2**18,
@@ -38,11 +38,11 @@ class Client:
         self._clustered = self._is_cluster()
         if self._clustered:
             self.redis.close()
-            # The URL stays a way in, since its name may outlive every address that the cluster has now.
+            # Keep the URL as a seed node: its host name may outlive every address that the cluster has now.
             options |= {"require_full_coverage": False, "dynamic_startup_nodes": False}
             self.redis = RedisCluster.from_url(str(config.redis), **options)
 
-    def layout(self) -> Layout | None:
+    def layout(self) -> RedisLayout | None:
         """What the meta hash says now, or None if there is none."""
         key = meta_key(self._config.prefix)
         try:

@@ -1,4 +1,4 @@
-"""How a catalog is spelled in Redis. docs/catalogs.md defines it for writers in other languages."""
+"""How a catalog is laid out in Redis. docs/catalogs.md defines it for writers in other languages."""
 
 import json
 from collections.abc import Sequence
@@ -9,13 +9,7 @@ import numpy as np
 
 from slatewise.catalog.interface import DTYPES, MAX_DIM, AttributeNames, CatalogInfo
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.settings import (
-    Settings,
-    Text,
-    number,
-    one_of,
-    whole,
-)
+from slatewise.engine.settings import Settings, Text, number, one_of, whole
 
 FORMAT = 1
 META_FIELDS = (b"format", b"dim", b"dtype", b"attributes", b"version", b"built_at")
@@ -37,7 +31,7 @@ def item_keys(prefix: str, ids: Sequence[object]) -> list[bytes]:
     return [f"{prefix}:item:{each}".encode("utf-8", "surrogatepass") for each in ids]
 
 
-class Layout(Settings):
+class RedisLayout(Settings):
     """What the meta hash says."""
 
     dim: Annotated[int, whole(0, MAX_DIM)]
@@ -61,7 +55,7 @@ class Layout(Settings):
         vector = (b"embedding", b"scale") if self.dim else ()
         return (*vector, *(utf8(f"attr:{name}") for name in self.attributes))
 
-    def can_read(self, stored: "Layout") -> bool:
+    def can_read(self, stored: "RedisLayout") -> bool:
         """Whether a reader that expects this layout finds all that it expects in the `stored` one."""
         same_vectors = not self.dim or (self.dim, self.dtype) == (stored.dim, stored.dtype)
         return same_vectors and set(self.attributes) <= set(stored.attributes)
@@ -79,7 +73,7 @@ class Layout(Settings):
 
 
 @lru_cache(16)
-def read_meta(reply: tuple[bytes | None, ...]) -> Layout | None:
+def read_meta(reply: tuple[bytes | None, ...]) -> RedisLayout | None:
     """The layout in a reply for `META_FIELDS`, or None if there is no meta hash."""
     if not any(reply):
         return None
@@ -88,18 +82,18 @@ def read_meta(reply: tuple[bytes | None, ...]) -> Layout | None:
     }
     if (format_ := stored.pop("format", None)) != str(FORMAT):
         raise InvalidInput(f"format: is {quoted(format_)}, but this Slatewise reads format {FORMAT}")
-    return Layout.from_mapping({field: _parsed(field, value) for field, value in stored.items()})
+    return RedisLayout.from_mapping({field: _parsed(field, value) for field, value in stored.items()})
 
 
 def _parsed(field: str, value: str) -> Any:
     try:
         return _PARSERS.get(field, str)(value)
     except (ValueError, RecursionError):
-        return value  # for the field's check to refuse by name
+        return value  # The field's own check then refuses it by name.
 
 
 def encode_values(values: Sequence[str]) -> bytes:
-    """An attribute's field: a lone value as it is, unless it would be taken for the JSON list of the rest."""
+    """An attribute's field: a JSON list, or a single value as plain text unless it starts with `[`."""
     if len(values) == 1 and not values[0].startswith("["):
         return utf8(values[0])
     return utf8(json.dumps(values, ensure_ascii=False, separators=(",", ":")))

@@ -12,10 +12,17 @@ import numpy as np
 from redis import Redis
 
 from slatewise.catalog.config import CatalogConfig
-from slatewise.catalog.intake import Batch, IdIndex, check_table, checked_batches
-from slatewise.catalog.interface import CatalogInfo, Table, new_version
-from slatewise.catalog.redis.client import FAILURES, Client, explain
-from slatewise.catalog.redis.layout import Layout, decode_values, encode_values, item_keys, meta_key, utf8
+from slatewise.catalog.intake import CheckedBatch, IdIndex, check_table, checked_batches
+from slatewise.catalog.interface import CatalogInfo, ItemSource, new_version
+from slatewise.catalog.redis.client import FAILURES, RedisClient, explain
+from slatewise.catalog.redis.layout import (
+    RedisLayout,
+    decode_values,
+    encode_values,
+    item_keys,
+    meta_key,
+    utf8,
+)
 from slatewise.engine.errors import InvalidInput, Unavailable
 from slatewise.engine.labels import Labels
 
@@ -34,32 +41,32 @@ class ValueSample(NamedTuple):
 
 
 def load(
-    table: Table,
+    table: ItemSource,
     config: CatalogConfig,
     dtype: str | None = None,
     advance: Callable[[int], object] = lambda rows: None,
 ) -> CatalogInfo:
     """Add the table's items, or replace its columns in those that are there. Other items stay.
 
-    The table is read twice, and `advance` hears of both: nothing is written until all of it has passed.
+    The table is read twice, so that nothing is written until all of it has passed its checks. `advance` is
+    called with each batch's number of rows in both passes.
     Without a `dtype`, vectors are stored like those that are there, or as float32.
     """
     with _connected(config) as client:
         before = client.layout()
         dtype = dtype or (before.dtype if before else "float32")
         check_table(table, dtype)
-        written = Layout(table.dim, dtype, tuple(table.attributes))
+        written = RedisLayout(table.dim, dtype, tuple(table.attributes))
         _merged(before, written, config)
-        with tempfile.TemporaryFile() as scratch:
-            for batch in checked_batches(table, dtype, IdIndex(scratch, table.rows)):
+        with tempfile.TemporaryFile() as temporary:
+            for batch in checked_batches(table, dtype, IdIndex(temporary, table.rows)):
                 advance(len(batch.ids))
         for batch in checked_batches(table, dtype, None):
             _write(client, config.prefix, written, batch)
             advance(len(batch.ids))
         layout = _merged(client.layout(), written, config)
-        client.redis.hset(
-            meta_key(config.prefix), mapping=layout.to_meta()
-        )  # last: it makes a new catalog live
+        # The meta hash is written last, since it makes a new catalog live.
+        client.redis.hset(meta_key(config.prefix), mapping=layout.to_meta())
     return layout.info()
 
 
@@ -101,16 +108,16 @@ def describe(config: CatalogConfig) -> CatalogInfo:
 
 
 @contextlib.contextmanager
-def _connected(config: CatalogConfig, timeout: float = _SOCKET_SECONDS) -> Iterator[Client]:
+def _connected(config: CatalogConfig, timeout: float = _SOCKET_SECONDS) -> Iterator[RedisClient]:
     try:
-        client = Client(config, timeout)
+        client = RedisClient(config, timeout)
         with contextlib.closing(client.redis):
             yield client
     except FAILURES as error:
         raise Unavailable(f"{config.location}: {explain(error, config)}") from None
 
 
-def _merged(before: Layout | None, written: Layout, config: CatalogConfig) -> Layout:
+def _merged(before: RedisLayout | None, written: RedisLayout, config: CatalogConfig) -> RedisLayout:
     """The layout once a load is done."""
     before = before or written
     if before.dim and written.dim and (before.dim, before.dtype) != (written.dim, written.dtype):
@@ -120,23 +127,22 @@ def _merged(before: Layout | None, written: Layout, config: CatalogConfig) -> La
         )
     vectors, now = written if written.dim else before, time.time()
     attributes = tuple(dict.fromkeys(before.attributes + written.attributes))
-    return Layout(vectors.dim, vectors.dtype, attributes, new_version(now), now)
+    return RedisLayout(vectors.dim, vectors.dtype, attributes, new_version(now), now)
 
 
-def _write(client: Client, prefix: str, layout: Layout, batch: Batch) -> None:
+def _write(client: RedisClient, prefix: str, layout: RedisLayout, batch: CheckedBatch) -> None:
     """One HSET an item, so that no reader sees half of one."""
     keys = item_keys(prefix, batch.ids.take(np.arange(len(batch.ids))))
-    columns = [_fields_of(labels) for labels in batch.attributes]
+    columns = []
     if batch.rows is not None:
-        columns[:0] = [
-            [row.tobytes() for row in batch.rows.data],
-            list(map(utf8, batch.rows.scales.tolist())),
-        ]
+        columns.append([row.tobytes() for row in batch.rows.data])
+        columns.append([utf8(scale) for scale in batch.rows.scales.tolist()])
+    columns += [_fields_of(labels) for labels in batch.attributes]
     pipeline = client.redis.pipeline(transaction=False)
     for count, (key, *values) in enumerate(zip(keys, *columns, strict=True), 1):
         pipeline.hset(key, mapping=dict(zip(layout.fields, values, strict=True)))
         if count % _ITEMS_PER_PIPELINE == 0 or count == len(keys):
-            for reply in pipeline.execute(raise_on_error=False):  # raising would quote the whole vector
+            for reply in pipeline.execute(raise_on_error=False):  # Its own error would quote the vector.
                 if isinstance(reply, Exception):
                     raise reply
 

@@ -19,8 +19,8 @@ from redis import ConnectionPool
 from redis.exceptions import AskError, AuthenticationError, InvalidResponse, NoPermissionError, ResponseError
 
 from slatewise.catalog.config import CatalogConfig
-from slatewise.catalog.redis.client import FAILURES, Client, explain
-from slatewise.catalog.redis.layout import Layout
+from slatewise.catalog.redis.client import FAILURES, RedisClient, explain
+from slatewise.catalog.redis.layout import RedisLayout
 from slatewise.engine.errors import InvalidInput
 
 Reply = list[bytes | None] | ResponseError | None
@@ -44,13 +44,13 @@ class _Fetch:
     deadline: float
 
 
-class Link:
-    """The way to one catalog's keys. `layout` is what its meta hash said when it was last read."""
+class RedisConnection:
+    """Reads one catalog's keys. `layout` is what its meta hash said when it was last read."""
 
     def __init__(self, config: CatalogConfig) -> None:
-        self.layout: Layout | None = None
+        self.layout: RedisLayout | None = None
         self._config = config
-        self._client: Client | None = None
+        self._client: RedisClient | None = None
         self._down: set[str] = set()
         self._replied_at: dict[str, float] = {}
         self._warned_at: dict[str, float] = {}
@@ -76,7 +76,7 @@ class Link:
                 for node, positions in client.split(keys).items()
                 if node not in self._down
             }
-        except RuntimeError:  # closed meanwhile
+        except RuntimeError:  # The connection has been closed.
             return [None] * len(keys)
         for late in wait(tasks, fetch.deadline - time.monotonic()).not_done:
             problem = f"no answer for {len(keys):,} keys within the timeout of {self._config.timeout:g} s"
@@ -102,7 +102,7 @@ class Link:
         fields = {"event": event, "redis": self._config.location, "message": message}
         _LOG.log(level, "%s: %s", self._config.location, message, extra={"fields": fields})
 
-    def _fetch_from(self, client: Client, node: str, positions: list[int], fetch: _Fetch) -> None:
+    def _fetch_from(self, client: RedisClient, node: str, positions: list[int], fetch: _Fetch) -> None:
         try:
             pool = client.nodes()[node]
             for start in range(0, len(positions), _KEYS_PER_WRITE):
@@ -121,7 +121,7 @@ class Link:
             for position in positions:
                 try:
                     fetch.replies[position] = _checked(connection.read_response(), fetch.fields[position])
-                except AskError:  # or its subclass, MovedError
+                except AskError:  # MovedError is a subclass.
                     moved.append(position)
                 except ResponseError as error:
                     fetch.replies[position] = _wrong_type(error)
@@ -154,7 +154,7 @@ class Link:
         """Connect, revive what is down, and read the layout. True if there is one."""
         try:
             if self._client is None:
-                self._client = Client(self._config, max(_SOCKET_SECONDS, self._config.timeout))
+                self._client = RedisClient(self._config, max(_SOCKET_SECONDS, self._config.timeout))
             if self._down:
                 self._revive(self._client)
             self.layout = self._client.layout()
@@ -163,7 +163,7 @@ class Link:
             if self._checked.is_set():
                 self.warn("redis_layout", str(error))
             return False
-        except Exception as error:  # the watcher must outlive anything
+        except Exception as error:  # The watcher must survive any error.
             problem = explain(error, self._config)
             if isinstance(error, AuthenticationError | NoPermissionError) and not self._checked.is_set():
                 self._refusal = InvalidInput(
@@ -179,7 +179,7 @@ class Link:
             self.warn("redis_layout", f"there is no key {self._config.prefix}:meta; is the catalog loaded?")
         return self.layout is not None
 
-    def _revive(self, client: Client) -> None:
+    def _revive(self, client: RedisClient) -> None:
         client.rediscover()
         nodes = client.nodes()
         for node in list(self._down):
@@ -200,7 +200,7 @@ def _commands(fetch: _Fetch, positions: list[int]) -> bytes:
     return b"".join(parts)
 
 
-def _follow(client: Client, moved: list[int], fetch: _Fetch) -> None:
+def _follow(client: RedisClient, moved: list[int], fetch: _Fetch) -> None:
     """Leave keys that a cluster is moving to redis-py, which follows them and notes where they went."""
     if moved:
         pipeline = client.redis.pipeline()
@@ -217,7 +217,7 @@ def _checked(reply: object, fields: Sequence[bytes]) -> list[bytes | None]:
 
 
 def _wrong_type(error: Exception) -> ResponseError:
-    """The one error that is a key's own. Any other is the node's, and is raised."""
+    """Return a WRONGTYPE error, which concerns only its key. Raise any other, which concerns the node."""
     if not (isinstance(error, ResponseError) and str(error).startswith("WRONGTYPE")):
         raise error
     return error
@@ -230,7 +230,7 @@ def _round_trip(pool: ConnectionPool) -> float:
         try:
             started = time.monotonic()
             connection.send_command("PING")
-            with contextlib.suppress(NoPermissionError):  # a refusal is an answer too
+            with contextlib.suppress(NoPermissionError):  # A refusal is an answer too.
                 connection.read_response()
             return time.monotonic() - started
         finally:
