@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 OVER_SIMILARITIES = ["mmr", "msd", "dpp", "ssd", "cover"]
 OVER_INTENTS = ["capacity", "calibrated"]
 STRATEGIES = OVER_SIMILARITIES + OVER_INTENTS
-NORMALIZATIONS = ["min_max", "z_score", "rank", "none"]
+NORMALIZATIONS = ["robust", "min_max", "z_score", "rank", "none"]
 GENRES = ["action", "comedy", "drama", "horror", "a name of more than fifteen bytes"]
 AUTHORS = ["ann", "bo", "cy", "di", "ed", "flo"]
 SCORES = {

@@ -38,9 +38,10 @@ def test_a_floor_of_one_is_within_reach(seed):
 
 def test_rules_win_over_the_floor_and_that_is_reported():
     made = generate.request(0, 20, k=3, min_relevance_retained=0.99)
-    worst = made["ids"][made["scores"].argmin()]
-    slate = checked(made | {"pins": {worst: 1}})
-    assert (slate.ids[0], slate.relevance_weight) == (worst, 1)
+    worst = made["scores"].argmin()
+    made["attributes"]["author"][worst] = "new"
+    slate = checked(made | {"quotas": [{"attribute": "author", "value": "new", "min_count": 1, "within": 1}]})
+    assert (slate.indices[0], slate.relevance_weight) == (worst, 1)
     assert notes_of(slate) == {"RELEVANCE_FLOOR_UNMET": 1}
 
 

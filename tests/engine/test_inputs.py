@@ -161,8 +161,11 @@ def test_bad_input_is_refused_by_name(field, value):
         slatewise.rerank(**GOOD | {field: value})
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("field", ["scores", "success_probabilities"])
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("scores", np.nan), ("scores", np.inf)]
+    + [("success_probabilities", x) for x in (np.nan, np.inf, -np.inf)],
+)
 def test_a_number_that_is_not_finite_is_named_with_its_item(field, value):
     with pytest.raises(InvalidInput, match=rf"{field}.*item-17"):
         slatewise.rerank(

@@ -42,7 +42,7 @@ def test_with_any_similarity_history_and_missing_vectors(seed, names, dim, score
 @pytest.mark.parametrize("dim", [48, 256])
 @pytest.mark.parametrize("kind", ["cosine", "dot"])
 def test_every_pick_of_a_large_slate_is_the_best(kind, dim):
-    made = many_clusters(0, dim, 4000, k=120, similarity=kind)
+    made = many_clusters(0, dim, 4000, k=120, similarity=kind, normalization="min_max")
     slate = slatewise.rerank(**made)
     vectors, scores = made["embeddings"].astype(float), made["scores"]
     if kind == "cosine":

@@ -104,6 +104,7 @@ def test_calibrated_has_an_effect_at_any_length(k):
         strategy="calibrated",
         intent_attribute="type",
         relevance_weight=0.5,
+        normalization="min_max",
     )
     assert 0.2 <= slate.measures.intent_shares["rare"] <= 0.5
 

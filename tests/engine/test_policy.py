@@ -81,7 +81,7 @@ def test_an_unknown_name_lists_the_valid_ones():
 
 def test_the_defaults():
     policy = Policy()
-    assert (policy.strategy, policy.relevance_weight, policy.normalization) == ("mmr", 0.7, "min_max")
+    assert (policy.strategy, policy.relevance_weight, policy.normalization) == ("mmr", 0.7, "robust")
     assert [term.kind for term in policy.similarity] == ["cosine"]
     assert (policy.lookback, policy.missing_embeddings) == (None, "keep_rank")
     assert (policy.capacity, policy.value_distribution, policy.homogeneity) == (1, "bernoulli", 1)

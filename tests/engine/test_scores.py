@@ -1,4 +1,4 @@
-"""Normalisation, sentinels, ties and extreme scores."""
+"""Normalisation, outliers, ties and extreme scores."""
 
 import numpy as np
 import pytest
@@ -32,7 +32,7 @@ def test_each_normalization(normalization, expected):
     assert relevance([1, 9, 2, 4], normalization) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("normalization", NORMALIZATIONS[:3])
+@pytest.mark.parametrize("normalization", NORMALIZATIONS[:4])
 @pytest.mark.parametrize("scores", [[-7], [0, 0, 0], [0.1] * 30, [1e308] * 3, [0.0, -0.0]], ids=str)
 def test_equal_scores_normalise_to_one(normalization, scores):
     assert relevance(scores, normalization).tolist() == [1] * len(scores)
@@ -43,13 +43,25 @@ def test_tied_scores_share_a_rank():
 
 
 @pytest.mark.parametrize(
-    "sentinels", [[-1e9], [1e9], [-1e9] * 40, [1e9] * 40, [-1e9, 1e9], [-1e18, -1e9]], ids=str
+    "outliers",
+    [
+        [-1e9],
+        [1e9],
+        [-1e9] * 40,
+        [1e9] * 40,
+        [1e9] * 300,
+        [-1e9, 1e9],
+        [-1e18, -1e9],
+        [-999],
+        [1e6, 1e6 + 5000],
+    ],
+    ids=lambda outliers: f"{len(outliers)} of {sorted(set(outliers))}",
 )
-def test_sentinels_fall_outside_the_scale(sentinels):
-    assert relevance([*ORDINARY, *sentinels]) == pytest.approx([*ORDINARY, *sentinels])
+def test_outliers_fall_outside_the_scale(outliers):
+    assert relevance([*ORDINARY, *outliers]) == pytest.approx([*ORDINARY, *outliers])
 
 
-@pytest.mark.parametrize("strategy", ["mmr", "msd", "dpp", "ssd"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("normalization", NORMALIZATIONS)
 @pytest.mark.parametrize("mask", [-1e9, float(np.finfo(np.float32).min), -1.7e308])
 def test_masked_items_change_nothing_but_the_slates_tail(strategy, normalization, mask):
@@ -66,7 +78,7 @@ def test_masked_items_change_nothing_but_the_slates_tail(strategy, normalization
 @given(
     seed=seeds, count=st.integers(1, 25), sign=st.sampled_from([-1, 1]), kind=st.sampled_from(NORMALIZATIONS)
 )
-def test_sentinels_agree_with_the_definition(strategy, seed, count, sign, kind):
+def test_outliers_agree_with_the_definition(strategy, seed, count, sign, kind):
     made = generate.request(seed, 36, strategy=strategy, k=6, normalization=kind)
     made["scores"][np.random.default_rng(seed).permutation(36)[:count]] = sign * 1e9
     checked(made)
@@ -75,21 +87,21 @@ def test_sentinels_agree_with_the_definition(strategy, seed, count, sign, kind):
 @pytest.mark.parametrize(
     "scores",
     [
-        [*ORDINARY[:9], -1e9],
-        [*ORDINARY, -999],
+        [*ORDINARY, -9.9],
         [*(0.1 + ORDINARY * 1e-6), 0.8, 0.85, 0.9],
-        [*ORDINARY, 1e6, 1e6 + 5000],
+        [*(0.9 + ORDINARY * 1e-6), *(0.8 * ORDINARY)],
         [0] * 20 + [1] * 20,
         [0] * 20 + [1],
+        [0] * 300 + [1] * 300,
     ],
-    ids=["nine real scores", "a smaller gap", "cold start", "a wide far side", "two levels", "one winner"],
+    ids=["a smaller gap", "cold start", "copies of the best", "two levels", "one winner", "two long levels"],
 )
-def test_what_is_no_sentinel(scores):
+def test_what_is_no_outlier(scores):
     assert relevance(scores) == pytest.approx((np.array(scores) - min(scores)) / np.ptp(scores))
 
 
-def test_ten_real_scores_and_a_gap_just_over_a_thousand_spreads_are_enough():
-    assert relevance([*range(10), -9001])[:10] == pytest.approx(np.arange(10) / 9)
+def test_three_real_scores_and_a_gap_just_over_ten_spreads_are_enough():
+    assert relevance([0, 1, 2, -20.1])[:3] == pytest.approx([0, 0.5, 1])
 
 
 def test_boosts_added_to_scores_keep_their_order():
@@ -99,7 +111,7 @@ def test_boosts_added_to_scores_keep_their_order():
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("normalization", NORMALIZATIONS[:3])
+@pytest.mark.parametrize("normalization", NORMALIZATIONS[:4])
 @pytest.mark.parametrize(("scale", "shift"), [(1.7e308, 0), (1e-300, 0), (1e-310, 0), (1, 1e9), (100, -50)])
 def test_the_scorers_scale_does_not_matter(strategy, normalization, scale, shift):
     made = generate.request(1, 30, strategy=strategy, k=10, normalization=normalization)

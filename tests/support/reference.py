@@ -107,6 +107,7 @@ def check_hard_rules(scene, slate):
     assert notes.get("QUOTA_UNMET", 0) == unmet
     room = min(scene.k, len(scene.best_copy))
     assert room - len(picks) <= notes.get("SLATE_SHORT", 0) <= scene.k - len(picks)
+    assert notes.get("SCORES_OUTLYING", 0) == scene.outliers
     assert notes.get("DUPLICATES_DROPPED", 0) == scene.n - len(scene.best_copy)
 
 

@@ -10,7 +10,7 @@ CHANCE_FLOOR, CHANCE_SPAN = 0.05, 0.45
 def likelihoods(scene):
     """p_t: the request's own, else the pool's mix weighted by relevance, else by count."""
     given = scene.request.get("intents")
-    mixes = [given] if given else [_mix(scene, scene.pool, weights) for weights in (scene.worth, None)]
+    mixes = [given] if given else [_mix(scene, scene.ordinary, weights) for weights in (scene.worth, None)]
     for mix in mixes:
         if total := sum(mix.values()):
             return {kind: weight / total for kind, weight in mix.items() if weight > 0}

@@ -13,11 +13,16 @@ def diversity(scene, slate):
 
 
 def relevance_retained(scene, slate):
-    def discounted(items):
-        return sum(scene.worth[item] / log2(position + 1) for position, item in enumerate(items, 1))
+    pinned = scene.pins.values()
+    free = {position: item for position, item in enumerate(slate, 1) if item not in pinned}
 
-    ideal = discounted(scene.eligible[: len(slate)])
-    return discounted(slate) / ideal if ideal else 1.0
+    def discounted(items):
+        return sum(
+            scene.min_max[item] / log2(position + 1) for position, item in zip(free, items, strict=False)
+        )
+
+    ideal = discounted([item for item in scene.eligible if item not in pinned])
+    return discounted(free.values()) / ideal if ideal else 1.0
 
 
 def overlap(scene, slate):

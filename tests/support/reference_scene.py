@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from tests.support import reference_intents, reference_similarity, reference_strategies
-from tests.support.reference_scores import normalise
+from tests.support.reference_scores import normalise, ordinary_range, stretch
 
 DEFAULTS = {
     "strategy": "mmr",
     "relevance_weight": 0.7,
-    "normalization": "min_max",
+    "normalization": "robust",
     "similarity": [{"kind": "cosine"}],
     "missing_embeddings": "keep_rank",
     "capacity": 1,
@@ -24,7 +24,7 @@ DEFAULTS = {
     "pins": {},
     "exclude_ids": [],
     "attributes": {},
-    "min_score": -np.inf,
+    "min_score": np.finfo(float).min,
 }
 HISTORY_COMPARED = 10
 
@@ -46,8 +46,13 @@ class Scene:
         self.pins = {position - 1: self.best_copy[str(id_)] for id_, position in self.get("pins").items()}
         self.pool = [item for item in self.best_copy.values() if self._survives(item)]
         self.eligible = [item for item in self.pool if self.ids[item] not in self.ids[self.n :]]
-        self.relevance = normalise(self.scores, self.get("normalization"), self.pool)
-        self.worth = normalise(self.scores, "min_max", self.pool).clip(0, 1)
+        unpinned = [item for item in self.pool if item not in self.pins.values()]
+        low, high = ordinary_range(self.scores[unpinned]) if unpinned else (0, 0)
+        self.ordinary = [item for item in unpinned if low <= self.scores[item] <= high]
+        self.outliers = len(unpinned) - len(self.ordinary)
+        self.relevance = normalise(self.scores, self.get("normalization"), self.ordinary)
+        self.min_max = normalise(self.scores, "min_max", self.ordinary).clip(0, 1)
+        self.worth = self.relevance.clip(0, 1) if self.get("normalization") == "robust" else self.min_max
         self.terms = self.get("similarity")
         self.over_intents = self.get("strategy") in ("capacity", "calibrated")
         self._similarities, self._gains = {}, {}
@@ -77,6 +82,10 @@ class Scene:
     @cached_property
     def comparable(self):
         return reference_similarity.comparable(self)
+
+    @cached_property
+    def stretch(self):
+        return stretch(self)
 
     @cached_property
     def vectors(self):
@@ -110,7 +119,7 @@ class Scene:
     def chances(self):
         derived = reference_intents.CHANCE_FLOOR + reference_intents.CHANCE_SPAN * self.worth
         own = np.asarray(self.request.get("success_probabilities", derived))
-        usual = own[self.pool].mean() if self.pool else 0
+        usual = own[self.ordinary].mean() if self.ordinary else 0
         return self._with_history(own, self.past.get("success_probabilities"), usual)
 
     def _survives(self, item):

@@ -1,31 +1,100 @@
-"""Normalisation, slowly and in float64."""
+"""Outliers and normalisation, slowly and in float64. Scores are sorted whole, and gaps summed exactly."""
+
+from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
-
-def core_of(scores):
-    """The scores that set the scale: all of them, less sentinels."""
-    ordered = np.sort(scores)
-    for split in range(1, len(ordered)):
-        low, high = ordered[:split], ordered[split:]
-        wider = max(low, high, key=lambda side: side[-1] - side[0])
-        spread = wider[-1] - wider[0]
-        if len(wider) >= 10 and spread > 0 and high[0] - low[-1] >= 1000 * spread:
-            return core_of(wider)
-    return ordered
+LEADERS = 200
 
 
-def normalise(scores, kind, pool):
-    """Every candidate's relevance, on the scale that the `pool` sets."""
-    if kind == "none" or not pool:
+def ordinary_range(scores):
+    """The lowest and the highest of the scores that are no outliers."""
+    ordered = sorted(map(Fraction, scores), reverse=True)
+    levels = sorted(set(ordered[:LEADERS]), reverse=True)
+    while len(levels) < 3 and (below := [score for score in ordered if score < levels[-1]]):
+        levels += sorted(set(below[:LEADERS]), reverse=True)
+    tier = _ordinary_tier(levels)
+    if tier != levels:
+        floor = tier[-1] if tier[-1] > levels[-1] else ordered[-1]
+        return ordinary_range([score for score in ordered if floor <= score <= tier[0]])
+    low = levels[-1]
+    for score in ordered:
+        if low - 5 * (levels[0] - low) <= score < low:
+            low = score
+    return float(low), float(levels[0])
+
+
+def _ordinary_tier(levels):
+    gaps = sorted((high - low for high, low in pairwise(levels)), reverse=True)
+    for cuts in range(min(8, len(gaps) // 2), 0, -1):
+        if gaps[cuts - 1] <= (10 if len(gaps) - cuts < 20 else 5) * sum(gaps[cuts:]):
+            continue
+        tiers = [[levels[0]]]
+        for high, low in pairwise(levels):
+            if high - low >= gaps[cuts - 1]:
+                tiers.append([])
+            tiers[-1].append(low)
+        fullest = max(tiers, key=len)
+        fit = [
+            tier
+            for tier in tiers[:6]
+            if len(tier) >= 3
+            and (len(tier) >= min(25, len(fullest)) or _spread(tier) > 10 * _spread(fullest))
+        ]
+        if fit and not _is_cold_start(fit[0], [level for level in levels if level > fit[0][0]]):
+            return fit[0]
+    return levels
+
+
+def _spread(levels):
+    return levels[0] - levels[-1]
+
+
+def _is_cold_start(tier, above):
+    gap = above[-1] - tier[0] if len(above) >= 3 else 0
+    return gap > 1000 * _spread(tier) and gap / 10 < _spread(above) < gap
+
+
+def normalise(scores, kind, ordinary):
+    """Every candidate's relevance, on the scale that the `ordinary` ones set."""
+    if kind == "none":
         return scores
-    core = core_of(scores[pool])
-    if core[0] == core[-1]:
+    core = np.sort(scores[ordinary])[::-1]
+    if len(set(core)) < 2:
         return np.ones(len(scores))
     if kind == "z_score":
-        return (scores - core.mean()) / core.std()
-    min_max = (scores - core[0]) / (core[-1] - core[0])
-    if kind == "min_max":
-        return min_max
-    ranks = [1 - np.sum(core > score) / (len(core) - 1) for score in scores]
-    return np.where((core[0] <= scores) & (scores <= core[-1]), ranks, min_max)
+        return (scores - core[-1] - np.mean(core - core[-1])) / np.std(core - core[-1])
+    best = core[:LEADERS]
+    if kind == "robust" and len(best) > 10 and best[0] > best[-1]:
+        trimmed = 2 if len(best) < 16 else 3
+        inner = best[trimmed:-trimmed]
+        evenly = np.ptp(inner) / (len(inner) - 1) * (len(best) - 1)
+        unit = min(evenly, np.ptp(best)) if np.ptp(inner) > np.ptp(best) / 1000 else np.ptp(best)
+        return (scores - best[-1]) / unit
+    relevance = (scores - core[-1]) / np.ptp(core)
+    if kind == "rank":
+        relevance[ordinary] = [1 - np.sum(core > score) / (len(core) - 1) for score in scores[ordinary]]
+    return relevance
+
+
+def stretch(scene):
+    """How many times closer than well-spread vectors the leaders lie."""
+    items = [item for item in scene.ordinary[:LEADERS] if scene.comparable[item]]
+    if (
+        scene.get("normalization") != "robust"
+        or scene.over_intents
+        or len(scene.ordinary) <= 10
+        or len(items) < 10
+    ):
+        return 1
+    places = [2 * (sample * (len(items) // 2) // 16) for sample in range(16)]
+    sampled = [
+        scene.similarity_to(items[places[(sample + step) % 16] + 1])[items[places[sample]]]
+        for sample in range(16)
+        for step in (1, 4, 7, 10)
+    ]
+    mean, deviation = np.mean(sampled), np.std(sampled)
+    if not 0 < mean < 1:
+        return 1
+    return max(1, min(0.15 / max(deviation, 1e-9), 2 * mean / (1 - mean), 10))

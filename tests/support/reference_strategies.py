@@ -9,6 +9,7 @@ from tests.support.reference_intents import divergence, expected_value
 
 ROUNDING = 4e-6
 RANK_CUT = 1e-5
+CONE_POWERS = {"dpp": 0, "cover": 0, "ssd": 0.5}
 
 
 def mmr(scene, slate):
@@ -58,21 +59,22 @@ def ssd(scene, slate):
 
 
 def cover(scene, slate):
-    pool = [item for item in scene.pool if scene.comparable[item]]
-    covered = _to_window(scene, slate)[:, pool].max(axis=0, initial=0)
+    pool = [item for item in scene.ordinary if scene.comparable[item]]
+    unrelated = 1 - 1 / scene.stretch
+    covered = _to_window(scene, slate)[:, pool].max(axis=0, initial=unrelated)
     rises, alone = np.zeros((2, len(scene.ids)))
-    for item in pool:
+    for item in filter(scene.comparable.__getitem__, scene.pool):
         similarities = scene.similarity_to(item)[pool]
         rises[item] = np.maximum(similarities, covered).sum() - covered.sum()
-        alone[item] = np.maximum(similarities, 0).sum()
-    return rises / (alone.max() or 1), 10 * ROUNDING
+        alone[item] = np.maximum(similarities - unrelated, 0).sum()
+    return rises / (alone[pool].max(initial=0) or np.inf), 10 * ROUNDING * scene.stretch
 
 
 def capacity(scene, slate):
     shown = scene.window(slate, history=len(scene.history))
     before = expected_value(scene, shown)
     rises = np.array([expected_value(scene, [*shown, item]) - before for item in range(scene.n)])
-    return rises / (max(expected_value(scene, [item]) for item in scene.pool) or 1), 1e-9
+    return rises / (max((expected_value(scene, [item]) for item in scene.ordinary), default=0) or 1), 1e-9
 
 
 def calibrated(scene, slate):
@@ -85,10 +87,11 @@ STRATEGIES = {each.__name__: each for each in (mmr, msd, dpp, ssd, cover, capaci
 
 def gains(scene, slate, weight):
     """Every candidate's gain for the next slot, and its tolerance."""
-    relevance = weight * scene.relevance
-    slack = 1e-9 * (1 + np.abs(relevance))
     if weight == 1:
-        return relevance, slack
+        return scene.relevance, 1e-9 * (1 + np.abs(scene.relevance))
+    weight = weight / (weight + scene.stretch ** CONE_POWERS.get(scene.get("strategy"), 1) * (1 - weight))
+    relevance = weight * scene.relevance
+    slack = (1e-9 if scene.stretch == 1 else 1e-4) * (1 + np.abs(relevance))  # the stretch is from float32
     term, error = STRATEGIES[scene.get("strategy")](scene, slate)
     able = scene.over_intents or scene.comparable[: scene.n]
     term, error = (np.where(able, np.broadcast_to(x, len(term))[: scene.n], 0) for x in (term, error))

@@ -4,7 +4,8 @@ import numpy as np
 
 from slatewise.engine.column import append_items, new_column, span_of
 from slatewise.engine.intents.model import Intents
-from slatewise.engine.job import OPEN, Job
+from slatewise.engine.job import GONE, OPEN, PINNED, Job
+from slatewise.engine.key_format import value_key
 from slatewise.engine.key_table import add_all, find
 from slatewise.engine.similarity.rows import Format, measure_lengths, new_rows, place_rows, recall_lengths
 from slatewise.engine.similarity.space import ATTRIBUTE, column_of
@@ -81,6 +82,16 @@ def mark_unknown(address: int, known: InBytes) -> None:
 
 
 @entry
+def drop_unknown(address: int, known: InBytes, even_pins: bool) -> int:
+    """Leave out the candidates that are not `known`, and count them."""
+    status, dropped = at(address, Job).status, 0
+    for item in range(len(known)):
+        if not known[item] and (status[item] == OPEN or (even_pins and status[item] == PINNED)):
+            status[item], dropped = GONE, dropped + 1
+    return dropped
+
+
+@entry
 def attach_attribute(
     address: int,
     attribute: int,
@@ -140,7 +151,8 @@ def attach_intents(
         kinds = intents.column.table.size
         likelihood = zeroed(floats(job.arena, kinds + len(names)))
         for index in range(len(names)):
-            kind = find(intents.column.table, names[index, 0], names[index, 1])
+            low, high = value_key(names[index, 0], names[index, 1])
+            kind = find(intents.column.table, low, high)
             likelihood[kind if kind >= 0 else kinds] += likelihoods[index]
             kinds += kind < 0
         intents.likelihood = likelihood[:kinds]

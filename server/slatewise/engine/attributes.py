@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from slatewise.engine.attach import FROM_CATALOG, NO_LABELS, OWN_LABELS, attach_attribute, attach_intents
 from slatewise.engine.checks import likelihoods, wrong_length
 from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
+from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Budget, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found, Items, Request
+from slatewise.engine.screening import history_sources
 
 
 @dataclass(slots=True)
@@ -23,6 +25,7 @@ class Attached:
     types: int = 0
     intent_labels: Labels | None = None
     intents_matched: bool = False
+    history_unknown: int = 0
 
 
 def attach_attributes(
@@ -35,7 +38,7 @@ def attach_attributes(
 ) -> Attached:
     """`found` and `sizes` are the candidates' and the history's."""
     absent: tuple[str, ...] = ()
-    widest = types = 0
+    widest = types = unknown = 0
     intent_labels, matched = None, False
     for index, (name, field) in enumerate(policy.plan.attribute_fields.items()):
         labels = _own(request.candidates, name, sizes[0], field, budget.limits)
@@ -52,6 +55,7 @@ def attach_attributes(
             if past is None:
                 past = found[1].attributes.get(name)
                 source = NO_LABELS if past is None else FROM_CATALOG
+                unknown = max(unknown, _unknown_history(job, request, policy, name, found[1]))
             past_words, past_offsets = _arrays(past)
             values += len(past_words) + sizes[1] * int(np.diff(offsets).max(initial=1))  # it may copy values
         budget.spend(40 * values, 64 * values)
@@ -60,7 +64,26 @@ def attach_attributes(
         if name == policy.intent_attribute:
             matched = _attach_intents(job, request, index, budget)
             intent_labels, types = labels, distinct + len(request.intents or ())
-    return Attached(absent, widest, types, intent_labels, matched)
+    return Attached(absent, widest, types, intent_labels, matched, unknown)
+
+
+def _unknown_history(job: int, request: Request, policy: Policy, name: str, found: Found) -> int:
+    """How many items of history a windowed cap would count, if anything supplied their attribute."""
+    history, window = (
+        request.history,
+        max((cap.window for cap in policy.caps if cap.attribute == name), default=0),
+    )
+    if history is None or history.ids is None or window < 2:
+        return 0
+    twins = np.empty(len(history.ids), np.int64)
+    history_sources.call(job, twins)
+    unknown = (twins < 0) & ~found.known if name in found.attributes else twins < 0
+    count = int(np.count_nonzero(unknown[1 - window :]))
+    known_names = {*policy.attributes, *(request.candidates.attributes or ())}
+    strange = [each for each in history.attributes or () if each not in known_names]
+    if count and strange and name not in found.attributes:
+        raise InvalidInput(f"history.attributes: a cap needs {quoted(name)}, but it has {quoted(strange[0])}")
+    return count
 
 
 def _own(items: Items, name: str, count: int, field: str, limits: Limits) -> Labels | None:

@@ -1,8 +1,10 @@
 """One request inside the kernels: what Python attaches to it, and what selection leaves behind."""
 
+import math
 import sys
 
 from slatewise.engine.intents.model import Intents, Values
+from slatewise.engine.relevance import Scale
 from slatewise.engine.similarity.space import Space, new_space
 from slatewise.jit.arena import (
     Arena,
@@ -45,6 +47,8 @@ class Setup(Struct):
     missing_last: bool
     zero_is_missing: bool
     cosine_only: bool
+    stretches: bool
+    cone_power: float
     terms: InIntTable
     weights: InFloats
     lowest: float
@@ -79,7 +83,11 @@ class Job(Struct):
     pool: Indices
     eligible: Indices
     top: Indices  # the best by score, one for each slot
-    scaled: Floats  # min-max scores
+    top_unpinned: Indices
+    ordinary: Indices  # the pool without pins and outliers
+    outliers: int
+    min_max: Scale
+    stretch: float  # how many times more similarities weigh
     relevance: Floats
     # Left by the last run of the loop.
     timeline: Ints  # the history's items, then the slate's; -1 is an empty slot
@@ -92,6 +100,8 @@ class Job(Struct):
     relaxed_caps: int  # a bit for each cap
     shortfalls: Ints  # by quota
     pins_unmet: int
+    pins_dropped: int
+    broken_cap: int
 
 
 class OutOfWork(Exception):
@@ -120,11 +130,11 @@ def first_outside(numbers: InFloats, low: float, high: float) -> int:
 
 @entry
 def open_job(setup: int, scores: InFloats, history: int) -> int:
-    """A new job's address, or 0 if a score is not finite.
+    """A new job's address, or 0 if a score is NaN or +inf.
 
     A job points into every array that it is given. They must outlive it, and it must be closed.
     """
-    if first_outside(scores, -FINITE, FINITE) >= 0:
+    if first_outside(scores, -math.inf, FINITE) >= 0:
         return 0
     count = len(scores)
     arena = open_arena(49152 + 160 * (count + history))

@@ -120,3 +120,45 @@ def mixed(low: int, high: int, seed: int) -> int:
     word = np.uint64(low ^ seed) * np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(32)) ^ np.uint64(high)) * np.uint64(0xD6E8FEB86659FD93)
     return int(np.int64((word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)))
+
+
+_TRUE, _FALSE, _LOWER_CASE = (int.from_bytes(text, "little") for text in (b"true", b"false", b"     "))
+_MINUS, _POINT, _ZERO = b"-.0"
+
+
+@inline
+def _byte(low: int, high: int, at: int) -> int:
+    return int(shift_right(low if at < 8 else high, 8 * (at % 8)) & 255)
+
+
+@kernel
+def value_key(low: int, high: int) -> tuple[int, int]:
+    """The key of an attribute value's one spelling: "True" is "true", "5.0" is 5 and "4.50" is "4.5".
+
+    It agrees with the model's `spelling` on texts of up to 15 bytes. Working on keys covers every source
+    alike, stored catalogs included.
+    """
+    size = (high >> 56) - 1  # It is negative for an integer or a hash.
+    if size < 3:
+        return low, high
+    folded = low | _first_bytes(_LOWER_CASE, size)
+    if (size == 4 and folded == _TRUE) or (size == 5 and folded == _FALSE):
+        return folded, high
+    if _byte(low, high, size - 1) != _ZERO:
+        return low, high
+    start, point, whole = int(_byte(low, high, 0) == _MINUS), -1, 0
+    for at in range(start, size):
+        character = _byte(low, high, at)
+        if character == _POINT and point < 0:
+            point = at
+        elif not 0 <= character - _ZERO <= 9:
+            return low, high
+        elif point < 0:
+            whole = 10 * whole + character - _ZERO
+    if point <= start or (_byte(low, high, start) == _ZERO and point > start + 1):
+        return low, high
+    while _byte(low, high, size - 1) == _ZERO:
+        size -= 1
+    if size - 1 == point:
+        return -whole if start else whole, 0
+    return short_key(low, high, size)

@@ -1,6 +1,6 @@
 """A hash table that numbers distinct keys in the order in which they arrive."""
 
-from slatewise.engine.key_format import EMPTY_TEXT, mixed
+from slatewise.engine.key_format import EMPTY_TEXT, mixed, value_key
 from slatewise.jit.arena import Arena, indices, ints, new, zeroed
 from slatewise.jit.bits import shift_right
 from slatewise.jit.kernel import inline, kernel
@@ -71,9 +71,12 @@ def new_table(arena: Arena, most: int, expected: int, seed: int) -> KeyTable:
 
 @kernel
 def add_all(
-    table: KeyTable, words: InIntTable, first: int, last: int, but_empty: bool, numbers: Indices
+    table: KeyTable, words: InIntTable, first: int, last: int, are_values: bool, numbers: Indices
 ) -> int:
-    """Number keys `first` to `last`. With `but_empty`, "" gets NO_NUMBER; returns how often that was."""
+    """Number keys `first` to `last`. Returns how many got NO_NUMBER.
+
+    Attribute values, unlike ids, are numbered by their one spelling, and "" gets NO_NUMBER.
+    """
     lows, highs, seed, skipped = table.low, table.high, table.seed, 0
     for start in range(max(first, 0), min(last, len(words)), _STEP):
         rows = range(start, min(start + _STEP, last, len(words)))
@@ -85,9 +88,12 @@ def add_all(
         for row in rows:
             low, high = words[row, 0], words[row, 1]
             slot = _probe(slots, lows, highs, numbers[row], low, high)
+            if slots[slot] == 0 and are_values:
+                low, high = value_key(low, high)
+                slot = _probe(slots, lows, highs, _first_slot(low, high, seed, shift), low, high)
             if slots[slot] != 0:
                 numbers[row] = slots[slot] - 1
-            elif but_empty and high == EMPTY_TEXT:
+            elif are_values and high == EMPTY_TEXT:
                 numbers[row], skipped = NO_NUMBER, skipped + 1
             else:
                 lows[size], highs[size], numbers[row], slots[slot] = low, high, size, size + 1

@@ -2,7 +2,7 @@
 
 import math
 
-from slatewise.engine.job import Job
+from slatewise.engine.job import PINNED, Job
 from slatewise.engine.ranking import outranks
 from slatewise.engine.relevance import as_weight
 from slatewise.engine.similarity.rows import add_row, squared_length
@@ -49,12 +49,14 @@ def diversity(job: Job, slate: Indices) -> float:
 
 @kernel
 def relevance_retained(job: Job, slate: Indices) -> float:
-    """The slate's discounted relevance, over that of as many items in score order."""
-    kept = ideal = 0.0
-    for slot in range(len(slate)):
-        discount = 1 / math.log2(slot + 2)
-        kept += discount * as_weight(job.scaled[slate[slot]])
-        ideal += discount * as_weight(job.scaled[job.top[slot]])
+    """The discounted relevance of the slots without a pin, over what score order would put in them."""
+    kept, ideal, rank = 0.0, 0.0, 0
+    for slot, item in enumerate(slate):
+        if job.status[item] != PINNED:
+            discount = 1 / math.log2(slot + 2)
+            kept += discount * as_weight(job.min_max, job.scores[item])
+            ideal += discount * as_weight(job.min_max, job.scores[job.top_unpinned[rank]])
+            rank += 1
     return min(1.0, kept / ideal) if ideal > 0 else 1.0
 
 

@@ -18,7 +18,7 @@ from slatewise.jit.types import Ints
 
 
 @entry
-def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int, int]:
+def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int, int, int, int]:
     job = at(address, Job)
     for quota in range(len(shortfalls)):
         shortfalls[quota] = job.shortfalls[quota]
@@ -29,13 +29,17 @@ def _read(address: int, shortfalls: Ints) -> tuple[int, int, int, int, int, int]
         job.relaxed_slots,
         job.relaxed_caps,
         job.pins_unmet,
+        job.outliers,
+        job.broken_cap,
     )
 
 
 def _selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[Note]:
     """What selection had to work around. Raises if the policy rejects missing vectors."""
     shortfalls = np.empty(len(policy.quotas), np.int64)
-    unknown, missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet = _read.call(job, shortfalls)
+    unknown, missing, first_missing, relaxed_slots, relaxed_caps, pins_unmet, outliers, _ = _read.call(
+        job, shortfalls
+    )
     if unknown:
         text = f"recent items of history that have no vector, and so do not count for similarity: {unknown}"
         yield Note(NoteCode.HISTORY_UNKNOWN, unknown, text)
@@ -60,8 +64,21 @@ def _selection_notes(job: int, candidates: Items, policy: Policy) -> Iterator[No
             )
             yield Note(NoteCode.QUOTA_UNMET, short, text)
     if pins_unmet:
-        text = f"pins that moved up or were left out, since the slate ran out of items: {pins_unmet}"
+        text = f"pins that moved up or were left out: {pins_unmet}"
         yield Note(NoteCode.PIN_UNMET, pins_unmet, text)
+    if outliers:
+        text = f"scores that lie too far from the rest to set the scale: {outliers}"
+        yield Note(NoteCode.SCORES_OUTLYING, outliers, text)
+
+
+def broken_cap(job: int, candidates: Items, item: int, policy: Policy) -> InvalidInput:
+    """The error for a pinned item that a hard cap has no room for."""
+    index = _read.call(job, np.empty(0, np.int64))[-1]
+    assert candidates.ids is not None
+    return InvalidInput(
+        f"pins: {quoted(candidates.ids.text(item))} breaks a hard cap, caps[{index}] on "
+        f"{quoted(policy.caps[index].attribute)}, by itself or with earlier pins or the history"
+    )
 
 
 _WORDS = {
@@ -70,6 +87,8 @@ _WORDS = {
     NoteCode.SLATE_SHORT: "slots that exclusions, history or hard rules left empty: {}",
     NoteCode.RELEVANCE_FLOOR_UNMET: "rules keep the slate below min_relevance_retained, even in score order",
     NoteCode.INTENTS_UNUSED: "intents that name no value of an intent_attribute: {}",
+    NoteCode.HISTORY_UNKNOWN: "recent items of history that lack the attribute of a windowed cap: {}",
+    NoteCode.CANDIDATES_UNVERIFIED: "candidates left out since a hard rule needs what the catalog lacks: {}",
 }
 
 

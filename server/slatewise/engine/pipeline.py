@@ -19,13 +19,13 @@ from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.loading import warm_up as warm_up
 from slatewise.engine.matrix import attach_similarities
-from slatewise.engine.notes import all_notes
+from slatewise.engine.notes import all_notes, broken_cap
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Catalog, Request
 from slatewise.engine.screening import PIN_PROBLEMS, screen
 from slatewise.engine.slate import Measures, Slate
 from slatewise.engine.solve import solve, solve_long
-from slatewise.engine.sources import NOTHING, fetch, no_source
+from slatewise.engine.sources import NOTHING, drop_unverified, fetch, no_source
 
 _LONG_WORK = 2_000_000  # below this estimate, handing the GIL over would cost more than it gives
 _NO_PINS = (Keys(NO_KEYS, ()), NO_INTS)
@@ -54,8 +54,10 @@ def run(
     plan, budget.memory = policy.plan, 0  # the job points into the plan, so it is held here
     job = open_job.call(plan.setup, scores, history)
     if not job:
-        index = first_outside.call(scores, -FINITE, FINITE)
-        raise InvalidInput(f"scores: {item_name(candidates, index)} has {scores[index]}; they must be finite")
+        index = first_outside.call(scores, -np.inf, FINITE)
+        raise InvalidInput(
+            f"scores: {item_name(candidates, index)} has {scores[index]}; they must be finite or -inf"
+        )
     try:
         return _run(job, request, policy, catalog, budget, count, history)
     finally:
@@ -77,7 +79,7 @@ def _run(
     repeats = 0
     if ids is not None or history or request.pins or request.exclude_ids:
         repeats = _screen(job, request, pins, pin_slots, budget)
-    comparable, dim, attached, unknown, _kept = _attach(
+    comparable, dim, attached, unknown, unverified, _kept = _attach(
         job, request, policy, catalog, budget, (count, history)
     )
 
@@ -96,14 +98,21 @@ def _run(
         raise refusal from None
     length, noteworthy, budget.work, weight, after, before, retained, overlap = solution
     if length < 0:
-        pin = quoted(pins.text(-1 - length))
-        raise InvalidInput(f"pins: {pin} breaks a hard cap, by itself or with earlier pins or the history")
+        raise broken_cap(job, request.candidates, -1 - length, policy)
     if length < slots:
         indices, scores, gains = indices[:length], scores[:length], gains[:length]
 
     labels = attached.intent_labels
     unused = len(request.intents) if request.intents and not attached.intents_matched else 0
-    counts = (repeats, unknown, slots - length, retained < plan.floor, unused)
+    counts = (
+        repeats,
+        unknown,
+        slots - length,
+        retained < plan.floor,
+        unused,
+        attached.history_unknown,
+        unverified,
+    )
     notes = (
         all_notes(job, noteworthy, request.candidates, policy, counts) if noteworthy or any(counts) else ()
     )
@@ -140,7 +149,7 @@ def _attach(
     catalog: Catalog | None,
     budget: Budget,
     sizes: tuple[int, int],
-) -> tuple[bool, int, Attached, int, Any]:
+) -> tuple[bool, int, Attached, int, int, Any]:
     """Hand the job every column that the policy reads.
 
     Returns whether the similarity has all of its columns, the vectors' dim, the attributes' facts, how
@@ -148,6 +157,7 @@ def _attach(
     """
     plan, candidates = policy.plan, request.candidates
     found = _NOTHING_FOUND if catalog is None else fetch(job, request, policy, catalog, budget)
+    unverified = 0 if catalog is None else drop_unverified(job, policy, found[0])
     lacking, dim, attached, unknown, rows, matrix, order = "", 0, _NO_ATTRIBUTES, 0, None, None, None
     if plan.reads_vectors:
         vectors = found[0].embeddings if candidates.embeddings is None else candidates.embeddings
@@ -172,4 +182,4 @@ def _attach(
             lacking = plan.attribute_fields[name] if name in plan.compared_attributes else lacking
     if lacking and plan.needs_similarity:  # otherwise only the measures would have read it
         raise no_source(lacking, request, catalog)
-    return not lacking, dim, attached, unknown, (rows, matrix, order)
+    return not lacking, dim, attached, unknown, unverified, (rows, matrix, order)

@@ -9,7 +9,7 @@ import numpy as np
 from slatewise.engine.cost import Cost
 from slatewise.engine.errors import quoted
 from slatewise.engine.intents.worth import values_of_policy
-from slatewise.engine.job import Kernels, Setup
+from slatewise.engine.job import FINITE, Kernels, Setup
 from slatewise.engine.loading import SCORE_ORDER, compiled_module
 from slatewise.engine.policy import NORMALIZATIONS, Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
@@ -74,11 +74,13 @@ class Plan:
             floor=self.floor,
             normalization=NORMALIZATIONS.index(policy.normalization),
             lookback=policy.lookback or 0,
-            min_score=-math.inf if policy.min_score is None else policy.min_score,
+            min_score=-FINITE if policy.min_score is None else policy.min_score,
             max_similarity=math.inf if policy.max_similarity is None else policy.max_similarity,
             missing_last=policy.missing_embeddings == "last",
             zero_is_missing=any(kind.zero_is_missing for kind in kinds),
             cosine_only=not self.reads_lengths,
+            stretches=_compares(strategy) and policy.normalization == "robust",
+            cone_power=strategy.cone_power,
             terms=np.array(terms, np.int64),
             weights=weights,
             lowest=sum(lowest),

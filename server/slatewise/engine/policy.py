@@ -23,7 +23,7 @@ from slatewise.engine.settings import (
 if TYPE_CHECKING:
     from slatewise.engine.plan import Plan
 
-NORMALIZATIONS = ("min_max", "z_score", "rank", "none")
+NORMALIZATIONS = ("robust", "min_max", "z_score", "rank", "none")
 MISSING_EMBEDDINGS = ("keep_rank", "last", "reject")
 VALUE_DISTRIBUTIONS = ("bernoulli", "uniform", "beta", "exponential", "pareto")
 MAX_SIMILARITIES = 8
@@ -92,7 +92,7 @@ class Policy(Settings):
     relevance_weight: Annotated[float, number(0, 1)] = setting(
         0.7, "λ: 1 is score order, 0 is diversity alone."
     )
-    normalization: Annotated[str, one_of(NORMALIZATIONS)] = setting("min_max", "How scores become relevance.")
+    normalization: Annotated[str, one_of(NORMALIZATIONS)] = setting("robust", "How scores become relevance.")
     similarity: Annotated[tuple[Similarity, ...], list_of(MAX_SIMILARITIES)] = ()
     lookback: Annotated[int, whole(1)] | None = setting(None, "Compare with only the last so many items.")
     missing_embeddings: Annotated[str, one_of(MISSING_EMBEDDINGS)] = setting(

@@ -2,10 +2,13 @@
 
 import math
 
-from slatewise.jit.arena import Arena, indices
-from slatewise.jit.bits import lower
+from slatewise.jit.arena import Arena, floats, indices, zeroed
+from slatewise.jit.bits import higher, lower
 from slatewise.jit.kernel import inline, kernel
-from slatewise.jit.types import Indices, InFloats
+from slatewise.jit.types import Floats, Indices, InFloats
+
+LEADERS = 200
+"""How many of the best scores set the scale. A slate is nearly always drawn from these."""
 
 
 @inline
@@ -50,3 +53,71 @@ def best_by_score(arena: Arena, scores: InFloats, items: Indices, count: int) ->
         item, heap[size] = heap[size], heap[0]
         _sink(scores, heap, size, 0, item)
     return heap
+
+
+@kernel
+def _nth_highest(values: Floats, rank: int) -> float:
+    """The value with this rank, counted from 1, by quickselect. It overwrites `values`."""
+    while True:
+        first, middle, last = values[0], values[len(values) // 2], values[len(values) - 1]
+        pivot = higher(lower(first, middle), lower(higher(first, middle), last))
+        above = tied = 0
+        for value in values:
+            above += value > pivot
+            tied += value == pivot
+        if above < rank <= above + tied:
+            return float(pivot)
+        side = 1.0 if rank <= above else -1.0
+        if rank > above:
+            rank -= above + tied
+        kept = 0
+        for value in values:
+            values[kept] = value
+            kept += side * value > side * pivot
+        values = values[:kept]
+
+
+@kernel
+def _keep_leaders(items: Indices, values: Floats, scratch: Floats) -> float:
+    """Move the best LEADERS of `items` and their `values` to the front. Returns the lowest value kept."""
+    for place in range(len(values)):
+        scratch[place] = values[place]
+    cutoff = _nth_highest(scratch[: len(values)], LEADERS)
+    ties_left = LEADERS
+    for value in values:
+        ties_left -= value > cutoff
+    kept = 0
+    for place in range(len(values)):
+        value = values[place]
+        items[kept], values[kept] = items[place], value
+        ties_left -= value == cutoff
+        kept += (value > cutoff) | ((value == cutoff) & (ties_left >= 0))
+    return cutoff
+
+
+@kernel
+def leaders(arena: Arena, scores: InFloats, items: Indices, low: float, high: float) -> Indices:
+    """The first LEADERS in score order of those `items` that score from `low` to `high`. `items` ascend.
+
+    Every call needs these, so nothing here branches on a score: a heap would take three times as long.
+    """
+    room = min(len(items) + 1, 4 * LEADERS)
+    found, values, scratch = indices(arena, room), floats(arena, room), floats(arena, room)
+    count, cutoff = 0, -math.inf
+    for item in items:
+        score = scores[item]
+        found[count], values[count] = item, score
+        count += (score > cutoff) & (low <= score) & (score <= high)
+        if count == room:
+            count, cutoff = LEADERS, _keep_leaders(found, values, scratch)
+    if count > LEADERS:
+        _keep_leaders(found[:count], values[:count], scratch)
+        count = LEADERS
+    values, ordered, ties = values[:count], indices(arena, count), zeroed(indices(arena, count))
+    for place in range(count):  # An item's rank is how many beat it. This inner loop vectorises.
+        rank, own = 0, values[place]
+        for value in values:
+            rank += value > own
+        ordered[rank + ties[rank]] = found[place]
+        ties[rank] += 1
+    return ordered

@@ -16,6 +16,11 @@ class Strategy(NamedTuple):
     """It reads intents, where the others read similarities."""
     similarities: tuple[str, ...] = ()
     """The only kinds that it can honour. Empty means any."""
+    cone_power: float = 1.0
+    """When all distances between items shrink f times, its gains differ f ** cone_power times less.
+
+    `robust` makes up for that by lowering λ.
+    """
 
 
 class Reads(Enum):
@@ -87,9 +92,9 @@ STRATEGIES = Registry(
     Strategy,
     mmr=Strategy("slatewise.engine.strategies.mmr"),
     msd=Strategy("slatewise.engine.strategies.msd"),
-    dpp=Strategy("slatewise.engine.strategies.dpp", similarities=("cosine",)),
-    ssd=Strategy("slatewise.engine.strategies.ssd", similarities=("cosine",)),
-    cover=Strategy("slatewise.engine.strategies.cover"),
+    dpp=Strategy("slatewise.engine.strategies.dpp", similarities=("cosine",), cone_power=0),
+    ssd=Strategy("slatewise.engine.strategies.ssd", similarities=("cosine",), cone_power=0.5),
+    cover=Strategy("slatewise.engine.strategies.cover", cone_power=0),
     capacity=Strategy("slatewise.engine.strategies.capacity", over_intents=True),
     calibrated=Strategy("slatewise.engine.strategies.calibrated", over_intents=True),
 )

@@ -1,5 +1,7 @@
 """What ids decide before selection starts: repeats, exclusions, history and pins."""
 
+import math
+
 from slatewise.engine.job import GONE, OPEN, PINNED, SHOWN, Job
 from slatewise.engine.key_table import add_all, find, new_table
 from slatewise.jit.arena import indices, ints
@@ -12,8 +14,10 @@ PIN_PROBLEMS = (
     "is pinned twice",
     "is in the history",
     "is also excluded, or in an earlier slate of a distinct batch",
+    "is masked by a score of -inf",
 )
 """By the pinned candidate's status; the first stands for no candidate at all."""
+_MASKED = len(PIN_PROBLEMS) - 1
 
 
 @entry
@@ -47,6 +51,8 @@ def screen(
         number = find(table, pins[index, 0], pins[index, 1])
         if number < 0 or status[best[number]] != OPEN:
             return 0, index, 0 if number < 0 else int(status[best[number]])
+        if scores[best[number]] == -math.inf:
+            return 0, index, _MASKED
         status[best[number]], job.pinned[index], job.pin_slots[index] = PINNED, best[number], slots[index]
     return len(ids) - table.size, -1, 0
 

@@ -1,13 +1,17 @@
 """From a job with its columns attached to a measured slate."""
 
+import math
+
+from slatewise.engine.cone import similarity_stretch
 from slatewise.engine.intents.model import complete_chances, complete_likelihoods
-from slatewise.engine.job import GONE, PINNED, Job, charge
+from slatewise.engine.job import GONE, OPEN, PINNED, Job, charge
 from slatewise.engine.measures import diversity, overlap, relevance_retained
-from slatewise.engine.ranking import best_by_score
-from slatewise.engine.relevance import min_max, normalize
+from slatewise.engine.outliers import find_ordinary
+from slatewise.engine.ranking import best_by_score, leaders
+from slatewise.engine.relevance import ROBUST, SHORT_LIST, as_weight, min_max_scale, normalize, robust_scale
 from slatewise.engine.selection.loop import select
 from slatewise.engine.shape import DEFAULT_HISTORY
-from slatewise.jit.arena import free_since, indices, ints
+from slatewise.jit.arena import floats, free_since, indices, ints
 from slatewise.jit.kernel import entry, inline, kernel, long_entry
 from slatewise.jit.struct import at, location
 from slatewise.jit.types import Floats, Indices, Ints
@@ -59,19 +63,73 @@ def _prepare_space(job: Job) -> None:
 
 
 @kernel
+def _keep_surviving_pins(job: Job) -> None:
+    kept = 0
+    for pin, item in enumerate(job.pinned):
+        job.pinned[kept], job.pin_slots[kept] = item, job.pin_slots[pin]
+        kept += job.status[item] == PINNED
+    job.pins_dropped = len(job.pinned) - kept
+    job.pinned, job.pin_slots = job.pinned[:kept], job.pin_slots[:kept]
+
+
+@kernel
+def _without_pins(job: Job, items: Indices) -> Indices:
+    if len(job.pinned) == 0:
+        return items
+    others, count = indices(job.arena, len(items)), 0
+    for item in items:
+        others[count] = item
+        count += job.status[item] != PINNED
+    return others[:count]
+
+
+@kernel
+def _find_top(job: Job, best: Indices, k: int) -> None:
+    """The top k of the eligible candidates. They are usually among `best`, which is in order already."""
+    top, count = indices(job.arena, len(best)), 0
+    for item in best:
+        top[count] = item
+        count += job.status[item] == OPEN
+    wanted = min(k, len(job.eligible) - len(job.pinned))
+    if count < wanted:
+        top = best_by_score(job.arena, job.scores, _without_pins(job, job.eligible), wanted)
+    job.top = job.top_unpinned = top[:wanted]
+    if len(job.pinned):
+        job.top = best_by_score(job.arena, job.scores, job.eligible, min(k, len(job.eligible)))
+
+
+@kernel
 def _prepare(job: Job, k: int) -> None:
     """Everything that does not depend on λ."""
+    arena, scores, setup = job.arena, job.scores, job.setup
     _sort_out_candidates(job)
+    _keep_surviving_pins(job)
     if job.comparable:
         _prepare_space(job)
-    job.top = best_by_score(job.arena, job.scores, job.eligible, min(k, len(job.eligible)))
-    job.scaled = min_max(job.arena, job.scores, job.pool)
-    job.relevance = normalize(
-        job.arena, job.scores, job.pool, job.scaled, job.setup.normalization, job.ascending
-    )
+    unpinned = job.ordinary = _without_pins(job, job.pool)
+    best = leaders(arena, scores, unpinned, -math.inf, math.inf)
+    _find_top(job, best, k)
+    ordinary = find_ordinary(arena, scores, unpinned, best)
+    low, high, outliers = ordinary.low, ordinary.high, 0
+    for item in unpinned:
+        outliers += (scores[item] < low) | (scores[item] > high)
+    if outliers:
+        job.ordinary, job.outliers, count = indices(arena, len(unpinned)), outliers, 0
+        for item in unpinned:
+            job.ordinary[count] = item
+            count += low <= scores[item] <= high
+        job.ordinary = job.ordinary[:count]
+    job.min_max, job.stretch = min_max_scale(arena, low, high), 1.0
+    scale = robust_scale(arena, scores, ordinary) if setup.normalization == ROBUST else job.min_max
+    job.relevance = normalize(arena, scores, job.ordinary, scale, setup.normalization, job.ascending)
+    if setup.stretches and len(ordinary.leaders) > SHORT_LIST:
+        job.stretch = similarity_stretch(arena, job.space, ordinary.leaders)
     if location(job.intents):
-        complete_likelihoods(job.arena, job.intents, job.pool, job.scaled, job.setup.homogeneity)
-        complete_chances(job.arena, job.intents, job.pool, job.scaled, job.space.source)
+        weights = floats(arena, len(scores))
+        for item in range(len(scores)):
+            weights[item] = as_weight(scale, scores[item])
+        complete_likelihoods(arena, job.intents, job.ordinary, weights, setup.homogeneity)
+        complete_chances(arena, job.intents, job.ordinary, weights, job.space.source)
 
 
 @inline
@@ -79,7 +137,7 @@ def _noteworthy(job: Job) -> bool:
     unmet = 0
     for shortfall in job.shortfalls:
         unmet += shortfall
-    return job.missing + job.history_unknown + job.relaxed_slots + job.pins_unmet + unmet > 0
+    return job.missing + job.history_unknown + job.relaxed_slots + job.pins_unmet + job.outliers + unmet > 0
 
 
 @inline

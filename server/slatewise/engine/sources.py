@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slatewise.engine.attach import mark_unknown
+from slatewise.engine.attach import drop_unknown, mark_unknown
 from slatewise.engine.errors import InvalidInput, Unavailable, quoted
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
@@ -30,6 +30,18 @@ def fetch(
         rows = np.where(twins < 0, np.arange(len(twins)) if vectors.rows is None else vectors.rows, -1)
         earlier.embeddings = Vectors(vectors.data, vectors.dim, vectors.dtype, rows, vectors.scales)
     return found, earlier
+
+
+def drop_unverified(job: int, policy: Policy, found: Found) -> int:
+    """Leave out the candidates that the catalog lacks, if a hard rule reads it. Returns how many."""
+    plan = policy.plan
+    if not (plan.hard_attributes or plan.hard_similarity) or found.known.all():
+        return 0
+    capped = any(cap.attribute in found.attributes and not cap.soft for cap in policy.caps)
+    compared = found.embeddings is not None or not plan.compared_attributes.isdisjoint(found.attributes)
+    if capped or (compared and policy.max_similarity is not None and policy.missing_embeddings != "reject"):
+        return drop_unknown.call(job, found.known.view(np.uint8), capped)
+    return 0
 
 
 def _look_up(items: Items, policy: Policy, catalog: Catalog, budget: Budget) -> Found:

@@ -13,6 +13,7 @@ from slatewise.jit.arena import floats, zeroed
 from slatewise.jit.kernel import entry, kernel
 from slatewise.jit.struct import at
 from slatewise.jit.types import Floats, Ints
+from slatewise_client.model.values import spelling
 
 _WIDEST_GAMMA = 10.0
 
@@ -78,5 +79,5 @@ def intent_measures(job: int, values: Keys, types: int) -> tuple[Any, ...]:
     """The intent fields of `Measures`, for a solved job whose candidates have these `values`."""
     origins, shares = np.empty(types, np.int64), np.empty(types)
     found, coverage, distance, gamma, expected = _measure.call(job, origins, shares)
-    by_name = dict(zip(map(str, values.take(origins[:found])), shares[:found].tolist(), strict=True))
+    by_name = dict(zip(map(spelling, values.take(origins[:found])), shares[:found].tolist(), strict=True))
     return by_name, coverage, distance, None if math.isnan(gamma) else gamma, expected

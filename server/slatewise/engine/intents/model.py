@@ -3,7 +3,6 @@
 import math
 
 from slatewise.engine.column import Column, values_of
-from slatewise.engine.relevance import as_weight
 from slatewise.jit.arena import Arena, floats, zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct
@@ -81,7 +80,7 @@ def complete_likelihoods(arena: Arena, intents: Intents, pool: Indices, scaled: 
     if len(intents.likelihood) == 0:
         intents.likelihood = zeroed(floats(arena, intents.column.table.size))
         for item in pool:
-            add_shares(intents.column, item, as_weight(scaled[item]), intents.likelihood)
+            add_shares(intents.column, item, scaled[item], intents.likelihood)
     if not _scale_to_one(intents.likelihood):
         for item in pool:
             add_shares(intents.column, item, 1.0, intents.likelihood)
@@ -101,7 +100,7 @@ def complete_chances(arena: Arena, intents: Intents, pool: Indices, scaled: Floa
     count, given = len(scaled), intents.given_chances
     chance = intents.chance = floats(arena, len(source))
     for item in range(count):
-        chance[item] = given[item] if len(given) else CHANCE_FLOOR + CHANCE_SPAN * as_weight(scaled[item])
+        chance[item] = given[item] if len(given) else CHANCE_FLOOR + CHANCE_SPAN * scaled[item]
     mean = 0.0
     for item in pool[: len(pool) if len(source) > count else 0]:
         mean += chance[item] / len(pool)

@@ -2,12 +2,13 @@
 
 from slatewise.engine.rules.caps import bar
 from slatewise.engine.rules.marks import Rules, marks_of
+from slatewise.jit.bits import trailing_zeros
 from slatewise.jit.kernel import kernel
 
 
 @kernel
 def place_pins(rules: Rules) -> int:
-    """Returns the first pin that breaks a hard cap where it was asked for, or -1.
+    """Returns the first pinned item that breaks a hard cap where it was asked for, or -1.
 
     Pins beyond the slate's end move up, in order. One that then breaks a hard cap is left out.
     """
@@ -21,7 +22,8 @@ def place_pins(rules: Rules) -> int:
             job.relaxed_caps |= marks & rules.soft
             job.relaxed_slots += marks & rules.soft != 0
         elif slot == job.pin_slots[pin]:
-            return pin
+            job.broken_cap = trailing_zeros(marks & rules.hard)
+            return int(job.pinned[pin])
     return -1
 
 

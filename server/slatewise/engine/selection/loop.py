@@ -35,7 +35,11 @@ def _advance(run: Run, state: Struct) -> bool:
 def _new_run(job: Job, relevance_weight: float, compares: bool) -> Run:
     run, present = new(job.arena, Run), job.space.present
     run.arena, run.space, run.intents, run.pool = job.arena, job.space, job.intents, job.pool
-    run.relevance_weight, run.relevance = relevance_weight, job.relevance
+    run.relevance, run.ordinary = job.relevance, job.ordinary
+    run.relevance_weight = relevance_weight / (
+        1 + (job.stretch**job.setup.cone_power - 1) * (1 - relevance_weight)
+    )
+    run.unrelated = 1 - 1 / job.stretch
     run.lookback = job.setup.lookback
     run.long_rows = location(job.space.rows) != 0 and job.space.rows.width >= 256
     run.seen = zeroed(indices(job.arena, len(job.scores)))
@@ -128,7 +132,8 @@ def select(job: Job, strategy: Kernels, relevance_weight: float, explain: bool, 
     for index in range(job.history):
         job.timeline[index] = len(job.scores) + index
     job.reasons = filled(ints(job.arena, len(job.top) if explain else 0), BY_PIN)
-    job.length = job.relaxed_slots = job.relaxed_caps = job.pins_unmet = 0
+    job.length = job.relaxed_slots = job.relaxed_caps = 0
+    job.pins_unmet = job.pins_dropped
     rules = new_rules(job)
     pin = place_pins(rules)
     if pin >= 0:

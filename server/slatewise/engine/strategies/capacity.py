@@ -30,7 +30,7 @@ def start(run: Run) -> State:
     state = new(run.arena, State)
     state.worth, state.first = new_worth(run.arena, run.intents, len(run.shown)), -1
     largest = 0.0
-    for item in run.pool:
+    for item in run.ordinary:
         largest = max(largest, rise_of(state.worth, item))
     state.largest_rise = largest if largest > 0 else 1.0
     run.logarithmic = run.relevance_weight == 0

@@ -4,6 +4,7 @@
 
 scaled so that the largest rise on an empty slate is 1. Rises only fall as S grows, so a stale gain
 is an upper bound. The scale needs every pair, so time and memory are quadratic in the candidates.
+In a narrow cone, the similarity of unrelated items takes the place of the 0.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ from slatewise.engine.similarity.dots import FAN
 from slatewise.engine.similarity.rows import align_row
 from slatewise.engine.similarity.space import compare_with
 from slatewise.engine.strategies.run import Run
-from slatewise.jit.arena import floats, ints, new, singles, zeroed
+from slatewise.jit.arena import filled, floats, ints, new, singles
 from slatewise.jit.bits import higher
 from slatewise.jit.kernel import inline, kernel, reduction
 from slatewise.jit.struct import Struct, location
@@ -76,10 +77,19 @@ def _compare_all(run: Run, state: State) -> None:
 
 
 @kernel
+def _uncover(run: Run, state: State) -> None:
+    """Start from an empty slate. Pins and outliers count as covered already, so they sway no other pick."""
+    filled(state.covered, np.inf)
+    for item in run.ordinary:
+        if run.space.present[item]:
+            state.covered[state.place[item]] = run.unrelated / state.unit
+
+
+@kernel
 def start(run: Run) -> State:
     arena, pool, count = run.arena, run.pool, len(run.pool)
     state = new(arena, State)
-    state.similarity, state.covered = singles(arena, count * count), zeroed(singles(arena, count))
+    state.similarity, state.covered = singles(arena, count * count), singles(arena, count)
     state.first_rise, state.column = floats(arena, count), floats(arena, count)
     state.place, state.first = ints(arena, len(run.relevance)), -1
     for place in range(count):
@@ -91,10 +101,12 @@ def start(run: Run) -> State:
         peak = higher(number, peak)
     state.unit = max(state.unit, float(peak)) or 1.0
     _compare_all(run, state)
+    _uncover(run, state)
     largest = 0.0
     for place in range(count):
         state.first_rise[place] = _rise(_row(state, place), state.covered)
-        largest = max(largest, state.first_rise[place])
+        if state.covered[place] < np.inf:
+            largest = max(largest, state.first_rise[place])
     state.scale = 1 / largest if largest > 0 else 0.0
     return state
 
@@ -103,7 +115,7 @@ def start(run: Run) -> State:
 def advance(run: Run, state: State) -> bool:
     again, covered, column = state.first != run.first, state.covered, state.column
     if again:
-        zeroed(covered)
+        _uncover(run, state)
         state.first = state.last = run.first
         for place in range(len(run.pool)):
             item = run.pool[place]

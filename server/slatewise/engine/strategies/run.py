@@ -35,9 +35,11 @@ class Run(Struct):
     intents: Intents
     relevance_weight: float
     relevance: Floats  # by candidate
+    unrelated: float  # the similarity of two unrelated items: 0, or more in a narrow cone
     gain: Floats  # by candidate
     seen: Indices  # by candidate
     pool: Indices  # the candidates that were not filtered out and can be compared, shown ones included
+    ordinary: Indices  # the candidates that set the scale of relevance: no pin, and no outlying score
     shown: Indices  # history, then the slate: those that can be compared. It is as long as it can get
     lookback: int  # S is never longer than this, unless it is 0
     first: int
