@@ -30,12 +30,41 @@ __all__ = [
     "filled",
     "floats",
     "inline",
+    "intent_targets",
+    "intent_weights",
+    "intents_of",
     "ints",
     "kernel",
     "new",
     "slides",
+    "success_probabilities",
     "values_of",
     "vectors_of",
     "window",
     "zeroed",
 ]
+
+
+@inline
+def intents_of(run: Run, item: int) -> Indices:
+    """The intents that an item serves. They are numbered from 0."""
+    column = run.intents.column
+    return column.codes[column.offsets[item] : column.offsets[item + 1]]
+
+
+@inline
+def intent_weights(run: Run) -> Floats:
+    """How likely the user is to have each intent. They sum to 1, unless no item has an intent."""
+    return run.intents.likelihood
+
+
+@inline
+def intent_targets(run: Run) -> Floats:
+    """The share of a slate that the policy's `homogeneity` asks for, for each intent."""
+    return run.intents.target
+
+
+@inline
+def success_probabilities(run: Run) -> Floats:
+    """How likely each item is to please a user who has one of its intents."""
+    return run.intents.chance

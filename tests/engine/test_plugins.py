@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -124,8 +125,142 @@ def test_a_broken_plugin_is_refused_by_name_and_spoils_nothing_else(installed, t
     assert slate == [1, 0]
 
 
+def declare(folder, strategies, similarities):
+    """Install entry points, given as {name: "module:attribute"}, for modules that are in `folder`."""
+    info = folder / "handmade-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: handmade\nVersion: 1.0\n")
+    lines = []
+    for group, points in (("strategies", strategies), ("similarities", similarities)):
+        lines += [f"[slatewise.{group}]", *(f"{name} = {target}" for name, target in points.items())]
+    (info / "entry_points.txt").write_text("\n".join(lines))
+
+
+TAGS = [sorted(set(row)) for row in np.random.default_rng(2).choice(list("abcdefg"), (300, 3)).tolist()]
+TAGGED = REQUEST | {"embeddings": None, "similarity": None, "attributes": {"tag": TAGS}}
+
+
+def greedy(bonus):
+    """The slate whose every pick has the highest score plus `bonus(item, slate so far)`."""
+    slate = []
+    while len(slate) < REQUEST["k"]:
+        left = (item for item in range(300) if item not in slate)
+        slate.append(max(left, key=lambda item: REQUEST["scores"][item] + bonus(item, slate)))
+    return slate
+
+
+def test_a_strategy_reads_intents_and_needs_no_cost(installed):
+    intents, pleases = {"a": 0.5, "b": 0.3, "c": 0.15, "z": 0.05}, np.random.default_rng(3).random(300)
+
+    def novelty(item, slate):
+        return pleases[item] * sum(
+            intents.get(tag, 0) * np.prod([1 - pleases[other] for other in slate if tag in TAGS[other]])
+            for tag in TAGS[item]
+        )
+
+    request = TAGGED | {"strategy": "xquad", "intent_attribute": "tag", "intents": intents}
+    request["success_probabilities"] = pleases.tolist()
+    huge = request | {"scores": [1.0] * 20_000, "attributes": {"tag": ["a"] * 20_000}, "k": None}
+    slate, refusal = through_the_library(installed, request, huge | {"success_probabilities": None})
+    assert slate == greedy(novelty) != greedy(lambda item, slate: 0)
+    assert "max_work" in refusal
+
+
+def test_a_plugin_from_the_first_release_still_works(tmp_path):
+    def penalty(item, slate):
+        own = set(TAGS[item])
+        return -max((len(own & {*TAGS[other]}) / len(own | {*TAGS[other]}) for other in slate), default=0)
+
+    shutil.copy(Path(__file__).with_name("released_plugin.py"), tmp_path)
+    declare(tmp_path, {"old_mmr": "released_plugin:STRATEGY"}, {"old_jaccard": "released_plugin:SIMILARITY"})
+    request = TAGGED | {"strategy": "old_mmr", "similarity": [{"kind": "old_jaccard", "attribute": "tag"}]}
+    assert through_the_library(tmp_path, request) == [greedy(penalty)]
+
+
+# Each is an edit to the manual's plug-in: the old text, the new text, and the cause that must be given.
+STRATEGY_MISTAKES = {
+    "swapped": (
+        "advance(run: Run, state: State)",
+        "advance(state: State, run: Run)",
+        r"\(Run, State\) -> bool",
+    ),
+    "no_result": ("State) -> bool", "State) -> None", r"advance must be annotated \(Run, State\) -> bool"),
+    "other_state": ("state: State) ->", "state: Run) ->", r"advance must be annotated \(Run, State\)"),
+    "no_state": ("-> State:", "-> None:", "start must return a Struct"),
+    "unannotated": ("start(run: Run)", "start(run)", "start needs an annotation for 'run'"),
+    "python_type": ("similarity: Floats", "similarity: list", "Floats, and Structs, not <class 'list'>"),
+    "unmarked": ("@kernel\ndef advance", "def advance", "advance must be marked with @kernel"),
+    "field_read": ("run.relevance[item]", "run.relevence[item]", "Run has no field 'relevence'"),
+    "field_set": ("state.similarity = ", "state.similar = ", "State has no field 'similar'"),
+    "field_type": ("= floats(run.arena, len(run.pool))", "= run.pool", "uint32.* was given where .*float64"),
+    "no_return": ("    return True", "    return", "none to bool"),
+    "syntax": ("return True", "return True)", "unmatched"),
+    "cost_field": ("shape.slots", "shape.k", "no attribute 'k'"),
+    "cost_arguments": ("shape: Shape, pair: float", "shape: Shape", "takes 1 positional argument"),
+    "cost_result": (
+        "tuple[float, float]:",
+        "float:\n    return 5.0",
+        r"return \(nanoseconds, bytes\), not 5.0",
+    ),
+    "entry_field": ("(__name__)", "(__name__, over_intent=True)", "over_intent"),
+}
+SIMILARITY_MISTAKES = {
+    "no_attribute": ("attribute: int, ", "", r"\(Space, int, Indices, Indices, Floats\) -> None"),
+    "nan_cost": (
+        "float:\n    return 50",
+        "float:\n    return float('nan')",
+        "must return nanoseconds, not nan",
+    ),
+}
+
+
+def install_mistakes(folder):
+    """Install a plug-in for each mistake, and return the line of each."""
+    lines = {}
+    for example, kind, mistakes in [
+        ("zigzag", "Strategy", STRATEGY_MISTAKES),
+        ("manhattan", "SimilarityKind", SIMILARITY_MISTAKES),
+    ]:
+        source = (PACKAGE / "zigzag_plugin" / f"{example}.py").read_text(encoding="utf-8")
+        source += f"from slatewise.plugin import {kind}\nENTRY = {kind}(__name__)\n"
+        for name, (old, new, _) in mistakes.items():
+            lines[name] = source[: source.index(old)].count("\n") + 1
+            (folder / f"{name}.py").write_text(source.replace(old, new, 1), encoding="utf-8")
+    declare(
+        folder,
+        *({name: f"{name}:ENTRY" for name in each} for each in (STRATEGY_MISTAKES, SIMILARITY_MISTAKES)),
+    )
+    return lines
+
+
+def test_a_mistake_is_refused_at_load_with_its_file_line_and_cause(tmp_path):
+    lines, plain = install_mistakes(tmp_path), {"scores": [1, 2], "embeddings": [[1, 0], [0, 1]]}
+    requests = [plain | {"strategy": name} for name in STRATEGY_MISTAKES]
+    requests += [plain | {"similarity": name} for name in SIMILARITY_MISTAKES]
+    *refusals, slate = through_the_library(tmp_path, *requests, plain)
+    assert slate == [1, 0]
+    for (name, (*_, cause)), refusal in zip(
+        (STRATEGY_MISTAKES | SIMILARITY_MISTAKES).items(), refusals, strict=True
+    ):
+        line = f"({lines[name]}|{lines[name] - 1})"  # A function starts at its decorator.
+        assert re.search(rf"'{name}' failed to load: .*{name}\.py, line {line}: .*{cause}", str(refusal)), (
+            refusal
+        )
+
+
+def test_config_check_finds_a_mistake(tmp_path):
+    install_mistakes(tmp_path)
+    config = tmp_path / "config.yaml"
+    config.write_text("policies: {default: {strategy: swapped}}")
+    command = [sys.executable, "-m", "slatewise", "config", "check", config]
+    done = subprocess.run(command, env=os.environ | seeing(tmp_path), capture_output=True, text=True)
+    assert done.returncode != 0
+    assert re.search(r"swapped\.py, line \d+: advance must be annotated", done.stderr)
+
+
 @pytest.mark.parametrize(
-    "file", ["pyproject.toml", *(f"zigzag_plugin/{n}.py" for n in ("__init__", "zigzag", "manhattan"))]
+    "file",
+    ["pyproject.toml", *(f"zigzag_plugin/{n}.py" for n in ("__init__", "zigzag", "xquad", "manhattan"))],
 )
 def test_the_docs_show_this_package(file):
     page = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 RACE = """
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,44 @@ with ThreadPoolExecutor(4) as pool:
         assert slates == [rerank(scores, k=6, **request).indices.tolist()] * 4
 """
 
+CHANGING_LISTS = """
+import contextlib, threading
+import numpy as np
+import slatewise
+
+scores, vectors = np.arange(2000.0), np.ones((2000, 2), np.float32)
+ids, tags = [f"item {n}" for n in range(2000)], [[f"tag {n}"] for n in range(2000)]
+caps = [{"attribute": "tag", "max_count": 1}]
+
+def call():
+    return slatewise.rerank(scores, vectors, k=3, ids=ids, attributes={"tag": tags}, caps=caps)
+
+def change():
+    while not done.is_set():
+        ids.clear()
+        tags.clear()
+        ids.extend([f"item {n}" for n in range(2000)])
+        tags.extend([[f"tag {n}"] for n in range(2000)])
+
+assert call().indices.tolist() == [1999, 1998, 1997]
+done = threading.Event()
+threading.Thread(target=change, daemon=True).start()
+for _ in range(100):
+    with contextlib.suppress(Exception):  # A list that changes may be refused, but must not end the process.
+        call()
+done.set()
+"""
+
+UNKNOWN_LAYOUT = """
+import sys, sysconfig
+sysconfig.get_config_vars()["Py_GIL_DISABLED"] = 1
+import pytest
+from slatewise.jit.objects import can_read_in_place
+
+assert not can_read_in_place()
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-k", "any_mix or short_length", "{tests}"]))
+"""
+
 EVERY_FLOAT16 = """
 import numpy as np
 from slatewise.jit.kernel import entry
@@ -75,7 +114,7 @@ def run(code, folder, **variables):
     script.write_text(code, encoding="utf-8")
     command = [sys.executable, script]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_first_calls_may_come_from_many_threads(tmp_path):
@@ -84,6 +123,15 @@ def test_the_first_calls_may_come_from_many_threads(tmp_path):
 
 def test_first_calls_in_lockstep_give_the_slates_of_one_thread(tmp_path):
     run(LOCKSTEP, tmp_path)
+
+
+def test_another_thread_may_change_the_lists_during_a_call(tmp_path):
+    """Only a free-threaded Python lets it do so in the middle of a kernel."""
+    run(CHANGING_LISTS, tmp_path)
+
+
+def test_lists_give_the_same_keys_where_they_cannot_be_read_in_place(tmp_path):
+    run(UNKNOWN_LAYOUT.format(tests=Path(__file__).with_name("test_lists.py")), tmp_path)
 
 
 def test_float16_is_read_on_a_cpu_with_no_instruction_for_it(tmp_path):

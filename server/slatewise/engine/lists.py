@@ -19,7 +19,7 @@ from slatewise.jit.types import Ints, IntTable
 
 @kernel
 def _set_any_key(value: int, known: Known, words: IntTable, row: int) -> bool:
-    scratch = address_of(words) + 16 * row + 8  # the key's high word
+    scratch = address_of(words) + 16 * row + 8  # The key's high word is free until the key is set.
     if type_of(value) in (known.int_type, known.int64_type):
         words[row, 1] = 0
         words[row, 0] = int64_of(value, scratch)
@@ -42,7 +42,12 @@ def _set_key(value: int, known: Known, words: IntTable, row: int) -> bool:
 
 @entry
 def read_values(column: int, known: int, words: IntTable) -> bool:
-    """The keys of the list with this `id`. False if some entry is not a plain value."""
+    """Write the keys of the list with this `id`.
+
+    Returns False if some entry is not a plain value, or if this Python's lists cannot be read in place.
+    """
+    if not at(known, Known).readable:
+        return len(words) == 0
     if size_of_list(column) != len(words):
         return False
     for row in range(len(words)):  # noqa: SIM110
@@ -58,7 +63,7 @@ def read_groups(column: int, known_at: int, offsets: Ints, words: IntTable) -> i
     Returns how many values there are, or -1. Keys are written for as long as `words` has room.
     """
     known, count = at(known_at, Known), 0
-    if size_of_list(column) != len(offsets) - 1:
+    if not known.readable or size_of_list(column) != len(offsets) - 1:
         return -1
     for index in range(len(offsets) - 1):
         group, offsets[index] = item_of_list(column, index), count

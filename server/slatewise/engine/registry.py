@@ -1,15 +1,19 @@
 """The strategies and similarities that exist. Their kernels are imported only when they are used."""
 
+import math
+import traceback
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache
+from numbers import Real
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from slatewise.engine.errors import InvalidInput
 
 
 class Strategy(NamedTuple):
-    """A module with the kernels and the `cost` that `strategies.run` describes."""
+    """A module with the kernels that `strategies.run` describes."""
 
     module: str
     over_intents: bool = False
@@ -33,7 +37,7 @@ class Reads(Enum):
 
 
 class SimilarityKind(NamedTuple):
-    """A module with the `compare` kernel and the `cost` that `similarity.space` describes."""
+    """A module with the `compare` kernel that `similarity.space` describes."""
 
     module: str
     reads: Reads = Reads.VECTORS
@@ -50,6 +54,24 @@ def is_plug_in(entry: Strategy | SimilarityKind) -> bool:
     return not entry.module.startswith("slatewise.")
 
 
+def load_failure(name: str, module: str, error: Exception) -> InvalidInput:
+    """The refusal of a plug-in, with the place in its source that raised `error`."""
+    if isinstance(error, SyntaxError) and error.filename:
+        places, cause = [(error.filename, error.lineno)], error.msg
+    else:
+        places = [
+            (frame.f_code.co_filename, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] == module.partition(".")[0]
+        ]
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+    where = module
+    if places:
+        file, line = places[-1]
+        where = f"{Path(*Path(file).parts[-2:])}, line {line}"  # Remote callers may see it, so it is short.
+    return InvalidInput(f"plug-in {name!r} failed to load: {where}: {cause[:300]}")
+
+
 Entry = TypeVar("Entry", Strategy, SimilarityKind)
 
 
@@ -61,30 +83,43 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
         self._kind: type[Entry] = kind
         self._built_in: dict[str, Entry] = built_in
 
-    @cached_property
-    def _plug_ins(self) -> dict[str, Any]:
-        from importlib.metadata import entry_points  # 20 ms that most commands do not need
-
-        points = entry_points(group=self._group)
-        return {point.name: point for point in points if point.name not in self._built_in}
-
     def __getitem__(self, name: str) -> Entry:
         if name in self._built_in:
             return self._built_in[name]
-        point = self._plug_ins[name]
+        point = _entry_points(self._group)[name]
         try:
             entry = point.load()
+            if not isinstance(entry, self._kind):
+                raise TypeError(f"{point.attr} is not a {self._kind.__name__}")
+            _check_fields(entry)
         except Exception as error:
-            raise InvalidInput(f"plug-in {name!r} ({point.value}) failed to load: {error!r}") from error
-        if not isinstance(entry, self._kind):
-            raise InvalidInput(f"plug-in {name!r} ({point.value}) is not a {self._kind.__name__}")
+            raise load_failure(name, point.module, error) from error
         return entry
 
     def __iter__(self) -> Iterator[str]:
-        return iter((*self._built_in, *self._plug_ins))
+        return iter(self._built_in | _entry_points(self._group))
 
     def __len__(self) -> int:
-        return len(self._built_in) + len(self._plug_ins)
+        return len(self._built_in | _entry_points(self._group))
+
+
+@cache
+def _entry_points(group: str) -> dict[str, Any]:
+    from importlib.metadata import entry_points  # This takes 20 ms, and most commands do not need it.
+
+    return {point.name: point for point in entry_points(group=group)}
+
+
+def _check_fields(entry: Strategy | SimilarityKind) -> None:
+    if not isinstance(entry.module, str):
+        raise TypeError(f"module must be a module's name, not {entry.module!r}")
+    if isinstance(entry, Strategy):
+        if not isinstance(entry.similarities, tuple):
+            raise TypeError(f"similarities must be a tuple of names, not {entry.similarities!r}")
+    elif not isinstance(entry.reads, Reads):
+        raise TypeError(f"reads must be a member of Reads, not {entry.reads!r}")
+    elif not isinstance(entry.lowest, Real) or not entry.lowest < math.inf:
+        raise TypeError(f"lowest must be a number, not {entry.lowest!r}")
 
 
 STRATEGIES = Registry(

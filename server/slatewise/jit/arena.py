@@ -1,4 +1,4 @@
-"""Working memory for one slate: handed out by moving a cursor, and freed all at once."""
+"""Working memory for one call. It is handed out by moving a cursor, and freed all at once."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,13 +14,13 @@ from slatewise.jit.span import Span, make_span
 from slatewise.jit.struct import S, Struct, at, size_of
 from slatewise.jit.types import Bytes, Floats, Indices, Ints, Singles
 
-_LINE = 64  # every allocation starts on a cache line
+_LINE = 64  # Every allocation starts on a cache line.
 _malloc = types.ExternalFunction("malloc", types.int64(types.int64))
 _free = types.ExternalFunction("free", types.none(types.int64))
 
 
 class Arena(Struct):
-    """The free part of the newest block. It lives in the first block."""
+    """Tracks the free part of the newest block of memory. The arena itself is stored in the first block."""
 
     block: int
     cursor: int
@@ -92,7 +92,7 @@ def free_since(arena: Arena, block: int) -> None:
 
 @kernel
 def allocate(arena: Arena, size: int) -> int:
-    """The address of `size` bytes with any content."""
+    """The address of `size` uninitialised bytes."""
     size = (size + _LINE - 1) & -_LINE
     if size > arena.end - arena.cursor:
         arena.block, start = _new_block(arena.block, max(size, arena.block_size))
@@ -119,7 +119,7 @@ def _array_maker(dtype: Any) -> Callable[[Arena, int], Any]:
     return inline(lambda arena, count: _view(allocate(arena, count * item_size), count, dtype))
 
 
-# Arrays of `count` elements with any content.
+# Each makes an uninitialised array of `count` elements.
 floats: Callable[[Arena, int], Floats] = _array_maker(np.float64)
 singles: Callable[[Arena, int], Singles] = _array_maker(np.float32)
 ints: Callable[[Arena, int], Ints] = _array_maker(np.int64)

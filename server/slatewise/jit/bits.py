@@ -27,7 +27,7 @@ def _load_word(builder: Any, address: Any) -> Any:
 
 
 def _prefetch(builder: Any, address: Any) -> Any:
-    flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read; keep in every cache; data
+    flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # These mean a read, into all caches, of data.
     shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[flag.type for flag in flags]])
     function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
     builder.call(function, [builder.inttoptr(address, cgutils.voidptr_t), *flags])
@@ -58,7 +58,7 @@ def address_of(typing_context: Any, array: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def either(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """`yes if condition else no`, without a branch: for conditions that the CPU could not predict."""
+    """`yes if condition else no`, without a branch. Use it where the CPU would often mispredict one."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         chosen = builder.select(*values)

@@ -1,7 +1,8 @@
 """Machine code on disk, one file per kernel, named after the kernel's fingerprint.
 
 The cache only ever saves time. A file that is missing, cut short or damaged is compiled again, and a
-folder that is full or read-only is passed over.
+folder that is full or read-only is passed over. Loading a file runs its code, so a file that another
+user could have written is ignored: the folder may be one that is shared, such as /tmp.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import hashlib
 import os
 import pickle
 import secrets
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_INSTALLER = Path(__file__).stat().st_uid
 
 
 def folders() -> list[Path]:
@@ -32,7 +35,8 @@ def load(name: str) -> Any:
     """The `CompileResult` that was saved under this name, or None."""
     for folder in folders():
         try:
-            content = (folder / name).read_bytes()
+            with open(folder / name, "rb", opener=_open) as file:
+                content = file.read() if _is_trusted(os.fstat(file.fileno())) else b""
         except OSError:
             continue
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
@@ -50,12 +54,26 @@ def save(name: str, result: Any) -> None:
         draft = folder / f"{name}.{secrets.token_hex(4)}.tmp"
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(_checksum(name, payload) + payload)
+            with open(draft, "xb", opener=_open) as file:
+                file.write(_checksum(name, payload) + payload)
             os.replace(draft, folder / name)
             return
         except OSError:
             with contextlib.suppress(OSError):
                 draft.unlink()
+
+
+def _open(path: str, flags: int) -> int:
+    """Only its owner may write to a new file, whatever the umask, and a pipe does not block the reader."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0), 0o644)
+
+
+def _is_trusted(file: os.stat_result) -> bool:
+    """Whether only this user, root, or whoever installed this code could have written the file."""
+    if os.name != "posix":
+        return True
+    shared = file.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISREG(file.st_mode) and not shared and file.st_uid in (os.geteuid(), 0, _INSTALLER)
 
 
 def _checksum(name: str, payload: bytes) -> bytes:

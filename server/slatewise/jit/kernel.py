@@ -7,30 +7,41 @@ arithmetic in short loops; they take memory from an `Arena` instead.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from functools import cached_property
+import os
+from collections.abc import Callable
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar, cast
 
 import llvmlite.binding
-import numba
 from llvmlite.binding import newpassmanagers
 from numba import types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import TypingError
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import intrinsic, typeof_impl
 
 from slatewise.jit import cache
-from slatewise.jit.fingerprint import digest_of, fingerprint, named_values
-from slatewise.jit.types import numba_type
+from slatewise.jit.errors import KernelError
+from slatewise.jit.fingerprint import contents_of, digest_of, is_foreign
+from slatewise.jit.lazy import cached_property
+from slatewise.jit.span import Span
+from slatewise.jit.types import name_of, numba_type
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _NOT_FROM_PYTHON = "{} can be called only inside a kernel"  # It has no wrapper, so Python would crash.
-_KERNELS: list["Kernel[..., Any]"] = []
+_KERNELS: dict[str, "Kernel[..., Any]"] = {}  # by symbol
 _TYPING = cpu_target.typing_context
+
+# A fork waits for the compiler. Otherwise the child would inherit locks that no thread of its own holds.
+if hasattr(os, "register_at_fork"):
+    for _lock in (
+        llvmlite.binding.ffi.lib._lock._lock,
+        global_compiler_lock._lock,
+    ):  # The last is taken first.
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def stop_compiler_leak() -> None:
@@ -45,7 +56,7 @@ def stop_compiler_leak() -> None:
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a small helper that is compiled into the kernels that call it."""
-    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return _Helper(function, targetoptions=options)
 
 
@@ -60,7 +71,7 @@ def reduction(function: Callable[P, R]) -> "Kernel[P, R]":
 
 
 def entry(function: Callable[P, R]) -> "Kernel[P, R]":
-    """A `kernel` that Python calls too, through `.call`. It keeps the GIL: a hand-over costs more."""
+    """A `kernel` that Python calls too, through `.call`. It keeps the GIL, which is quicker."""
     return Kernel(function)
 
 
@@ -71,7 +82,7 @@ def long_entry(function: Callable[P, R]) -> "Kernel[P, R]":
 
 def compile_package(package: str) -> None:
     """Compile every kernel of a package's modules that have been imported so far."""
-    for each in _KERNELS:
+    for each in list(_KERNELS.values()):
         if each.function.__module__.partition(".")[0] == package:
             each.compile()
 
@@ -81,7 +92,7 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
         raise TypeError(_NOT_FROM_PYTHON.format(self.__name__))
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
-        """Left alone, Numba compiles it again for each constant that is passed."""
+        """Forget which arguments are constants, or Numba would compile a copy for each value."""
         return super().get_call_template(list(map(types.unliteral, args)), keywords)
 
 
@@ -91,10 +102,12 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R], **options: Any) -> None:
         self.function = function
         self._options = options
-        self._symbol = f"{function.__module__}.{function.__qualname__}"
         self.signature = _signature_of(function)
         self._compiled: Any = None
-        _KERNELS.append(self)
+        self._compiling = False
+        self._symbol = f"{function.__module__}.{function.__qualname__}"
+        while _KERNELS.setdefault(self._symbol, self) is not self:
+            self._symbol += "_"  # A factory makes several kernels of one name.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Inside a kernel this is a direct call. From Python, `.call` is quicker."""
@@ -104,7 +117,7 @@ class Kernel(Generic[P, R]):
     def call(self) -> Callable[P, R]:
         """The compiled function, which checks its own arguments.
 
-        Not Numba's dispatcher, whose tables of types go wrong when several threads fill them at once.
+        It bypasses Numba's dispatcher, whose tables of types break when several threads fill them at once.
         """
         if "no_cpython_wrapper" in self._options:
             raise TypeError(_NOT_FROM_PYTHON.format(self.function.__name__))
@@ -113,7 +126,14 @@ class Kernel(Generic[P, R]):
     def compile(self) -> Any:
         """Compile it now, or load it from the cache. Returns Numba's `CompileResult`."""
         with global_compiler_lock:
-            self._compiled = self._compiled or self._build()
+            if self._compiling:
+                raise KernelError.at(self.function, f"{self.function.__name__} must not be recursive")
+            if self._compiled is None:
+                self._compiling = True
+                try:
+                    self._compiled = self._build()
+                finally:
+                    self._compiling = False
             return self._compiled
 
     @cached_property
@@ -126,19 +146,41 @@ class Kernel(Generic[P, R]):
         """Callers link by symbol, so their machine code depends on nothing more than this."""
         return digest_of(self._symbol, self.signature)
 
+    def require(self, *parameters: Any, returns: Any) -> None:
+        """Raise unless it has these annotations. A call `by_address` cannot check them, and would crash."""
+        if self.signature != numba_type(returns)(*map(numba_type, parameters)):
+            wanted = f"({', '.join(map(name_of, parameters))}) -> {name_of(returns)}"
+            raise KernelError.at(self.function, f"{self.function.__name__} must be annotated {wanted}")
+
     def _build(self) -> Any:
-        for callee in _callees(self.function):
-            callee.compile()  # Its symbol must exist before this kernel is linked.
-        digest = fingerprint(self.function, self.compiled_as, self._options)
-        name = f"{self.function.__name__}-{digest}"
-        result = cache.load(name)
-        if result is None:
-            self.function.__qualname__ += f"_{digest}"  # Two versions in one process must not share a name.
-            dispatcher = numba.njit(**_OPTIONS, **self._options)(self.function)
-            dispatcher.compile(self.signature)
-            (result,) = dispatcher.overloads.values()
-            cache.save(name, result)
+        contents = contents_of(self.function, self.compiled_as, self._options)
+        for callee in contents.linked:
+            if isinstance(callee, Kernel) and callee is not self:
+                callee.compile()  # Its symbol must exist before this kernel is linked.
+        if is_foreign(self.function):
+            cpu_target.target_context.refresh()  # A plug-in's helpers may need all of Numba's runtime.
+        if contents.digest is None:
+            result = self._compile_as(self._symbol)
+        else:
+            digest = digest_of(contents.digest, cpu_target.target_context.codegen().magic_tuple())
+            name = f"{self.function.__name__}-{digest}"
+            result = cache.load(name)
+            if result is None:
+                result = self._compile_as(name)
+                cache.save(name, result)
         llvmlite.binding.add_symbol(self._symbol, _address_of(result))
+        return result
+
+    def _compile_as(self, name: str) -> Any:
+        self.function.__qualname__ = name  # Numba names the code after this, so versions must differ in it.
+        dispatcher = CPUDispatcher(self.function, targetoptions=_OPTIONS | self._options)
+        try:
+            dispatcher.compile(self.signature)
+        except KernelError:
+            raise
+        except Exception as error:
+            raise KernelError.from_numba(self.function, error) from error
+        (result,) = dispatcher.overloads.values()
         return result
 
     @cached_property
@@ -155,6 +197,7 @@ def by_address(prototype: Callable[..., R]) -> Callable[..., R]:
 
 @typeof_impl.register(Kernel)  # type: ignore[untyped-decorator]
 def _type_of_kernel(value: Kernel[..., Any], context: Any) -> Any:
+    value.compile()  # A call to a symbol that does not exist would crash.
     return value._linked
 
 
@@ -179,25 +222,29 @@ def _caller(signature: Any, symbol: str | None) -> Any:
         return result
 
     def typer(typing_context: Any, *args: Any) -> Any:
+        _check_arguments(symbol or "the kernel", args if symbol else args[1:], signature.args)
         return signature.return_type(types.StarArgTuple.from_types(args)), generate
 
+    typer.__name__ = symbol or "by_address"  # This is what errors call it.
     return intrinsic(typer)
+
+
+def _check_arguments(name: str, given: Any, wanted: Any) -> None:
+    if len(given) != len(wanted):
+        raise TypingError(f"{name} takes {len(wanted)} arguments, not {len(given)}")
+    for one, other in zip(given, wanted, strict=True):
+        if isinstance(other, Span) and not other.has_elements_of(one):
+            raise TypingError(f"{name} was given {one} where it needs {other}")
 
 
 def _signature_of(function: Callable[..., Any]) -> Any:
     annotations = inspect.get_annotations(function, eval_str=True)
-    returned = numba_type(annotations.pop("return"))
-    return returned(*map(numba_type, annotations.values()))
+    names = ("return", *function.__code__.co_varnames[: function.__code__.co_argcount])
+    if missing := [name for name in names if name not in annotations]:
+        raise KernelError.at(function, f"{function.__name__} needs an annotation for {missing[0]!r}")
+    returned, *parameters = (numba_type(annotations[name]) for name in names)
+    return returned(*parameters)
 
 
 def _address_of(result: Any) -> int:
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
-
-
-def _callees(function: Any) -> Iterator[Kernel[..., Any]]:
-    """The kernels that `function` names, itself or through its inline helpers."""
-    for value in named_values(function):
-        if isinstance(value, Kernel) and value.function is not function:
-            yield value
-        elif isinstance(value, CPUDispatcher) and value.py_func is not function:
-            yield from _callees(value.py_func)

@@ -1,9 +1,12 @@
 """CPython's own objects, read in place as its C macros read them. Only for kernels that keep the GIL.
 
-An object is its `id`. Nothing here runs Python code, so no object changes under the reader.
+An object is passed as its `id`. Nothing here runs Python code, so while the GIL is held no object changes
+under the reader. Callers must check `Known.readable` first, and use plain Python where it is false.
 """
 
+import ctypes
 import sys
+import sysconfig
 
 import numpy as np
 from numba import types
@@ -12,22 +15,52 @@ from slatewise.jit.bits import load_word
 from slatewise.jit.kernel import inline
 from slatewise.jit.struct import Packed, Struct
 
-# A header ends with the type. A list goes on with its size and where its items are; a string with its
-# length, its hash and its flags.
+# Every object's header ends with its type. In a list, the size and a pointer to the items follow. In a
+# string, the length, the hash and the flags follow.
 _SIZE = object.__basicsize__
 _TYPE, _ITEMS, _FLAGS = _SIZE - 8, _SIZE + 8, _SIZE + 16
-_COMPACT_ASCII = 0b110_0000  # with these flags, the text and a NUL follow the header
-_ASCII_TEXT = sys.getsizeof("AB".lower()) - 3  # of a new string, on which nothing has been cached
+_COMPACT_ASCII = 0b110_0000  # With these flags set, the text and a NUL come right after the header.
+_ASCII_TEXT = sys.getsizeof("AB".lower()) - 3  # This measures a new string, which has cached nothing.
+
+
+def can_read_in_place() -> bool:
+    """Whether there is a GIL, and sample objects are laid out as this module assumes."""
+    if sysconfig.get_config_var("Py_GIL_DISABLED") or sys.maxsize < 2**32:
+        return False
+
+    def word(address: int) -> int:
+        return ctypes.c_int64.from_address(address).value
+
+    def is_ascii(text: str) -> bool:
+        return word(id(text) + _FLAGS) & _COMPACT_ASCII == _COMPACT_ASCII
+
+    class Derived(str):
+        pass
+
+    plain, others = "SLATE".lower(), ["é" * 5, "€" * 5, Derived("slate")]
+    items = [plain] * 3
+    return (
+        all(word(id(each) + _TYPE) == id(type(each)) for each in (plain, items, None, 7))
+        and word(id(plain) + _SIZE) == len(plain)
+        and is_ascii(plain)
+        and not any(map(is_ascii, others))
+        and _ASCII_TEXT % 8 == 0
+        and ctypes.string_at(id(plain) + _ASCII_TEXT, 6) == b"slate\0"
+        # The pointer is followed only once it has been found between the list's size and its capacity.
+        and word(id(items) + _ITEMS - 8) == word(id(items) + _ITEMS + 8) == len(items)
+        and word(word(id(items) + _ITEMS) + 16) == id(plain)
+    )
 
 
 class Known(Struct):
-    """What may differ between processes, so that no cached kernel may hold it."""
+    """Values that differ between processes, and so cannot be constants in a cached kernel."""
 
     int_type: int
     int64_type: int
     str_type: int
     list_type: int
     none: int
+    readable: bool
 
 
 KNOWN = Packed(
@@ -37,11 +70,12 @@ KNOWN = Packed(
     str_type=id(str),
     list_type=id(list),
     none=id(None),
+    readable=can_read_in_place(),
 )
 
 _WORD = types.int64
 int64_of = types.ExternalFunction("PyLong_AsLongLongAndOverflow", _WORD(_WORD, _WORD))
-"""An integer's value. Writes an int32 to an address: 0 unless the value does not fit."""
+"""An integer's value. It writes an int32 to the address given, which is 0 if the value fits 64 bits."""
 _as_utf8 = types.ExternalFunction("PyUnicode_AsUTF8AndSize", _WORD(_WORD, _WORD))
 _clear_error = types.ExternalFunction("PyErr_Clear", types.none())
 

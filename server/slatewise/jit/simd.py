@@ -1,7 +1,7 @@
-"""Sixteen numbers at a time. LLVM maps these onto whatever vector registers the CPU has.
+"""SIMD operations on sixteen numbers at a time. LLVM maps them onto whatever vector registers the CPU has.
 
-Loops that LLVM vectorises by itself sum in an order that depends on the loop. These have one
-order, so a pair of vectors has the same similarity to the last bit wherever it is computed.
+Loops that LLVM vectorises by itself sum in an order that depends on the loop. These always sum in
+the same order, so two vectors have the same inner product to the last bit wherever it is computed.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
 SCAN = 32
+"""How many words `closest_word` compares at once."""
 
 FLOAT32, FLOAT16, BFLOAT16, INT8 = range(1, 5)
 """The element types that `load` reads."""
@@ -71,7 +72,7 @@ def _call(builder: Any, name: str, returned: Any, vector: Any) -> Any:
 
 
 def _widen_halves(builder: Any, bits: Any) -> Any:
-    """On x86 without F16C, LLVM would call a function that is not there, and abort the process."""
+    """Convert float16 to float32. On x86 without F16C, LLVM would call a missing function and abort."""
     triple, _, features = registry.cpu_target.target_context.codegen().magic_tuple()
     if not triple.startswith("x86") or "+f16c" in features:
         return builder.fpext(builder.bitcast(bits, ir.VectorType(ir.HalfType(), WIDTH)), _SINGLES)
@@ -80,9 +81,8 @@ def _widen_halves(builder: Any, bits: Any) -> Any:
         return _WORDS([word] * WIDTH)
 
     moved = builder.and_(builder.shl(builder.sext(bits, _WORDS), each(13)), each(0x8FFFE000))
-    finite = builder.fmul(
-        builder.bitcast(moved, _SINGLES), _SINGLES([2.0**112] * WIDTH)
-    )  # the exponents' biases
+    rebias = _SINGLES([2.0**112] * WIDTH)  # The exponent's bias is 15 in float16 and 127 in float32.
+    finite = builder.fmul(builder.bitcast(moved, _SINGLES), rebias)
     special = builder.icmp_unsigned("==", builder.and_(moved, each(0x0F800000)), each(0x0F800000))
     return builder.select(special, builder.bitcast(builder.or_(moved, each(0x7F800000)), _SINGLES), finite)
 
@@ -133,7 +133,7 @@ def multiply_add(context: Any, left: Any, right: Any, total: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def add_into(context: Any, row: Any, index: Any, lanes: Any, weight: Any) -> Any:
-    """Add `lanes * weight` to the float32 row at an address. Not fused, so that x·w - x·w is 0."""
+    """Add `lanes * weight` to the float32 row at an address. It is not fused, so x·w - x·w is 0."""
 
     def build(builder: Any, row: Any, index: Any, lanes: Any, weight: Any) -> Any:
         target = _pointer(builder, row, index, ir.FloatType())
@@ -167,7 +167,7 @@ def sums(context: Any, lanes: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def scaled_sums(context: Any, lanes: Any, factor: Any, factors: Any, most: Any) -> Any:
-    """`sums`, each times `factor` and its own of `factors`, and cut to ±`most`. NaN becomes `most`."""
+    """`sums(lanes)[i] * factor * factors[i]` for each i, clamped to ±`most`. NaN becomes `most`."""
 
     def build(builder: Any, lanes: Any, factor: Any, factors: Any, most: Any) -> Any:
         own = _FOUR(ir.Undefined)
@@ -214,7 +214,10 @@ def at_least(context: Any, array: Any, index: Any, floor: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def closest_word(context: Any, array: Any, count: Any, word: Any) -> Any:
-    """The fewest bits that differ from `word` in the first `count` of SCAN words at an address; and where."""
+    """The least Hamming distance from `word` to the first `count` words at an address, and that word's index.
+
+    It reads SCAN words, whatever `count` is.
+    """
 
     def build(builder: Any, array: Any, count: Any, word: Any) -> Any:
         words, keys = ir.VectorType(_I64, SCAN), ir.VectorType(ir.IntType(16), SCAN)

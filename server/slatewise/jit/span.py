@@ -1,8 +1,8 @@
 """What an array is inside a kernel: a pointer and a shape, with no owner and no strides.
 
 A span has `len`, `shape`, iteration, indexing, and in one dimension slices without a step. Integers
-are read as int64. An index is never negative, and is checked when NUMBA_BOUNDSCHECK is set. Against
-Numba's own arrays that saves reference counts, a test on every index, and half the compile time.
+are read as int64. An index is never negative, and is checked when NUMBA_BOUNDSCHECK is set. Compared
+with Numba's own arrays, this saves reference counts, a test on every index, and half the compile time.
 """
 
 import operator
@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
+from numba.core.errors import TypingError
 from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast, lower_getattr
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
@@ -21,7 +22,7 @@ from slatewise.jit.buffer import read_array
 
 
 class Span(types.IterableType):  # type: ignore[misc]
-    """Python passes any C-contiguous array of the same dtype and rank for one."""
+    """The type of a span. Python may pass any C-contiguous array of the same dtype and rank."""
 
     def __init__(self, dtype: Any, ndim: int = 1, *, readonly: bool = False) -> None:
         self.dtype, self.ndim, self.readonly = dtype, ndim, readonly
@@ -32,9 +33,13 @@ class Span(types.IterableType):  # type: ignore[misc]
     def iterator_type(self) -> Any:
         return _Cursor(self)
 
+    def has_elements_of(self, other: Any) -> bool:
+        """Whether `other` is a span of the same dtype and rank."""
+        return isinstance(other, Span) and (other.dtype, other.ndim) == (self.dtype, self.ndim)
+
     def can_convert_from(self, context: Any, other: Any) -> Any:
-        fits = isinstance(other, Span) and (other.dtype, other.ndim) == (self.dtype, self.ndim)
-        return Conversion.safe if fits and (self.readonly or not other.readonly) else None
+        fits = self.has_elements_of(other) and (self.readonly or not other.readonly)
+        return Conversion.safe if fits else None
 
 
 class _Cursor(types.SimpleIteratorType):  # type: ignore[misc]
@@ -154,7 +159,13 @@ def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 lower_builtin(len, Span)(lambda context, builder, signature, args: builder.extract_value(args[0], [1, 0]))
 lower_getattr(Span, "shape")(lambda context, builder, kind, span: builder.extract_value(span, 1))
-lower_cast(Span, Span)(lambda context, builder, source, target, span: span)
+
+
+@lower_cast(Span, Span)  # type: ignore[untyped-decorator]
+def _cast(context: Any, builder: Any, source: Span, target: Span, span: Any) -> Any:
+    if not target.has_elements_of(source):
+        raise TypingError(f"{source} was given where {target} is needed")
+    return span
 
 
 @lower_builtin("getiter", Span)  # type: ignore[untyped-decorator]

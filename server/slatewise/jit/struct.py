@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
@@ -30,6 +31,11 @@ class _Pointer(types.Type):  # type: ignore[misc]
         self.fields = fields
         self.compiled_as = digest_of(name, fields)
         super().__init__(name)
+
+    @property
+    def key(self) -> str:
+        """Numba takes types with one key to be the same, and two structs may share a name."""
+        return self.compiled_as
 
     def layout(self, context: Any) -> Any:
         return ir.LiteralStructType([context.get_data_type(field) for field in self.fields.values()])
@@ -116,7 +122,9 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = _Pointer
 
     def generic_resolve(self, record: _Pointer, name: str) -> Any:
-        return record.fields.get(name)
+        if name not in record.fields:
+            raise TypingError(f"{record.name.rpartition('.')[2]} has no field {name!r}")
+        return record.fields[name]
 
 
 @lower_getattr_generic(_Pointer)  # type: ignore[untyped-decorator]

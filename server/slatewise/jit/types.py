@@ -15,7 +15,7 @@ IntTable = Annotated[NDArray[np.int64], Span(types.int64, 2)]
 Bytes = Annotated[NDArray[np.uint8], Span(types.uint8)]
 Indices = Annotated[NDArray[np.uint32], Span(types.uint32)]
 
-# What callers own. Writable arrays are accepted too, so one signature serves both.
+# These are for inputs, which a kernel must not write to. Writable arrays are accepted too.
 InFloats = Annotated[NDArray[np.float64], Span(types.float64, readonly=True)]
 InSingles = Annotated[NDArray[np.float32], Span(types.float32, readonly=True)]
 InInts = Annotated[NDArray[np.int64], Span(types.int64, readonly=True)]
@@ -32,4 +32,15 @@ def numba_type(annotation: Any) -> Any:
         return get_args(annotation)[1]
     if get_origin(annotation) is tuple:
         return types.Tuple([numba_type(each) for each in get_args(annotation)])
-    return _SCALARS.get(annotation) or annotation.numba_type
+    found = _SCALARS.get(annotation) or getattr(annotation, "numba_type", None)
+    if found is None:
+        raise TypeError(
+            f"kernels take int, float, bool, arrays such as Floats, and Structs, not {annotation!r}"
+        )
+    return found
+
+
+def name_of(annotation: Any) -> str:
+    """An annotation as a kernel's source spells it."""
+    aliases = (name for name, value in globals().items() if value is annotation)
+    return next(aliases) if get_origin(annotation) is Annotated else getattr(annotation, "__name__", "None")
