@@ -5,19 +5,19 @@ from typing import Any, Protocol, Required, TypedDict
 
 from numpy.typing import ArrayLike
 
-from slatewise_client.vectors import PackedVectors
+from slatewise_client.model.vectors import PackedVectors, Vectors
 
 Id = str | int
-Matrix = ArrayLike | PackedVectors
+Matrix = ArrayLike | PackedVectors | Vectors
 
 
-class Settings(Protocol):
+class HasFields(Protocol):
     """The library's `Policy`, `Similarity`, `Cap` or `Quota`, where the library is installed too."""
 
     def to_mapping(self) -> Mapping[str, Any]: ...
 
 
-Fields = Mapping[str, Any] | Settings
+Fields = Mapping[str, Any] | HasFields
 
 
 class History(TypedDict, total=False):
@@ -52,7 +52,7 @@ class PolicyFields(TypedDict, total=False):
     catalog: str | None
 
 
-class Options(PolicyFields, total=False):
+class RerankKeywords(PolicyFields, total=False):
     """The keywords of `rerank`. None means unset."""
 
     k: int | None
@@ -70,7 +70,7 @@ class Options(PolicyFields, total=False):
     experiment_key: Id | None
 
 
-class Request(Options, total=False):
+class Request(RerankKeywords, total=False):
     """One request of a batch."""
 
     scores: Required[ArrayLike]

@@ -8,12 +8,11 @@ from typing import Any, Self, TypeVar, Unpack
 import grpc
 from numpy.typing import ArrayLike
 
-from slatewise_client.arguments import Matrix, Options, Request
-from slatewise_client.attempts import Attempts
-from slatewise_client.calls import BatchRerank, Call, Describe, Rerank
+from slatewise_client.arguments import Matrix, Request, RerankKeywords
+from slatewise_client.calls import Attempts, BatchRerankCall, Call, DescribeCall, RerankCall
 from slatewise_client.connection import Connection, Metadata, as_pairs
-from slatewise_client.errors import SlatewiseError
-from slatewise_client.slate import Slate
+from slatewise_client.model.errors import SlatewiseError
+from slatewise_client.model.slate import Slate
 from slatewise_client.v1.rerank_pb2 import DescribeResponse
 
 T = TypeVar("T")
@@ -29,10 +28,10 @@ class Client(Connection):
         *,
         timeout: float | None = None,
         metadata: Metadata = (),
-        **options: Unpack[Options],
+        **options: Unpack[RerankKeywords],
     ) -> Slate:
         """Choose a slate. Without `embeddings`, the policy's catalog supplies them by `ids`."""
-        call = Rerank({"scores": scores, "embeddings": embeddings, **options}, self.fallback)
+        call = RerankCall({"scores": scores, "embeddings": embeddings, **options}, self._fallback)
         return self._run(call, timeout, metadata)
 
     def rerank_batch(
@@ -44,11 +43,11 @@ class Client(Connection):
         metadata: Metadata = (),
     ) -> list[Slate | SlatewiseError]:
         """A slate or an error for each mapping of `rerank`'s arguments. `distinct` slates share no item."""
-        return self._run(BatchRerank(requests, distinct, self.fallback), timeout, metadata)
+        return self._run(BatchRerankCall(requests, distinct, self._fallback), timeout, metadata)
 
     def describe(self, *, timeout: float | None = None, metadata: Metadata = ()) -> DescribeResponse:
         """The server's version, policies, experiments, strategies, similarities, catalogs and limits."""
-        return self._run(Describe(), timeout, metadata)
+        return self._run(DescribeCall(self._fallback), timeout, metadata)
 
     def close(self) -> None:
         """End the connections, and any calls in flight."""
@@ -84,10 +83,10 @@ class AsyncClient(Connection):
         *,
         timeout: float | None = None,
         metadata: Metadata = (),
-        **options: Unpack[Options],
+        **options: Unpack[RerankKeywords],
     ) -> Slate:
         """See `Client.rerank`."""
-        call = Rerank({"scores": scores, "embeddings": embeddings, **options}, self.fallback)
+        call = RerankCall({"scores": scores, "embeddings": embeddings, **options}, self._fallback)
         return await self._run(call, timeout, metadata)
 
     async def rerank_batch(
@@ -99,11 +98,11 @@ class AsyncClient(Connection):
         metadata: Metadata = (),
     ) -> list[Slate | SlatewiseError]:
         """See `Client.rerank_batch`."""
-        return await self._run(BatchRerank(requests, distinct, self.fallback), timeout, metadata)
+        return await self._run(BatchRerankCall(requests, distinct, self._fallback), timeout, metadata)
 
     async def describe(self, *, timeout: float | None = None, metadata: Metadata = ()) -> DescribeResponse:
         """See `Client.describe`."""
-        return await self._run(Describe(), timeout, metadata)
+        return await self._run(DescribeCall(self._fallback), timeout, metadata)
 
     async def close(self) -> None:
         """See `Client.close`."""

@@ -9,7 +9,8 @@ from typing import Any
 
 import grpc
 
-from slatewise_client.errors import InvalidInput
+from slatewise_client.fallback import Fallback
+from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1.rerank_pb2 import DESCRIPTOR
 
 Metadata = Sequence[tuple[str, str | bytes]] | Mapping[str, str | bytes] | None
@@ -75,13 +76,13 @@ class Connection:
         Args:
             target: `host:port` or any other gRPC target. Calls go to each of its addresses in turn.
             timeout: Seconds for a call that sets none, retries included.
-            fallback: On an outage, overload or timeout, answer in score order instead of raising.
+            fallback: On an outage, overload or timeout, answer in score order, under the hard rules.
             tls: Without it, the connection is not encrypted.
             channel_options: gRPC channel arguments, over the client's own.
         """
         self.target = target
         self.timeout = timeout
-        self.fallback = fallback
+        self._fallback = Fallback() if fallback else None
         self._credentials = None if tls is None else tls.credentials()
         self._options = {**_CHANNEL_OPTIONS, **(channel_options or {})}
         if tls is not None and tls.server_name is not None:
@@ -91,9 +92,9 @@ class Connection:
         self._opening = threading.Lock()
 
     def _method(self, name: str, api: Any) -> Any:
-        """The callable for an RPC, bytes to bytes. `api` is `grpc` or `grpc.aio`.
+        """The callable for an RPC, which takes and returns bytes. `api` is `grpc` or `grpc.aio`.
 
-        The channel opens here, and so in the event loop, or the forked worker, that uses it.
+        The channel opens on first use, so that it belongs to the event loop or forked worker that calls.
         """
         if not self._methods:
             with self._opening:

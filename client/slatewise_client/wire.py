@@ -4,13 +4,14 @@ The protobuf runtime takes a repeated field one Python object at a time, and cop
 times. Here a message is a list of buffers, which are copied once, when the request is joined.
 """
 
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise_client.v1.rerank_pb2 import Items
+from slatewise_client.model.columns import Entries, as_text
+from slatewise_client.v1.rerank_pb2 import Attribute, Items, RerankRequest
 
 Parts = list[Any]
 """Pieces of a message, in order: bytes, or flat arrays of bytes."""
@@ -32,35 +33,64 @@ def nested(number: int, parts: Parts) -> Parts:
     return [bytes(head), *parts]
 
 
-def memory(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """An array's bytes in row-major order: a view, unless it is laid out otherwise."""
-    return array.ravel().view(np.uint8)
+def doubles(number: int, values: NDArray[np.float64]) -> Parts:
+    """Field `number`, below 16, holding a contiguous array."""
+    return nested(number, [values.view(np.uint8)])
 
 
-def integers(values: NDArray[np.int64] | Sequence[int]) -> Parts:
-    """Field 2 as packed integers: `Items.numeric_ids` or `Attribute.counts`."""
+def ids(values: Entries) -> Parts:
+    """`Items.numeric_ids` if all are integers that fit int64, else `Items.ids`."""
     if isinstance(values, np.ndarray):
-        if len(values) >= LONG:
-            return nested(Items.NUMERIC_IDS_FIELD_NUMBER, [_varints(values.view(np.uint64)).ravel()])
-        return integers(values.tolist())
-    return [Items(numeric_ids=values).SerializeToString()]
+        if len(values) >= LONG and (values.dtype.kind == "i" or values.max() < np.uint64(2**63)):
+            return nested(Items.NUMERIC_IDS_FIELD_NUMBER, [_varints(values.astype(np.uint64)).ravel()])
+        values = values.tolist()
+    if values and not isinstance(values[0], str):
+        with suppress(TypeError, ValueError):  # Some are text, or too large.
+            return [Items(numeric_ids=values).SerializeToString()]
+    return _texts(Items, "ids", values)
 
 
-def texts(values: Sequence[str]) -> Parts:
-    """Field 1 as strings: `Items.ids` or `Attribute.values`. Other values raise TypeError."""
-    entries = _short_texts(values) if len(values) >= LONG else None
-    return [Items(ids=values).SerializeToString() if entries is None else entries]
+def attribute(name: str, values: Entries, counts: list[int] | None) -> Parts:
+    """One entry of `Items.attributes`. A map's entry has its key in field 1 and its value in field 2."""
+    column = _texts(Attribute, "values", values)
+    if counts is not None:
+        column.append(Attribute(counts=counts).SerializeToString())
+    return nested(Items.ATTRIBUTES_FIELD_NUMBER, nested(1, [name.encode()]) + nested(2, column))
 
 
-def decimals(number: int, values: NDArray[np.int64]) -> Parts:
-    """Field `number`, below 16, as strings: the decimal forms of some integers, none of them negative."""
-    leading = values // _POWERS_OF_TEN[-len(str(values.max())) :]  # 407 has the column 0, 4, 40, 407
+def exclusions(values: Entries) -> Parts:
+    """`RerankRequest.exclude_ids`."""
+    return _texts(RerankRequest, "exclude_ids", values)
+
+
+def _texts(message: Any, name: str, values: Entries) -> Parts:
+    """A repeated string field of a message class. Integers are written in decimal."""
+    number = message.DESCRIPTOR.fields_by_name[name].number
+    if len(values) and isinstance(values[0], str):
+        with suppress(TypeError):  # Some are integers.
+            entries = _short_texts(number, values) if len(values) >= LONG else None
+            return [entries or message(**{name: values}).SerializeToString()]
+    elif len(values) >= LONG // 2 and (isinstance(values, np.ndarray) or set(map(type, values)) == {int}):
+        numbers = np.asarray(values)
+        if numbers.dtype.kind in "iu" and numbers.astype(np.int64, copy=False).min() >= 0:
+            return _decimals(number, numbers.astype(np.int64, copy=False))
+    listed = values.tolist() if isinstance(values, np.ndarray) else values
+    texts = [str(value) if type(value) is int else as_text(value) for value in listed]
+    return [message(**{name: texts}).SerializeToString()]
+
+
+def _decimals(number: int, values: NDArray[np.int64]) -> Parts:
+    """Field `number`, below 16, as strings: the decimal forms of some integers, none of them negative.
+
+    Each value gets a column of bytes: the tag, the length, then its digits, with NUL for a leading zero.
+    """
+    leading = values // _POWERS_OF_TEN[-len(str(values.max())) :]  # 407 gives 0, 4, 40, 407.
     written = leading > 0
     written[-1] = True
     entries = np.empty((2 + len(leading), len(values)), np.uint8)
     entries[0], entries[1], entries[2:] = number << 3 | 2, written.sum(axis=0, dtype=np.uint8), leading
     digits = entries[2:]
-    digits[1:] -= 10 * digits[:-1]  # right, although both sides have wrapped around
+    digits[1:] -= 10 * digits[:-1]  # Both sides have wrapped around at 256, which leaves the digit exact.
     digits += ord("0")
     digits *= written
     return [entries.T.tobytes().translate(None, b"\0")]
@@ -77,9 +107,13 @@ def _varints(values: NDArray[np.uint64]) -> NDArray[np.uint8]:
     return rows
 
 
-def _short_texts(values: Sequence[str]) -> bytearray | None:
-    """Join with a tag and a blank length, then fill the blanks. None if a text is long or holds a NUL."""
-    entries = bytearray("\n\0" + "\n\0".join(values), "utf-8")
+def _short_texts(number: int, values: Entries) -> bytearray | None:
+    """Join the texts, each behind its tag and a NUL, then write its length over the NUL.
+
+    Returns None if a text holds a NUL of its own, or if its length needs more than one byte.
+    """
+    head = chr(number << 3 | 2) + "\0"
+    entries = bytearray(head + head.join(values), "utf-8")
     view = np.frombuffer(entries, np.uint8)
     (blanks,) = (view == 0).nonzero()
     lengths = np.append(blanks[1:], len(view) + 1) - blanks - 2

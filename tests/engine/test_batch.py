@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import slatewise
-from slatewise.engine.errors import InvalidInput
+from slatewise import InvalidInput
 from tests.engine import generate
 
 
@@ -48,3 +48,14 @@ def test_distinct_is_exclusion(strategy):
 def test_distinct_needs_ids():
     results = slatewise.rerank_batch([row(["a"]) | {"ids": None}] * 2, distinct=True)
     assert all(isinstance(each, InvalidInput) and "ids" in str(each) for each in results)
+
+
+def test_pins_are_reserved_across_a_distinct_batch():
+    calls = [row([1, 2, 3, 4]), row([1, 2, 3, 4], pins=iter([("1", 2)]))]
+    assert [slate.ids for slate in slatewise.rerank_batch(calls, distinct=True)] == [[2, 3], [4, 1]]
+
+
+def test_the_first_of_two_requests_that_pin_one_item_gets_it():
+    first, second = slatewise.rerank_batch([row([1, 2, 3], pins={3: 1})] * 2, distinct=True)
+    assert first.ids == [3, 1]
+    assert isinstance(second, InvalidInput)

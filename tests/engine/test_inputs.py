@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import slatewise
-from slatewise.engine.errors import InvalidInput
+from slatewise import InvalidInput
 from tests.engine import generate
 from tests.support.reference import checked
 
@@ -142,7 +142,7 @@ BAD = {
     ],
     "ids": ["abc", 3, ["a", "b"], ["a", None, "c"], [1.5, 2, 3], [True, False, True], [["a"], ["b"], ["c"]]],
     "k": [-1, 1.5, "2", True, float("nan")],
-    "attributes": [["x", "y", "z"], {"topic": "xyz"}, {"topic": ["x"]}, {"topic": [1.5, 2, 3]}, {"topic": 3}],
+    "attributes": [["x", "y", "z"], {"topic": "xyz"}, {"topic": ["x"]}, {"topic": [1j, 2, 3]}, {"topic": 3}],
     "success_probabilities": [[0.5], [0.5, 1.01, 0.5], [0.5, -0.01, 0.5], [0.5, np.nan, 0.5], "half"],
     "intents": [{"x": -1}, {"x": 0}, {"x": np.nan}, {"x": np.inf}, {"x": "much"}, {None: 1}, ["x"]],
     "history": ["a", 3, [None], [1.5]],
@@ -289,3 +289,26 @@ def test_packed_rows_may_have_any_layout_and_any_integer_for_dim(dim, order):
 def test_what_is_not_packed_rows_is_refused(data, dim, dtype, message):
     with pytest.raises(InvalidInput, match=message):
         slatewise.Vectors.from_bytes(data, dim, dtype)
+
+
+@pytest.mark.parametrize("order", [(0, False, 0), (False, 0, False)], ids=str)
+def test_a_rules_value_means_the_same_whatever_came_before(order):
+    made = {"attributes": {"flag": [0, False, "x"]}, "relevance_weight": 1}
+    for value in order:
+        slate = slatewise.rerank(
+            [3, 2, 1], **made, caps=[{"attribute": "flag", "value": value, "max_count": 0}]
+        )
+        assert slate.indices.tolist() == ([0, 2] if value is False else [1, 2])
+
+
+def test_a_rule_that_the_caller_changes_between_calls_is_read_again():
+    ban = {"attribute": "topic", "value": "x", "max_count": 0}
+    assert "a" not in slatewise.rerank(**GOOD, caps=ban).ids
+    ban["value"] = "y"
+    assert sorted(slatewise.rerank(**GOOD, caps=ban).ids) == ["a", "c"]
+
+
+@pytest.mark.parametrize("k", [0, 2])
+def test_a_slates_length_is_its_number_of_picks(k):
+    slate = slatewise.rerank(**GOOD, k=k)
+    assert (len(slate), bool(slate)) == (k, k > 0)

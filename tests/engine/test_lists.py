@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slatewise.engine.errors import InvalidInput
+from slatewise import InvalidInput
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 from tests.catalog.plain_format import key_of
@@ -53,10 +53,12 @@ def test_any_mix_of_values(column):
 @examples(300)
 @given(st.lists(entries, max_size=5))
 def test_any_mix_of_values_lists_and_none(column):
-    groups = [
-        [] if entry is None else entry if isinstance(entry, list | tuple) else [entry] for entry in column
-    ]
     labels = Labels.of(column, "tags")
+    no_value = [""] if labels.offsets is None else []
+    groups = [
+        no_value if entry is None else entry if isinstance(entry, list | tuple) else [entry]
+        for entry in column
+    ]
     check(labels.values, [value for group in groups for value in group])
     sizes = [1] * len(labels) if labels.offsets is None else np.diff(labels.offsets).tolist()
     assert sizes == list(map(len, groups))
@@ -74,9 +76,9 @@ def test_a_lone_surrogate_leaves_the_other_keys_as_they_are():
     assert words[1] != words[3]
 
 
-@pytest.mark.parametrize("wrong", [True, 1.5, b"a", {"a": 1}, [["a"]], [None]])
+@pytest.mark.parametrize("wrong", [1j, b"a", {"a": 1}, [["a"]], [b"a"]])
 def test_any_other_object_is_refused_and_leaves_no_error_behind(wrong):
-    with pytest.raises(InvalidInput, match=r"tags.*must be a string or an integer"):
+    with pytest.raises(InvalidInput, match=r"tags\[10\]: must be a string, a number or a boolean"):
         Labels.of(["a", *["b"] * 9, wrong], "tags")
     check(Keys.of(["é"]), ["é"])
 

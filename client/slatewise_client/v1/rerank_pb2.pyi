@@ -104,7 +104,7 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class DescribeResponse(_message.Message):
-    __slots__ = ["catalogs", "experiments", "limits", "policies", "similarities", "strategies", "version"]
+    __slots__ = ["catalogs", "experiments", "hard_rules", "limits", "policies", "similarities", "strategies", "version"]
     class CatalogsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -119,6 +119,13 @@ class DescribeResponse(_message.Message):
         key: str
         value: Experiment
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Experiment, _Mapping]] = ...) -> None: ...
+    class HardRulesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: HardRules
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[HardRules, _Mapping]] = ...) -> None: ...
     class PoliciesEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -128,6 +135,7 @@ class DescribeResponse(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Policy, _Mapping]] = ...) -> None: ...
     CATALOGS_FIELD_NUMBER: _ClassVar[int]
     EXPERIMENTS_FIELD_NUMBER: _ClassVar[int]
+    HARD_RULES_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     POLICIES_FIELD_NUMBER: _ClassVar[int]
     SIMILARITIES_FIELD_NUMBER: _ClassVar[int]
@@ -135,12 +143,13 @@ class DescribeResponse(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     catalogs: _containers.MessageMap[str, CatalogInfo]
     experiments: _containers.MessageMap[str, Experiment]
+    hard_rules: _containers.MessageMap[str, HardRules]
     limits: Limits
     policies: _containers.MessageMap[str, Policy]
     similarities: _containers.RepeatedScalarFieldContainer[str]
     strategies: _containers.RepeatedScalarFieldContainer[str]
     version: str
-    def __init__(self, version: _Optional[str] = ..., policies: _Optional[_Mapping[str, Policy]] = ..., strategies: _Optional[_Iterable[str]] = ..., similarities: _Optional[_Iterable[str]] = ..., catalogs: _Optional[_Mapping[str, CatalogInfo]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., experiments: _Optional[_Mapping[str, Experiment]] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., policies: _Optional[_Mapping[str, Policy]] = ..., strategies: _Optional[_Iterable[str]] = ..., similarities: _Optional[_Iterable[str]] = ..., catalogs: _Optional[_Mapping[str, CatalogInfo]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., experiments: _Optional[_Mapping[str, Experiment]] = ..., hard_rules: _Optional[_Mapping[str, HardRules]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ["code", "message"]
@@ -176,6 +185,14 @@ class Explanation(_message.Message):
     score_rank: int
     similarity: float
     def __init__(self, score_rank: _Optional[int] = ..., closest_position: _Optional[int] = ..., closest_id: _Optional[str] = ..., similarity: _Optional[float] = ..., rule: _Optional[str] = ...) -> None: ...
+
+class HardRules(_message.Message):
+    __slots__ = ["caps", "min_score"]
+    CAPS_FIELD_NUMBER: _ClassVar[int]
+    MIN_SCORE_FIELD_NUMBER: _ClassVar[int]
+    caps: _containers.RepeatedCompositeFieldContainer[Cap]
+    min_score: float
+    def __init__(self, caps: _Optional[_Iterable[_Union[Cap, _Mapping]]] = ..., min_score: _Optional[float] = ...) -> None: ...
 
 class Items(_message.Message):
     __slots__ = ["attributes", "embeddings", "ids", "numeric_ids", "scores", "similarity_matrix", "success_probabilities"]
@@ -367,10 +384,11 @@ class RerankRequest(_message.Message):
     def __init__(self, candidates: _Optional[_Union[Items, _Mapping]] = ..., k: _Optional[int] = ..., policy_name: _Optional[str] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., history: _Optional[_Union[Items, _Mapping]] = ..., intents: _Optional[_Mapping[str, float]] = ..., pins: _Optional[_Iterable[_Union[Pin, _Mapping]]] = ..., exclude_ids: _Optional[_Iterable[str]] = ..., experiment_key: _Optional[str] = ..., explain: bool = ...) -> None: ...
 
 class RerankResponse(_message.Message):
-    __slots__ = ["applied", "explanations", "gains", "ids", "indices", "measures", "notes", "numeric_ids", "scores"]
+    __slots__ = ["applied", "explanations", "gains", "hard_rules", "ids", "indices", "measures", "notes", "numeric_ids", "scores"]
     APPLIED_FIELD_NUMBER: _ClassVar[int]
     EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     GAINS_FIELD_NUMBER: _ClassVar[int]
+    HARD_RULES_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
     INDICES_FIELD_NUMBER: _ClassVar[int]
     MEASURES_FIELD_NUMBER: _ClassVar[int]
@@ -380,13 +398,14 @@ class RerankResponse(_message.Message):
     applied: Applied
     explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
     gains: _containers.RepeatedScalarFieldContainer[float]
+    hard_rules: HardRules
     ids: _containers.RepeatedScalarFieldContainer[str]
     indices: _containers.RepeatedScalarFieldContainer[int]
     measures: Measures
     notes: _containers.RepeatedCompositeFieldContainer[Note]
     numeric_ids: _containers.RepeatedScalarFieldContainer[int]
     scores: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, indices: _Optional[_Iterable[int]] = ..., ids: _Optional[_Iterable[str]] = ..., numeric_ids: _Optional[_Iterable[int]] = ..., scores: _Optional[_Iterable[float]] = ..., gains: _Optional[_Iterable[float]] = ..., measures: _Optional[_Union[Measures, _Mapping]] = ..., applied: _Optional[_Union[Applied, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ...) -> None: ...
+    def __init__(self, indices: _Optional[_Iterable[int]] = ..., ids: _Optional[_Iterable[str]] = ..., numeric_ids: _Optional[_Iterable[int]] = ..., scores: _Optional[_Iterable[float]] = ..., gains: _Optional[_Iterable[float]] = ..., measures: _Optional[_Union[Measures, _Mapping]] = ..., applied: _Optional[_Union[Applied, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ..., hard_rules: _Optional[_Union[HardRules, _Mapping]] = ...) -> None: ...
 
 class Similarity(_message.Message):
     __slots__ = ["attribute", "kind", "weight"]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.engine.attach import FROM_CATALOG, NO_LABELS, OWN_LABELS, attach_attribute, attach_intents
-from slatewise.engine.checks import likelihoods, wrong_length
+from slatewise.engine.checks import likelihoods
 from slatewise.engine.empty import NO_FLOATS, NO_INTS, NO_KEYS
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.labels import Labels
@@ -14,6 +14,7 @@ from slatewise.engine.limits import Budget, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found, Items, Request
 from slatewise.engine.screening import history_sources
+from slatewise_client.model.errors import wrong_length
 
 
 @dataclass(slots=True)

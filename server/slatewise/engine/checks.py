@@ -14,6 +14,7 @@ from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Limits
 from slatewise.engine.request import Items, Request
 from slatewise.engine.settings import checker, whole
+from slatewise_client.model.errors import wrong_length
 
 _position = checker(Annotated[int, whole(1)])
 
@@ -21,12 +22,6 @@ _position = checker(Annotated[int, whole(1)])
 def item_name(items: Items, index: int) -> str:
     """How messages refer to an item."""
     return f"item {index}" if items.ids is None else f"item {index} (id {quoted(items.ids.text(index))})"
-
-
-def wrong_length(field: str, length: int, count: int) -> InvalidInput:
-    """The error for a column that does not have an entry for each item."""
-    counted = "history ids" if field.startswith("history") else "scores"
-    return InvalidInput(f"{field}: describes {length} items, but there are {count} {counted}")
 
 
 def check_items(items: Items, count: int, prefix: str, limits: Limits) -> None:

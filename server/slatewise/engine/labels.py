@@ -1,19 +1,17 @@
 """One attribute of many items, each of which has any number of values."""
 
-from collections.abc import Iterator
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.engine.errors import InvalidInput
-from slatewise.engine.keys import UNORDERED, Keys
+from slatewise.engine.keys import Keys
 from slatewise.engine.lists import read_groups, read_values
 from slatewise.jit.objects import KNOWN
+from slatewise_client.model.columns import as_attribute, as_entries
 
 _USUAL_VALUES = 4
-_SEVERAL = (list, tuple, set, frozenset, np.ndarray)
 
 
 class Labels:
@@ -33,28 +31,25 @@ class Labels:
 
     @classmethod
     def of(cls, column: Any, field: str) -> Self:
-        """From an entry an item: a string, an integer, a list of them, or None."""
-        if type(column) is not list:
-            if type(column) is not np.ndarray and isinstance(column, Iterator):
-                column = list(column)
-            try:
-                return cls(Keys.of(column, field))
-            except InvalidInput:
-                if isinstance(column, UNORDERED) or not hasattr(column, "__iter__"):
-                    raise
-            column = list(column)
+        """From one entry per item: a value, a list of values, or a null."""
+        entries = column if type(column) is list else as_entries(column, field)
+        if isinstance(entries, list) and (labels := cls._of_plain_list(entries)) is not None:
+            return labels
+        values, counts = as_attribute(entries, field)
+        keys = Keys.of(values, field)
+        return cls(keys) if counts is None else cls.counted(keys, np.array(counts, np.int64), field)
+
+    @classmethod
+    def _of_plain_list(cls, column: list[Any]) -> Self | None:
+        """Read strings, integers, lists of them and None in place. Any other entry gives None."""
         words = np.empty((len(column), 2), np.int64)
         if read_values.call(id(column), KNOWN.address, words):
             return cls(Keys(words, column))
         offsets, count = np.empty(len(column) + 1, np.int64), _USUAL_VALUES * len(column)
-        while count > len(words):  # once, or twice if the usual room was too little
+        while count > len(words):  # A second pass is needed if the first had too little room.
             words = np.empty((count, 2), np.int64)
             count = read_groups.call(id(column), KNOWN.address, offsets, words)
-        if count >= 0:
-            return cls(Keys(words[:count], _Grouped(column, offsets)), offsets)
-        groups = [entry if isinstance(entry, _SEVERAL) else _alone(entry) for entry in column]
-        values = Keys.of(list(chain.from_iterable(groups)), f"{field}.values")
-        return cls.counted(values, np.fromiter(map(len, groups), np.int64, len(groups)), field)
+        return None if count < 0 else cls(Keys(words[:count], _Grouped(column, offsets)), offsets)
 
     @classmethod
     def counted(cls, values: Keys, counts: NDArray[np.integer[Any]], field: str) -> Self:
@@ -76,8 +71,3 @@ class _Grouped:
         item = int(self._offsets.searchsorted(index, "right")) - 1
         entry = self._column[item]
         return entry[index - self._offsets[item]] if type(entry) is list else entry
-
-
-def _alone(entry: Any) -> tuple[Any, ...]:
-    """None, and the NaN that data frames put in its place, are no value."""
-    return () if entry is None or (isinstance(entry, float | np.floating) and entry != entry) else (entry,)

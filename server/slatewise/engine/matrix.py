@@ -16,6 +16,8 @@ from slatewise.jit.types import InSingles
 
 
 class _Checked(Vectors):
+    """A matrix that is known to be finite."""
+
     __slots__ = ()
 
 

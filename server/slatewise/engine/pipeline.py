@@ -121,7 +121,7 @@ def _run(
     chosen = None if ids is None else ids.take(indices)
     why = explanations(job, request, length, chosen) if explain else ()
     measured = _record(Measures, measures + of_intents)
-    return _record(Slate, (indices, chosen, scores, gains, measured, weight, notes, why))
+    return Slate(indices, chosen, scores, gains, measured, weight, notes, why)
 
 
 def _screen(job: int, request: Request, pins: Keys, pin_slots: NDArray[np.int64], budget: Budget) -> int:

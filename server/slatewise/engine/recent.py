@@ -1,41 +1,40 @@
-"""Policies by their keywords. Checking one and planning for it take longer than most slates."""
+"""A cache of policies by their keywords. Checking and compiling one takes longer than most slates."""
 
+import pickle
 from collections.abc import Mapping
-from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 from slatewise.engine.policy import Policy
 
-_MOST = 256
-_Base = Policy | Mapping[str, Any] | None
-_known: dict[Any, tuple[Any, Policy]] = {}
-_latest: tuple[Any, Policy] | None = None
+_CACHE_SIZE = 256
 
 
-def policy_for(base: _Base, fields: dict[str, Any]) -> Policy:
+def policy_for(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> Policy:
     """`base` with `fields` over it, as the same object for as long as they are in use."""
-    global _latest
     if not fields and isinstance(base, Policy):
         return base
-    key: Any = (base, *fields.items(), *map(type, fields.values()))  # 1, 1.0 and True are equal
     try:
-        entry = _known.get(key)
-    except TypeError:  # rules come as lists and mappings, which have no hash and are slow to print
-        if (latest := _latest) is not None and _equal(key, latest[0]):
-            return latest[1]
-        entry = _latest = _known.get(text := repr(key)) or _remember(text, key, base, fields)
-    return (entry or _remember(key, key, base, fields))[1]
-
-
-def _equal(one: Any, other: Any) -> bool:
+        return _cached_by_value(base, **fields)
+    except TypeError:  # Rules come as lists and mappings, which have no hash.
+        pass
+    policy, mapping = (base, None) if isinstance(base, Policy) else (None, base)
     try:
-        return bool(one == other)
-    except ValueError:  # an array, which no field takes
-        return False
+        # Unlike ==, a pickle tells 0 from False at any depth, and the caller cannot change it later.
+        pickled = pickle.dumps((mapping, fields))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return _layered(base, **fields)
+    return _cached_by_pickle(policy, pickled)
 
 
-def _remember(name: Any, key: Any, base: _Base, fields: dict[str, Any]) -> tuple[Any, Policy]:
-    policy = Policy.layered(base.to_mapping() if isinstance(base, Policy) else base or {}, fields)
-    if len(_known) >= _MOST:
-        _known.clear()
-    return _known.setdefault(name, (deepcopy(key), policy))  # the caller may change its lists later
+def _layered(base: Any, /, **fields: Any) -> Policy:
+    return Policy.layered(base.to_mapping() if isinstance(base, Policy) else base or {}, fields)
+
+
+_cached_by_value = lru_cache(_CACHE_SIZE, typed=True)(_layered)
+
+
+@lru_cache(_CACHE_SIZE)
+def _cached_by_pickle(policy: Policy | None, pickled: bytes) -> Policy:
+    mapping, fields = pickle.loads(pickled)
+    return _layered(mapping if policy is None else policy, **fields)

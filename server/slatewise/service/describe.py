@@ -15,6 +15,7 @@ def describe(routes: Routes) -> pb.DescribeResponse:
         strategies=list(STRATEGIES),
         similarities=list(SIMILARITIES),
         catalogs={name: _catalog_info(source) for name, source in routes.catalogs.items()},
+        hard_rules=routes.hard_rules,
         limits=pb.Limits(**config.limits.to_mapping()),
         experiments={
             name: pb.Experiment(shares={policy: float(share) for policy, share in experiment.shares.items()})

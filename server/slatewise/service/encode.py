@@ -30,15 +30,21 @@ _WORK_AN_EXPLANATION = 2000
 
 def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -> bytes:
     """The response for a slate that `route` produced from candidates with these `ids`."""
-    indices, chosen, scores, gains, measures, relevance_weight, notes, explanations = slate
+    indices, chosen, scores, gains, measures = (
+        slate.indices,
+        slate.ids,
+        slate.scores,
+        slate.gains,
+        slate.measures,
+    )
     texts = chosen if chosen and isinstance(chosen[0], str) else None
     words = NO_KEYS if ids is None or texts else ids.words
     after, before, retained, overlap = measures[:4]
     after, before = nan if after is None else after, nan if before is None else before
     out = np.empty(_MOST_BYTES_A_PICK * len(indices) + _MOST_OTHER_BYTES, np.uint8)
     size = _write_numbers.call(out, indices, words, scores, gains, after, before, retained, overlap)
-    response = out[:size].tobytes() + route.applied(relevance_weight)
-    if texts or notes or explanations or measures.intent_shares is not None:
+    response = out[:size].tobytes() + route.applied(slate.relevance_weight)
+    if texts or slate.notes or slate.explanations or measures.intent_shares is not None:
         response += _the_rest(slate, texts, budget).SerializeToString()
     return response
 

@@ -37,7 +37,7 @@ class SlateMetrics:
         self.intent_coverage, self.intent_divergence = Histogram(_TENTHS, 1), Histogram(_NATS, 5)
         self.expected_value = Histogram(_VALUE, 1e6)
         self.controls = Count()
-        self.notes = {code: Count() for code in NoteCode}
+        self.notes = {code: Count() for code in NoteCode if code.name != "UNSPECIFIED"}
         self.missing_vectors = self.unverified = 0
         self._lock = threading.Lock()
         self._slates = Tally(

@@ -28,16 +28,23 @@ class Route:
     """A resolved policy, with all that is the same for each of its calls worked out once."""
 
     def __init__(
-        self, name: str, experiment: str, policy: Policy, source: HeldCatalog | None, metrics: Metrics
+        self,
+        name: str,
+        experiment: str,
+        policy: Policy,
+        source: HeldCatalog | None,
+        metrics: Metrics,
+        hard_rules: pb.HardRules,
     ) -> None:
         self.name, self.experiment, self.policy = name, experiment, policy
         self._source = source
         self.catalog = source.catalog if source else None
         self.metrics: SlateMetrics = metrics.slates(name, policy.strategy, experiment)
+        self._hard_rules = hard_rules if hard_rules.ByteSize() else None
         self._applied: dict[float, bytes] = {}
 
     def applied(self, relevance_weight: float) -> bytes:
-        """A response with only `applied`. λ is the policy's, or one of the few that a floor raises it to."""
+        """A response with only `applied` and `hard_rules`. A floor raises λ to one of only a few values."""
         serialized = self._applied.get(relevance_weight)
         if serialized is None:
             applied = pb.Applied(
@@ -48,7 +55,7 @@ class Route:
                 catalog_version=self.catalog.version if self.catalog else "",
             )
             serialized = self._applied[relevance_weight] = pb.RerankResponse(
-                applied=applied
+                applied=applied, hard_rules=self._hard_rules
             ).SerializeToString()
         return serialized
 
@@ -61,6 +68,10 @@ class Routes:
         self.catalogs = catalogs
         self._metrics = metrics
         self._overridden: dict[tuple[Route, bytes], Route] = {}
+        self.hard_rules = {name: _hard_rules([policy]) for name, policy in config.policies.items()} | {
+            name: _hard_rules([config.policies[arm.policy] for arm in experiment.arms])
+            for name, experiment in config.experiments.items()
+        }
         self._policies = {name: self._route(name, "", policy) for name, policy in config.policies.items()}
         self._arms = {
             (name, arm.policy): self._route(arm.policy, name, config.policies[arm.policy])
@@ -101,4 +112,12 @@ class Routes:
     def _route(self, name: str, experiment: str, policy: Policy) -> Route:
         if policy.catalog is not None and policy.catalog not in self.catalogs:
             raise NotFound(unknown("policy.catalog", policy.catalog, self.catalogs))
-        return Route(name, experiment, policy, self.catalogs.get(policy.catalog or ""), self._metrics)
+        source = self.catalogs.get(policy.catalog or "")
+        return Route(name, experiment, policy, source, self._metrics, self.hard_rules[experiment or name])
+
+
+def _hard_rules(policies: list[Policy]) -> pb.HardRules:
+    """What a client's fallback must keep, if any of these policies might have served the call."""
+    caps = dict.fromkeys(cap for policy in policies for cap in policy.caps if not cap.soft)
+    min_scores = [policy.min_score for policy in policies if policy.min_score is not None]
+    return pb.HardRules(caps=[cap.to_mapping() for cap in caps], min_score=max(min_scores, default=None))

@@ -15,7 +15,7 @@ from slatewise.service.encode import encode_error, encode_result, encode_slate
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
 from slatewise.service.status import require_caller, status_of
-from slatewise.service.wire import Wire, split_batch
+from slatewise.service.wire import Wire, pinned_ids, split_batch
 from slatewise_client.v1 import rerank_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
@@ -46,6 +46,9 @@ class Servicer:
         routes = self.routes
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
         batch = Batch(routes.config.limits, distinct)
+        if distinct:
+            for request in requests:
+                batch.reserve(pinned_ids(request, routes.config.limits))
         results = []
         for request in requests:
             require_caller(context)

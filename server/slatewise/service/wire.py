@@ -4,6 +4,7 @@ The kernels take any bytes: every position comes from `next_field`, which keeps 
 """
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from slatewise.engine.errors import InvalidInput
@@ -12,6 +13,7 @@ from slatewise.engine.limits import Limits
 from slatewise.jit.bits import shift_right
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InBytes, IntTable
+from slatewise_client.v1.rerank_pb2 import Pin, RerankRequest
 from slatewise_client.wire import nested
 
 Wire = NDArray[np.uint8]
@@ -37,11 +39,23 @@ def delimited(number: int, payload: bytes) -> bytes:
 def split_batch(wire: Wire, limits: Limits) -> tuple[list[Wire], bool]:
     """A BatchRerankRequest's requests, still serialized, and its `distinct`."""
     spans = np.empty((min(limits.max_batch, len(wire) // 2), 2), np.int64)
-    count = _find_requests.call(wire, spans)
+    count = _find_messages.call(wire, _REQUESTS, spans)
     if count < 0:
         raise malformed("BatchRerankRequest")
     limits.check("requests", count, "max_batch")
     return [wire[start:stop] for start, stop in spans[:count].tolist()], _is_distinct.call(wire)
+
+
+def pinned_ids(request: Wire, limits: Limits) -> list[str | int]:
+    """The ids that a RerankRequest pins, read without parsing the rest. Bad pins give no ids."""
+    spans = np.empty((min(limits.max_pins, len(request) // 2), 2), np.int64)
+    count = _find_messages.call(request, RerankRequest.PINS_FIELD_NUMBER, spans)
+    if not 0 < count <= len(spans):
+        return []
+    try:
+        return [Pin.FromString(request[start:stop].tobytes()).id for start, stop in spans[:count].tolist()]
+    except DecodeError:
+        return []
 
 
 def text_keys(message: bytes, parent: int, number: int, count: int) -> NDArray[np.int64]:
@@ -104,14 +118,14 @@ def next_field(wire: InBytes, at: int, end: int) -> tuple[int, int, int, int]:
 
 
 @entry
-def _find_requests(wire: InBytes, spans: IntTable) -> int:
-    """Count the requests, and note where they are for as long as `spans` has room. -1 if malformed."""
+def _find_messages(wire: InBytes, wanted: int, spans: IntTable) -> int:
+    """Count the entries of a field, and note where they are while `spans` has room. -1 if malformed."""
     count = at = 0
     while at < len(wire):
         number, wire_type, start, at = next_field(wire, at, len(wire))
         if wire_type == MALFORMED:
             return -1
-        if number == _REQUESTS and wire_type == DELIMITED:
+        if number == wanted and wire_type == DELIMITED:
             if count < len(spans):
                 spans[count, 0], spans[count, 1] = start, at
             count += 1

@@ -46,7 +46,7 @@ def test_every_field_arrives():
             scores=[2, 1],
             embeddings=pb.Matrix(dim=2, data=struct.pack("<4f", 1, 0, 0, 1), dtype=pb.DTYPE_FLOAT32),
             attributes={
-                "genre": pb.Attribute(values=["x", "7", ""], counts=[2, 1]),
+                "genre": pb.Attribute(values=["x", "7"], counts=[2, 0]),
                 "year": pb.Attribute(values=["1999", "2001"]),
             },
             similarity_matrix=pb.Matrix(dim=2, data=b"\1\0\0\1", dtype=pb.DTYPE_INT8),
@@ -150,16 +150,17 @@ def test_exclusions_of_any_integer_dtype(dtype):
 @pytest.mark.parametrize("size", SIZES[1:])
 @pytest.mark.parametrize("usual", [7, "a"])
 @pytest.mark.parametrize("odd", [True, 0.5, b"a"])
-def test_one_odd_value_is_refused_in_a_column_of_any_length(size, usual, odd):
+def test_one_odd_value_is_found_in_a_column_of_any_length(size, usual, odd):
     column = [usual] * (size - 1) + [odd]
-    tags = {"a": [[value] for value in column]}
-    for arguments in (
-        {"exclude_ids": column},
-        {"attributes": {"a": column}},
-        {"attributes": tags},
-    ):
-        with pytest.raises(InvalidInput, match=rf"\[{size - 1}\]: must be a string or an integer"):
-            sent(np.ones(size), **arguments)
+    with pytest.raises(InvalidInput, match=rf"\[{size - 1}\]: must be a string or an integer"):
+        sent(np.ones(size), exclude_ids=column)
+    for entries in (column, [[value] for value in column]):
+        if odd == b"a":
+            with pytest.raises(InvalidInput, match=rf"\[{size - 1}\]: must be a string, a number"):
+                sent(np.ones(size), attributes={"a": entries})
+        else:
+            values = sent(np.ones(size), attributes={"a": entries}).candidates.attributes["a"].values
+            assert list(values) == [str(usual)] * (size - 1) + [str(odd).lower()]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -248,43 +249,46 @@ def test_a_negligible_component_may_round_to_zero():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"embeddings": [[1, 0], [1e39, 1]]}, "candidates.embeddings[1]: its largest component, 1e+39"),
-        ({"embeddings": [[1e-60, 0], [0, 1]]}, "candidates.embeddings[0]: its largest component, 1e-60"),
-        ({"embeddings": [[1, 0], [-3e-45, 2e-45]]}, "candidates.embeddings[1]: its largest component, 3e-45"),
-        ({"embeddings": [[1, 0], [1]]}, "candidates.embeddings: must be rows of numbers of one length"),
-        ({"embeddings": [1, 0]}, "candidates.embeddings: must have a row an item"),
-        ({"embeddings": [[1j], [1]]}, "candidates.embeddings: must hold real numbers"),
-        ({"embeddings": []}, "candidates.embeddings: 0 entries, but scores has 2"),
+        ({"embeddings": [[1, 0], [1e39, 1]]}, "embeddings[1]: its largest component, 1e+39"),
+        ({"embeddings": [[1e-60, 0], [0, 1]]}, "embeddings[0]: its largest component, 1e-60"),
+        ({"embeddings": [[1, 0], [-3e-45, 2e-45]]}, "embeddings[1]: its largest component, 3e-45"),
+        ({"embeddings": [[1, 0], [1]]}, "embeddings: must be rows of numbers of one length"),
+        ({"embeddings": [1, 0]}, "embeddings: must have one row per item"),
+        ({"embeddings": [[1j], [1]]}, "embeddings: must hold real numbers"),
+        ({"embeddings": []}, "embeddings: describes 0 items, but there are 2 scores"),
         ({"embeddings": PackedVectors(b"abc", 1, "float16")}, "3 bytes are not whole rows"),
-        ({"embeddings": PackedVectors(b"ab", 1, "int4")}, "candidates.embeddings.dtype: unknown name 'int4'"),
+        ({"embeddings": PackedVectors(b"ab", 1, "int4")}, "embeddings.dtype: unknown name 'int4'"),
         ({"embeddings": PackedVectors(b"ab", 1.0, "int8")}, "embeddings.dim: must be a whole number"),
         ({"embeddings": PackedVectors([1, 2], 1, "int8")}, "embeddings: must be bytes or an array"),
         ({"embeddings": PackedVectors(np.ones(2, object), 8, "int8")}, "must be bytes or an array"),
-        ({"scores": None}, "scores: required"),
-        ({"scores": ["1", "2"]}, "candidates.scores: must be a list of real numbers"),
-        ({"scores": [1j, 2]}, "candidates.scores: must be a list of real numbers"),
-        ({"scores": [[1], [2]]}, "candidates.scores: must have one dimension"),
-        ({"ids": []}, "candidates.ids: 0 entries, but scores has 2"),
-        ({"ids": "ab"}, "candidates.ids: must be a list"),
-        ({"ids": [1, 2.0]}, "candidates.ids[1]: must be a string or an integer"),
-        ({"ids": [True, False]}, "candidates.ids[0]: must be a string or an integer"),
-        ({"ids": ["a", None]}, "candidates.ids[1]: must be a string or an integer"),
+        ({"scores": None}, "scores: must be a list of real numbers"),
+        ({"scores": ["1", "2"]}, "scores: must be a list of real numbers"),
+        ({"scores": [1j, 2]}, "scores: must be a list of real numbers"),
+        ({"scores": [[1], [2]]}, "scores: must be a list of real numbers, not int64 of shape (2, 1)"),
+        ({"ids": []}, "ids: describes 0 items, but there are 2 scores"),
+        ({"ids": "ab"}, "ids: must be a list"),
+        ({"ids": [1, 2.5]}, "ids[1]: must be a string or an integer"),
+        ({"ids": [True, False]}, "ids[0]: must be a string or an integer"),
+        ({"ids": ["a", None]}, "ids[1]: must be a string or an integer"),
         ({"ids": ["a", "\ud800"]}, "valid Unicode"),
-        ({"attributes": {"genre": ["a"]}}, "candidates.attributes['genre']: 1 entries"),
-        ({"attributes": {"genre": ["a", 0.5]}}, "candidates.attributes['genre'][1]: must be a string"),
-        ({"attributes": ["a", "b"]}, "candidates.attributes: must be a mapping"),
+        ({"attributes": {"genre": ["a"]}}, "attributes['genre']: describes 1 items"),
+        ({"attributes": {"genre": ["a", 1j]}}, "attributes['genre'][1]: must be a string"),
+        ({"attributes": ["a", "b"]}, "attributes: must be a mapping"),
         ({"exclude_ids": "ab"}, "exclude_ids: must be a list"),
-        ({"history": {"id": [1]}}, "history.field: unknown name 'id'; valid names: attributes, embeddings"),
-        ({"history": {"ids": [1], "embeddings": ROWS}}, "history.embeddings: 2 entries, but ids has 1"),
-        ({"k": -1}, "k: must be a whole number from 0"),
-        ({"k": 2.5}, "k: must be a whole number from 0"),
-        ({"k": True}, "k: must be a whole number from 0"),
+        ({"history": {"id": [1]}}, "history: unknown name 'id'; valid names: attributes, embeddings"),
+        (
+            {"history": {"ids": [1], "embeddings": ROWS}},
+            "history.embeddings: describes 2 items, but there are 1 history ids",
+        ),
+        ({"k": -1}, "k: must be a whole number of at least 0"),
+        ({"k": 2.5}, "k: must be a whole number of at least 0"),
+        ({"k": True}, "k: must be a whole number of at least 0"),
         ({"relevance_weight": "0.5"}, "relevance_weight: must be a number"),
         ({"lamda": 0.5}, "unknown name 'lamda'; valid names: attributes, capacity"),
-        ({"policy": "home"}, "policy: must be a mapping of fields"),
+        ({"policy": "home"}, "policy: must be a mapping"),
         ({"caps": [{"attribute": "a", "max": 1}]}, "caps[0].field: unknown name 'max'"),
         ({"pins": {"a": -1}}, "pins[0].position: must be a whole number"),
-        ({"intents": {"a": "much"}}, "intents['a']: must be a number"),
+        ({"intents": {"a": "much"}}, "intents: 'a' has 'much'"),
     ],
 )
 def test_what_cannot_be_sent_faithfully_is_refused_by_name(arguments, message):

@@ -28,6 +28,7 @@ def cut_off(connect, nobody):
     [
         ((StatusCode.UNAVAILABLE, "going away"), 60, Unavailable),
         ((StatusCode.RESOURCE_EXHAUSTED, "overloaded: the queue is full"), 60, Overloaded),
+        ((StatusCode.RESOURCE_EXHAUSTED, "local_rate_limited"), 60, Overloaded),
         ("hang", 0.05, DeadlineExceeded),
     ],
 )
@@ -81,17 +82,20 @@ def test_a_repeated_id_keeps_its_best_copy(cut_off):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"scores": [1, np.nan]}, "candidates.scores[1]: must be finite"),
-        ({"embeddings": [[1], [np.inf]]}, "candidates.embeddings: must be finite"),
-        ({"embeddings": np.float16([[1], [np.nan]])}, "candidates.embeddings: must be finite"),
+        ({"scores": [1, np.nan]}, "scores: item 1 has nan"),
+        ({"embeddings": [[1], [np.inf]]}, "embeddings: must be finite"),
+        ({"embeddings": np.float16([[1], [np.nan]])}, "embeddings: must be finite"),
         (
             {"embeddings": PackedVectors(b"\0\0\x80\xff", 1, "bfloat16")},
-            "candidates.embeddings: must be finite",
+            "embeddings: must be finite",
         ),
-        ({"ids": ["a"]}, "candidates.ids: 1 entries"),
+        ({"ids": ["a"]}, "ids: describes 1 items"),
+        ({"scores": [np.inf, 1]}, "scores: item 0 has inf"),
+        ({"caps": {"attribute": "a"}}, "caps[0]: needs"),
+        ({"ids": ["a", "b"], "pins": {"c": 1}}, "pins: 'c'"),
         ({"relevance_weight": 1.5}, "relevance_weight: must be a number in [0, 1]"),
-        ({"exclude_ids": ["a"]}, "exclude_ids: needs candidate ids"),
-        ({"history": ["a"]}, "history: needs candidate ids"),
+        ({"exclude_ids": ["a"]}, "exclude_ids: needs the candidates to have ids"),
+        ({"history": ["a"]}, "history: needs the candidates to have ids"),
     ],
 )
 def test_an_outage_does_not_hide_a_bad_request(cut_off, arguments, message):

@@ -15,6 +15,7 @@ SLATE = pb.RerankResponse(indices=[1])
         (StatusCode.NOT_FOUND, "policy_name: unknown", client.NotFound),
         (StatusCode.RESOURCE_EXHAUSTED, "overloaded: the queue is full", client.Overloaded),
         (StatusCode.RESOURCE_EXHAUSTED, "Received message larger than max", client.MessageTooLarge),
+        (StatusCode.RESOURCE_EXHAUSTED, "local_rate_limited", client.Overloaded),
         (StatusCode.INTERNAL, "a bug", client.SlatewiseError),
     ],
 )
@@ -70,8 +71,8 @@ def test_metadata_reaches_the_server(connect, scripted):
 
 
 def test_a_reply_above_grpcs_default_limit_is_read(connect, scripted):
-    scripted.script = [pb.RerankResponse(ids=["x" * 5_000_000])]
-    assert connect(scripted.address).rerank([1], ids=["x"]).ids == ["x" * 5_000_000]
+    scripted.script = [pb.RerankResponse(notes=[pb.Note(message="x" * 5_000_000)])]
+    assert connect(scripted.address).rerank([1]).notes[0].message == "x" * 5_000_000
 
 
 def test_a_note_from_a_newer_server_keeps_its_words(connect, scripted):

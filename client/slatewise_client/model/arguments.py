@@ -1,0 +1,91 @@
+"""The arguments of `rerank` that are not columns, each converted to its one plain form."""
+
+import math
+from collections.abc import Mapping, Set
+from numbers import Integral, Real
+from typing import Any
+
+from slatewise_client.model.columns import as_entries, as_ids, as_text
+from slatewise_client.model.errors import InvalidInput, must_be, quoted, unknown
+from slatewise_client.model.values import spelling
+
+HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
+
+
+def as_count(value: Any, field: str) -> int:
+    """A whole number that is not negative."""
+    if not isinstance(value, (int, Integral)) or isinstance(value, bool) or int(value) < 0:
+        raise must_be(field, "a whole number of at least 0", value)
+    return int(value)
+
+
+def as_mapping(value: Any, field: str) -> Mapping[Any, Any]:
+    """From a mapping, a pandas Series, or a table, whose columns it gives by name."""
+    if type(value) is dict:
+        return value
+    if hasattr(value, "keys"):
+        return dict(value)
+    names = getattr(value, "column_names", getattr(value, "columns", None))  # Arrow, then polars
+    if names is None:
+        raise must_be(field, "a mapping", value)
+    return {name: value[name] for name in names}
+
+
+def as_history(history: Any) -> Mapping[str, Any]:
+    """The history's columns by name, from such a mapping or from its ids alone."""
+    if not isinstance(history, (dict, Mapping)):
+        return {"ids": history}
+    for name in history:
+        if name not in HISTORY_COLUMNS:
+            raise InvalidInput(unknown("history", name, HISTORY_COLUMNS))
+    if history.get("ids") is not None:
+        return history
+    if any(column is not None for column in history.values()):
+        raise InvalidInput("history: needs ids")
+    return {"ids": []}
+
+
+def as_exclusions(ids: Any) -> Any:
+    """The ids as a column. Their order means nothing, so they may also come as a set."""
+    return list(ids) if isinstance(ids, Set) else ids
+
+
+def as_pins(pins: Any) -> list[tuple[str | int, int]]:
+    """Pairs of an id and its position, from a mapping, from pairs, or from `{"id": ..., "position": ...}`."""
+    ids, positions = [], []
+    if isinstance(pins, (dict, Mapping, Set)):
+        pins = list(pins if isinstance(pins, Set) else pins.items())
+    for index, pin in enumerate(as_entries(pins, "pins")):
+        if isinstance(pin, Mapping) and pin.keys() == {"id", "position"}:
+            pin = (pin["id"], pin["position"])
+        if isinstance(pin, (str, bytes, dict)) or not hasattr(pin, "__len__") or len(pin) != 2:
+            raise must_be(f"pins[{index}]", "an id and a position", pin)
+        item, position = pin
+        ids.append(item)
+        if (
+            not isinstance(position, (int, Integral))
+            or isinstance(position, bool)
+            or not 0 < int(position) < 2**32
+        ):
+            raise must_be(f"pins[{index}].position", f"a whole number from 1 to {2**32 - 1}", position)
+        positions.append(int(position))
+    return list(zip(as_ids(ids, "pins"), positions, strict=True))
+
+
+def as_intents(intents: Any) -> Mapping[str, float]:
+    """Likelihoods by attribute value. Those of one value, such as 7 and "7", add up."""
+    given = as_mapping(intents, "intents")
+    if set(map(type, given)) == {str} and set(map(type, given.values())) == {float}:
+        return given
+    likelihoods: dict[str, float] = {}
+    for value, likelihood in given.items():
+        if not isinstance(likelihood, (float, int, Real)) or likelihood < 0 or not likelihood < math.inf:
+            raise InvalidInput(
+                f"intents: {quoted(value)} has {quoted(likelihood)}; it must be finite and at least 0"
+            )
+        try:
+            text = as_text(value) if isinstance(value, str) else spelling(value)
+            likelihoods[text] = likelihoods.get(text, 0.0) + float(likelihood)
+        except (TypeError, OverflowError) as error:
+            raise InvalidInput(f"intents: {quoted(value)}: {error}") from None
+    return likelihoods

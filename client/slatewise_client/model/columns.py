@@ -1,0 +1,163 @@
+"""Columns of ids, numbers and attribute values, from lists, arrays, pandas, polars and Arrow."""
+
+from collections.abc import Mapping, Set
+from decimal import Decimal
+from itertools import chain
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise_client.model.errors import InvalidInput, must_be, quoted
+from slatewise_client.model.values import spelling
+
+Entries = list[Any] | NDArray[Any]
+"""A list, or an array of numbers or booleans."""
+
+_FLOAT64 = np.dtype(np.float64)
+_MULTIPLE = (list, tuple, set, frozenset, np.ndarray)
+
+
+class AttributeValues(NamedTuple):
+    """One attribute of many items, as strings and integers. The empty string is no value."""
+
+    values: Entries
+    counts: list[int] | None = None
+    """Item i owns the next `counts[i]` values. Without counts, each item has one."""
+
+
+def refuse_masked(array: Any, field: str) -> None:
+    """Refuse an array with masked entries: NumPy would drop the mask, and the hidden numbers would count."""
+    if isinstance(array, np.ndarray) and np.any(getattr(array, "mask", False)):
+        raise InvalidInput(f"{field}: has masked entries; fill them or leave those items out")
+
+
+def as_numbers(column: Any, field: str) -> NDArray[np.float64]:
+    """A contiguous array of floats. A null becomes NaN, which the engine refuses by its item."""
+    if type(column) is not np.ndarray:
+        refuse_masked(column, field)
+    try:
+        array = np.asarray(column)
+        if array.ndim == 1 and array.dtype.kind == "O":
+            array = np.array([np.nan if _is_null(entry) else float(entry) for entry in array])
+        if array.ndim == 1 and array.dtype.kind in "fiubV":  # NumPy files bfloat16 under V
+            return np.ascontiguousarray(array, _FLOAT64)
+    except (TypeError, ValueError, OverflowError):
+        raise must_be(field, "a list of real numbers", column) from None
+    raise InvalidInput(f"{field}: must be a list of real numbers, not {array.dtype} of shape {array.shape}")
+
+
+def as_entries(column: Any, field: str) -> Entries:
+    """The entries of any ordered collection, one per item, with their types unchecked."""
+    if type(column) is list:
+        return column
+    if type(column) is not np.ndarray:
+        # These can be iterated, but their entries would be paired with the wrong items.
+        if isinstance(column, str | bytes | Mapping | Set) or not hasattr(column, "__iter__"):
+            raise must_be(field, "a list, in order", column)
+        if not hasattr(column, "__array__"):
+            return list(column)
+        refuse_masked(column, field)
+    array = np.asarray(column)
+    kind = array.dtype.kind
+    if array.ndim == 0 or kind in "mM":
+        raise must_be(field, "a list of strings or numbers", column)
+    if array.ndim > 1:
+        return list(array)
+    if kind in "iub":
+        return array
+    if kind != "f":
+        return array.tolist()  # type: ignore[no-any-return]
+    # Integers beside a null reach NumPy as float64, which rounds large ones. A data frame's list is exact.
+    to_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+    return to_list() if to_list and array.dtype == _FLOAT64 else array
+
+
+def as_ids(column: Any, field: str) -> Entries:
+    """Strings and integers. Whole floats, as a left join makes of integers, become integers again."""
+    entries = as_entries(column, field)
+    if _are_strings_or_integers(entries):
+        return entries
+    return [_as_id(entry, field, index) for index, entry in enumerate(entries)]
+
+
+def as_attribute(column: Any, field: str) -> AttributeValues:
+    """From one entry per item: a string, a number, a boolean, a list of them, or a null."""
+    entries = as_entries(column, field)
+    if _are_strings_or_integers(entries):
+        return AttributeValues(entries)
+    if isinstance(entries, np.ndarray):
+        distinct, inverse = np.unique(entries, return_inverse=True)
+        texts = np.array([_as_value(each, field, 0) for each in distinct], object)
+        return AttributeValues(texts[inverse].tolist())
+    if not any(issubclass(kind, _MULTIPLE) for kind in set(map(type, entries))):
+        return AttributeValues([_as_value(entry, field, index) for index, entry in enumerate(entries)])
+    groups = [entry if isinstance(entry, _MULTIPLE) else _group_of(entry) for entry in entries]
+    values = list(chain.from_iterable(groups))
+    if not _are_strings_or_integers(values):
+        values = [_as_value(value, field, index) for index, group in enumerate(groups) for value in group]
+    return AttributeValues(values, list(map(len, groups)))
+
+
+def as_text(value: Any) -> str:
+    """A string or an integer in the form in which 42 and "42" are equal."""
+    # Plain str() would give "Genre.JAZZ" for a member of a (str, Enum).
+    return str.__str__(value) if isinstance(value, str) else str(int(value))
+
+
+def take(entries: Any, indices: NDArray[np.integer[Any]]) -> list[Any]:
+    """The entries at `indices`, as a list."""
+    if isinstance(entries, np.ndarray):
+        return entries[indices].tolist()  # type: ignore[no-any-return]
+    return [entries[index] for index in indices.tolist()]
+
+
+def _are_strings_or_integers(entries: Entries) -> bool:
+    if isinstance(entries, np.ndarray):
+        return entries.dtype.kind in "iu"
+    try:
+        if entries and type(entries[0]) is str:
+            "".join(entries)  # This checks types three times as fast as the pass below.
+            return True
+    except TypeError:
+        pass
+    return all(map(_is_string_or_integer, set(map(type, entries))))
+
+
+def _is_string_or_integer(kind: type) -> bool:
+    return kind is not bool and issubclass(kind, (str, int, Integral))
+
+
+def _is_null(entry: Any) -> bool:
+    if isinstance(entry, (float, np.floating, Decimal)):
+        return entry != entry  # Only NaN differs from itself.
+    return entry is None or type(entry).__name__ in ("NAType", "NaTType")  # pandas may not be installed
+
+
+def _group_of(entry: Any) -> tuple[Any, ...]:
+    return () if _is_null(entry) else (entry,)
+
+
+def _as_id(entry: Any, field: str, index: int) -> Any:
+    if _is_string_or_integer(type(entry)):
+        return entry
+    if not isinstance(entry, (float, np.floating)) or not float(entry).is_integer():
+        raise must_be(f"{field}[{index}]", "a string or an integer", entry)
+    if np.spacing(np.abs(entry)) > 1:
+        raise InvalidInput(
+            f"{field}[{index}]: {quoted(entry)} is too large for a float to hold an id exactly; "
+            "keep the ids as integers or strings"
+        )
+    return int(entry)
+
+
+def _as_value(entry: Any, field: str, index: int) -> Any:
+    if isinstance(entry, str) or _is_string_or_integer(type(entry)):
+        return entry
+    if _is_null(entry):
+        return ""
+    try:
+        return spelling(entry)
+    except TypeError:
+        raise must_be(f"{field}[{index}]", "a string, a number or a boolean", entry) from None

@@ -1,0 +1,78 @@
+"""From what a server answers to a slate or an error."""
+
+import re
+
+import numpy as np
+from grpc import StatusCode
+
+from slatewise_client.model import errors
+from slatewise_client.model.columns import take
+from slatewise_client.model.slate import Applied, Explanation, Measures, Note, NoteCode, Slate
+from slatewise_client.request import EncodedRequest
+from slatewise_client.v1 import rerank_pb2 as pb
+
+_ERRORS: dict[StatusCode, type[errors.SlatewiseError]] = {
+    StatusCode.INVALID_ARGUMENT: errors.InvalidInput,
+    StatusCode.NOT_FOUND: errors.NotFound,
+    StatusCode.RESOURCE_EXHAUSTED: errors.Overloaded,
+    StatusCode.UNAVAILABLE: errors.Unavailable,
+    StatusCode.CANCELLED: errors.Unavailable,  # A stopping server says this of a call that it never started.
+    StatusCode.DEADLINE_EXCEEDED: errors.DeadlineExceeded,
+}
+# gRPC has no status of their own for these two failures. The words are those of its C, Go and Java runtimes.
+_TOO_LARGE = re.compile("larger than max|exceeds maximum size")
+_STREAM_RESET = re.compile("RST_STREAM|Stream removed")
+
+# A request that the client refuses before sending it has the status that the server would have given.
+errors.InvalidInput.code = StatusCode.INVALID_ARGUMENT
+
+
+def decode_error(code: StatusCode, message: str) -> errors.SlatewiseError:
+    """The error for a gRPC status."""
+    kind = _ERRORS.get(code, errors.SlatewiseError)
+    if code is StatusCode.RESOURCE_EXHAUSTED and _TOO_LARGE.search(message):
+        kind = errors.MessageTooLarge
+    elif code in (StatusCode.INTERNAL, StatusCode.UNKNOWN) and _STREAM_RESET.search(message):
+        kind = errors.Unavailable
+    error = kind(message)
+    error.code = code
+    return error
+
+
+def decode_slate(response: pb.RerankResponse, request: EncodedRequest) -> Slate:
+    """The slate, with its ids in the form in which the request had them."""
+    indices = np.array(response.indices[:], np.int64)
+    ids = None if request.ids is None else take(request.ids, indices)
+    measures = {field.name: value for field, value in response.measures.ListFields()}
+    if "intent_shares" in measures or "intent_coverage" in measures:
+        measures["intent_shares"] = dict(response.measures.intent_shares)
+    applied = response.applied
+    slate = Slate(
+        indices,
+        ids,
+        np.array(response.scores[:], np.float64),
+        np.array(response.gains[:], np.float64),
+        Measures(**measures),
+        applied.relevance_weight,
+        [Note(NoteCode(note.code), note.count, note.message) for note in response.notes],
+        [],
+        Applied(
+            applied.policy,
+            applied.experiment,
+            applied.strategy,
+            applied.relevance_weight,
+            applied.catalog_version,
+        ),
+    )
+    slate.explanations = [_explanation(each, slate, request) for each in response.explanations]
+    return slate
+
+
+def _explanation(message: pb.Explanation, slate: Slate, request: EncodedRequest) -> Explanation:
+    position, closest_id = message.closest_position, None
+    if position < 0:
+        (closest_id,) = take(request.history_ids, np.array([position]))
+    elif position > 0 and slate.ids is not None:
+        closest_id = slate.ids[position - 1]
+    similarity = message.similarity if message.HasField("similarity") else None
+    return Explanation(message.score_rank, position or None, closest_id, similarity, message.rule)
