@@ -22,7 +22,7 @@ demo: $(VENV)/.runtime ## See a real server turn a repetitive ranking into a div
 test: $(VENV)/.dev ## Run the tests; ARGS go to pytest
 	$(BIN)/python -m pytest $(ARGS)
 
-lint: $(VENV)/.dev ## Check style, types and the direction of imports
+lint: $(VENV)/.dev ## Check style, types, and that imports run one way with no cycle
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
