@@ -10,18 +10,15 @@ from importlib.metadata import version
 from benchmarks.timing import peer_environment
 
 USUAL = ["library", "features", "serving", "clients", "interfaces", "limits", "catalog", "offline", "soak"]
-ON_MOVIELENS = ["movielens", "movielens_tune"]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(USUAL)}")
     parser.add_argument("--quick", action="store_true", help="small and short: shows that they run")
-    parser.add_argument(
-        "--movielens", metavar="FOLDER", help=f"also run {' and '.join(ON_MOVIELENS)} on this"
-    )
+    parser.add_argument("--data", metavar="FOLDER", help="also run quality, on the data sets in this folder")
     options = parser.parse_args()
-    available = USUAL + ON_MOVIELENS * bool(options.movielens)
+    available = [*USUAL, "quality"] if options.data else USUAL
     if unknown := set(options.names) - set(available):
         parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(available)}")
 
@@ -30,7 +27,7 @@ def main():
     failed = []
     for name in options.names or available:
         print(f"\n## {name}", flush=True)
-        arguments = [options.movielens] * (name in ON_MOVIELENS) + ["--quick"] * options.quick
+        arguments = [options.data] * (name == "quality") + ["--quick"] * options.quick
         command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
         if subprocess.run(command, env=peer_environment(), check=False).returncode:
             failed.append(name)

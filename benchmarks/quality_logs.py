@@ -11,7 +11,7 @@ the other items alone. The data is for research use, and is not part of this pro
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,10 @@ class Log:
     """The data set's own id for each row of `vectors`."""
     training: sparse.csr_array
     """Users x items, with 1 where the scorer knew that the user had the item."""
+
+    def of_users(self, users: slice) -> "Log":
+        per_user = ("ids", "scores", "labels", "held_out", "training")
+        return replace(self, **{name: getattr(self, name)[users] for name in per_user})
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,7 @@ def build(data: Path, data_set: DataSet) -> Iterator[Log]:
     damped = training @ sparse.diags_array(1 / np.sqrt(1 + training.sum(axis=0)))
     user_factors, singular_values, item_factors = svds(damped, k=RANK, random_state=0)
     vectors = item_factors.T * singular_values
+    vectors[training.sum(axis=0) == 0] = 0  # For an item that is only ever held out, the rest is rounding.
     weights = _ease(training, data_set.ease_regularization)
     scorers = {
         "EASE": lambda users: training[users] @ weights,

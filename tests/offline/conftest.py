@@ -62,7 +62,6 @@ def generated(cli, tmp_path_factory):
 def tuned(cli, generated):
     """The folder of a full sweep over it."""
     out = generated.with_name("tuned")
-    assert (
-        cli("tune", generated, "--out", out, "--intent-attribute", "genre", "--capacity", 2).refusal is None
-    )
+    flags = ("--intent-attribute", "genre", "--capacity", 2, "--budget-on", "scores")
+    assert cli("tune", generated, "--out", out, *flags).refusal is None
     return out

@@ -16,12 +16,11 @@ import pytest
 from slatewise.catalog import CatalogConfig
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.policy import Policy
-from slatewise.offline.report.page import report_html
-from slatewise.offline.report.plots import frontier
+from slatewise.offline.report.tuning import frontier, report_html
 from slatewise.offline.setup import Setup
 from slatewise.offline.tables.log import read_log
-from slatewise.offline.tuning.outputs import config_yaml, figures_json
-from slatewise.offline.tuning.plan import make_plan
+from slatewise.offline.tuning.outputs import StartingConfig, figures_json, tuned_config
+from slatewise.offline.tuning.plan import Goal, make_plan
 from slatewise.offline.tuning.sweep import sweep
 from tests.support.programs import require
 
@@ -76,6 +75,7 @@ def test_the_report_leads_with_the_recommendation_and_needs_no_network(browse, t
     assert top < 300
     assert f"{best['held_out']['diversity']['mean']:.3f}" in seen["cards"][0]
     assert seen["sections"][:3] == ["recommendation", "frontier", "examples"]
+    assert f"{best['held_out']['gini']:.3f}" in seen["cards"][-1]
     assert "This log was generated" in seen["text"]
     assert [width > 0 for width in seen["pictures"]] == [True, True]
     assert [len(slate) for slate in seen["slates"]] == [10] * 6
@@ -116,20 +116,22 @@ def test_a_report_without_a_recommendation(browse, cli, generated, tmp_path):
 def findings(generated):
     plan = make_plan(Setup(Policy(), 10), ["mmr"], [0.9])
     with read_log(generated, Policy()) as log:
-        return sweep(log, plan, 0.02, progress_bar)
+        return sweep(log, plan, Goal(0.02), progress_bar)
 
 
 def test_a_plug_ins_name_is_text_in_a_plot(findings):
     name = r"_$\nonsense{$<b>--"
     object.__setattr__(findings.trials[0].policy, "strategy", name)
+    findings = dataclasses.replace(findings)  # This drops what was cached under the old name.
     svg = frontier(findings)
     ElementTree.fromstring(svg)
     assert html.escape(name[:-2]) in svg.decode()
-    assert base64.b64encode(svg).decode() in report_html(findings)
+    assert base64.b64encode(svg).decode() in report_html(findings, tuned_config(findings, StartingConfig()))
 
 
 def test_a_catalogs_password_is_only_in_the_config(findings):
     setup = Setup(Policy(catalog="c"), 10, CatalogConfig(redis="redis://:hunter2@localhost/0"))
     findings = dataclasses.replace(findings, plan=dataclasses.replace(findings.plan, setup=setup))
-    assert "hunter2" in config_yaml(findings)
-    assert "hunter2" not in report_html(findings) + figures_json(findings)
+    config = tuned_config(findings, StartingConfig())
+    assert "hunter2" in config.text
+    assert "hunter2" not in report_html(findings, config) + figures_json(findings)

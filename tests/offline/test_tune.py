@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import statistics
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,12 @@ import pytest
 import yaml
 
 from slatewise.offline.tuning.intervals import estimate, paired_sums, student_t
-from slatewise.offline.tuning.labels import label_measures
+from slatewise.offline.tuning.measuring import label_measures
 from slatewise.service.config import load_config
 from slatewise_client import Client
 from tests.support.server import running_server
+
+ON_SCORES = ("--budget-on", "scores")
 
 
 def figures_in(folder):
@@ -91,6 +94,10 @@ def test_held_out_figures_follow_their_definitions(cli, generated, tuned):
     shown = {row["id"] for name in log for row in served[name]}
     candidates = {row["id"] for rows in log.values() for row in rows}
     assert reported["coverage"] == {"items": len(shown), "share": len(shown) / len(candidates)}
+    times = Counter(row["id"] for name in log for row in served[name])
+    counts = np.array([times[item] for item in candidates])
+    mean_difference = np.abs(counts[:, None] - counts).mean()
+    assert reported["gini"] == pytest.approx(mean_difference / (2 * counts.mean()))
 
 
 def test_the_recommendation_is_the_most_diverse_within_the_budget(tuned):
@@ -126,7 +133,7 @@ def test_a_real_server_with_the_recommended_config_gives_the_offline_slates(cli,
     cli("sample", "log.jsonl", "--requests", 120, "--candidates", 40, "--items", "items.csv")
     cli("catalog", "build", "items.csv", "--out", "catalog")
     (tmp_path / "base.yaml").write_text("policies: {default: {caps: [{attribute: creator, max_count: 3}]}}")
-    flags = ("--config", "base.yaml", "--catalog", "catalog", "--strategy", "mmr,dpp")
+    flags = ("--config", "base.yaml", "--catalog", "catalog", "--strategy", "mmr,dpp", "--budget", "5%")
     assert cli("tune", "log.jsonl", "--out", "tuned", *flags).refusal is None
     config = tmp_path / "tuned" / "config.yaml"
     assert load_config(config).policies["default"].caps[0].max_count == 3
@@ -178,7 +185,7 @@ def test_it_says_so_when_nothing_beats_top_k(cli, write, tmp_path):
 
 
 def test_it_says_so_when_nothing_fits_the_budget(cli, generated, tmp_path):
-    outcome = cli("tune", generated, "--out", tmp_path, "--budget", "0.01%", "--lambda", "0.2")
+    outcome = cli("tune", generated, "--out", tmp_path, "--budget", "0.01%", "--lambda", "0.2", *ON_SCORES)
     assert "more relevance than the budget of 0.01%" in outcome.out
     assert list(yaml.safe_load((tmp_path / "config.yaml").read_text())["policies"]) == ["default"]
 
@@ -191,6 +198,7 @@ def test_notes_are_those_of_the_policy_to_serve(cli, write, tmp_path, budget, we
     caps = [{"attribute": name, "max_count": 1, "soft": True} for name in ("brand", "genre")]
     config = write(yaml.safe_dump({"policies": {"default": {"caps": caps}}}), "start.yaml")
     flags = ["--config", config, "-k", 3, "--strategy", "mmr", "--lambda", "0.99,0.1", "--budget", budget]
+    flags += ["--label-column", ""]
     log = write(f"request_id,id,score,embedding,brand,genre\n{rows}")
     outcome, figures = cli("tune", log, "--out", tmp_path, *flags), figures_in(tmp_path)
     assert (figures["recommended"] and figures["recommended"]["policy"]["relevance_weight"]) == weight
@@ -217,11 +225,169 @@ def test_a_repeated_id_is_one_item_with_the_best_of_its_labels(cli, write, tmp_p
 
 
 def test_a_fall_in_hit_rate_is_a_caution(cli, write, tmp_path):
-    request = "{0},a,9,[1 0],0\n{0},b,8.9,[1 0],1\n{0},c,8.8,[0 1],\n{0},d,0,[1 0],0\n"
+    request = "{0},a,9,[1 0],0\n{0},b,8,[1 0],1\n{0},c,7.9,[0 1],\n{0},d,0,[1 0],0\n"
     path = write("request_id,id,score,embedding,label\n" + "".join(map(request.format, range(50))))
-    said = cli("tune", path, "--out", tmp_path, "-k", 2, "--strategy", "mmr").out
+    said = cli("tune", path, "--out", tmp_path, "-k", 2, "--strategy", "mmr", *ON_SCORES).out
     assert "Caution: Hit rate falls from 100.0% to 0.0%" in said
     assert "Caution: Only " in said
+
+
+def near_tie_log(write, liked, requests=400):
+    """Top-k shows a and b, and any diverse slate a and c. `liked` gives a request's liked item."""
+    items = {"a": "9,[1 0]", "b": "8,[1 0]", "c": "7.99,[0 1]", "d": "0,[1 0]"}
+    rows = (
+        f"{request},{item},{cells},{int(item == liked(request))}\n"
+        for request in range(requests)
+        for item, cells in items.items()
+    )
+    return write("request_id,id,score,embedding,label\n" + "".join(rows))
+
+
+def test_with_labels_the_budget_limits_ndcg_however_little_score_is_lost(cli, write, tmp_path):
+    log = near_tie_log(write, lambda request: "b" if request % 4 == 0 else "a")
+    flags = ("--out", tmp_path, "-k", 2, "--strategy", "mmr", "--lambda", "0.5,0.7")
+    assert "Every policy gives up more nDCG than the budget of 2%" in cli("tune", log, *flags).out
+    assert (figures_in(tmp_path)["budget_on"], figures_in(tmp_path)["recommended"]) == ("labels", None)
+    assert cli("tune", log, *flags, "--budget", "30%").out.startswith("Use mmr")
+    assert cli("tune", log, *flags, *ON_SCORES).out.startswith("Use mmr")
+
+
+def test_a_policy_that_the_held_out_half_shows_to_be_over_budget_is_rejected(cli, write, tmp_path):
+    log = near_tie_log(write, lambda request: "b" if is_held_out(request) else "a")
+    said = cli("tune", log, "--out", tmp_path, "-k", 2, "--strategy", "mmr", "--lambda", 0.5).out
+    assert "was rejected: on the held-out half it gives up 100.0% of nDCG" in said
+    assert figures_in(tmp_path)["recommended"] is None
+
+
+def test_a_rejected_policy_gives_way_to_one_that_fits_on_both_halves(cli, write, tmp_path):
+    """After a, λ = 0.9 takes c and λ = 0.1 takes d. Held-out users like c."""
+    items = ["a,9,[1 0]", "b,8,[1 0]", "c,7.99,[1 1]", "d,0,[0 1]"]
+    rows = "".join(
+        f"{request},{item},{int(item[0] == 'a' or (item[0] in 'bc' and is_held_out(request)))}\n"
+        for request in range(400)
+        for item in items
+    )
+    log = write(f"request_id,id,score,embedding,label\n{rows}")
+    said = cli("tune", log, "--out", tmp_path, "-k", 2, "--strategy", "mmr", "--lambda", "0.9,0.01").out
+    assert said.startswith("Use mmr at λ = 0.9.")
+    assert "Caution: The first choice, mmr at λ = 0.01, was rejected" in said
+
+
+def test_it_says_so_when_there_are_too_few_labels_to_tell(cli, write, tmp_path):
+    log = near_tie_log(write, lambda request: "a" if request < 20 else None)
+    said = cli("tune", log, "--out", tmp_path, "-k", 2, "--strategy", "mmr").out
+    assert said.startswith("Keep top-k: this log is too small to tell")
+
+
+def test_it_says_so_when_there_was_nothing_to_choose_from(cli, generated, tmp_path):
+    said = cli("tune", generated, "--out", tmp_path, "-k", 40, "--strategy", "mmr", "--lambda", 0.7).out
+    assert "there was nothing to choose from.\nNo request has more than 40 candidates" in said
+
+
+@pytest.mark.parametrize(("column", "cells"), [("clicked", "01"), ("y", ["False", "True"]), ("Rating", "25")])
+def test_without_labels_it_names_the_columns_that_may_hold_them(cli, write, tmp_path, column, cells):
+    rows = "".join(f"{at // 4},{at},{at % 4},[1 {at % 3}],{at},{cells[at % 2]}\n" for at in range(80))
+    log = write(f"request_id,id,score,embedding,price,{column}\n{rows}")
+    flags = ("--out", tmp_path, "-k", 2, "--strategy", "mmr", "--lambda", 0.7)
+    advice = f"if they are in '{column}', name that column with --label-column"
+    assert (
+        f"Note: no labels were found, so the budget limits scores; {advice}" in cli("tune", log, *flags).out
+    )
+    assert advice in cli("tune", log, *flags, "--budget-on", "labels").refusal
+    assert "no labels" not in cli("tune", log, *flags, "--label-column", column).out
+    assert "no labels" not in cli("tune", log, *flags, "--label-column", "").out
+
+
+@pytest.mark.parametrize(
+    ("objective", "figure"), [("intent_coverage", "mean"), ("catalog_coverage", "items")]
+)
+def test_the_objective_is_what_is_raised(cli, write, tmp_path, objective, figure):
+    """After a, λ = 0.7 takes the request's own item, of a new genre, and λ = 0.01 the most unlike item."""
+    request = "{0},a,9,[1 0],x\n{0},b,8,[1 0],x\n{0},own-{0},7.9,[1 1],y\n{0},d,0,[0 1],x\n"
+    log = write("request_id,id,score,embedding,genre\n" + "".join(map(request.format, range(50))))
+    flags = ("--out", tmp_path, "-k", 2, "--strategy", "mmr", "--lambda", "0.7,0.01", "--budget", 1)
+    flags += ("--intent-attribute", "genre")
+    assert cli("tune", log, *flags).out.startswith("Use mmr at λ = 0.01.")
+    assert cli("tune", log, *flags, "--objective", objective).out.startswith("Use mmr at λ = 0.7.")
+    figures, measure = figures_in(tmp_path), objective.removeprefix("catalog_")
+    before, after = (figures[which]["held_out"][measure][figure] for which in ("top_k", "recommended"))
+    assert after > before
+
+
+def test_worse_exposure_is_a_caution(cli, write, tmp_path):
+    request = "{0},a,9,[1 0]\n{0},own-{0},8,[1 0]\n{0},odd,7.9,[0 1]\n{0},d,0,[1 0]\n"
+    log = write("request_id,id,score,embedding\n" + "".join(map(request.format, range(50))))
+    said = cli("tune", log, "--out", tmp_path, "-k", 2, "--strategy", "mmr").out
+    assert "Caution: Catalog coverage falls" in said
+    assert "Caution: Exposure is less even" in said
+
+
+LIVE_CONFIG = """
+catalogs:
+  default: {path: items}
+  remote: {redis: "redis://localhost:1/0", timeout: 0.2}
+policies:
+  home: {relevance_weight: 0.3, lookback: 5, capacity: 1}
+  search: &search {catalog: default, caps: [{attribute: code, value: "1e3", max_count: 0}]}
+  7: *search
+  default:
+experiments:
+  split: {salt: "007", arms: [{policy: home, weight: 1}, {policy: search, weight: 3}]}
+limits: {max_candidates: 900}
+"""
+
+
+def test_the_written_config_is_the_whole_config_with_one_policy_tuned(cli, generated, write, tmp_path):
+    live = write(LIVE_CONFIG, "live.yaml")
+    flags = ("--config", live, "--policy", "home", "--strategy", "dpp", "--lambda", 0.9, "--budget", 1)
+    assert cli("tune", generated, "--out", tmp_path / "out", *flags).refusal is None
+    before, after = load_config(live), load_config(tmp_path / "out" / "config.yaml")
+    home = before.policies["home"].override({"strategy": "dpp", "relevance_weight": 0.9})
+    control = before.policies["home"].override({"relevance_weight": 1})
+    assert after.policies == {**before.policies, "home": home, "home-control": control}
+    assert (after.catalogs, after.limits) == (before.catalogs, before.limits)
+    assert after.experiments["split"] == before.experiments["split"]
+    assert [arm.policy for arm in after.experiments["home-trial"].arms] == ["home", "home-control"]
+
+
+def test_added_names_take_the_place_of_none_of_the_users(cli, generated, write, tmp_path):
+    cli(
+        "catalog",
+        "build",
+        write("id,embedding\na,[" + "1 " * 16 + "]\n", "items.csv"),
+        "--out",
+        tmp_path / "new",
+    )
+    live = write("catalogs: {default: {path: old}}\npolicies: {control: {catalog: default}}", "live.yaml")
+    flags = (
+        "--config",
+        live,
+        "--catalog",
+        tmp_path / "new",
+        "--strategy",
+        "mmr",
+        "--lambda",
+        0.7,
+        "--budget",
+        1,
+    )
+    assert cli("tune", generated, "--out", tmp_path / "out", *flags).out.startswith("Use mmr")
+    after = load_config(tmp_path / "out" / "config.yaml")
+    paths = {name: after.catalogs[policy.catalog].path for name, policy in after.policies.items()}
+    assert paths == {"control": str(tmp_path / "old"), "default": str(tmp_path / "new")}
+    assert not after.experiments
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "report.html", "figures.json", "chart.png", "chart.svg"])
+def test_only_its_own_output_is_replaced_without_force(cli, generated, write, tmp_path, name):
+    own = write("policies: {mine: {}}", name)
+    flags = ["--out", tmp_path, "--strategy", "mmr", "--lambda", 0.7]
+    if name.startswith("chart"):
+        flags += ["--picture", own]
+    assert "--force" in cli("tune", generated, *flags).refusal
+    assert (list(tmp_path.iterdir()), own.read_text()) == ([own], "policies: {mine: {}}")
+    assert cli("tune", generated, *flags, "--force").refusal is None
+    assert cli("tune", generated, *flags).refusal is None
 
 
 @pytest.mark.parametrize(
@@ -241,6 +407,7 @@ def test_a_fall_in_hit_rate_is_a_caution(cli, write, tmp_path):
             "column 'label', row 1 (line 2): '-1' must be 0 or more",
         ),
         ("", ["--budget", 2], "written as 0.02 or as 2%"),
+        ("", ["--objective", "intent_coverage"], "needs --intent-attribute"),
         ("", ["--lambda", 1], "1 is top-k"),
         ("", ["--strategy", "best"], "valid names"),
         ("", ["--strategy", "capacity"], "intent_attribute: required"),

@@ -9,19 +9,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slatewise.cli import log_options
-from slatewise.cli.flags import with_flags
+from slatewise.cli.flags import ForceOption, with_flags
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.policy import Policy
-from slatewise.offline.files import whole_file
-from slatewise.offline.tuning.plan import make_plan
+from slatewise.offline.files import first_bytes, require_replaceable, whole_file
+from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, make_plan
 
 if TYPE_CHECKING:
     from slatewise.offline.tuning.findings import Findings
+    from slatewise.offline.tuning.outputs import StartingConfig
 
 app = typer.Typer(add_completion=False)
 
-OUTPUTS = ("report.html", "config.yaml", "figures.json")
+OUTPUT_MARKS = {
+    "report.html": " · Slatewise</title>",
+    "config.yaml": "# Written by `slatewise tune`",
+    "figures.json": '"held_out_requests":',
+}
+"""The files in --out, each with text near its start that shows that this command wrote it."""
+PICTURE_MARK = "Drawn by Slatewise"
 
 
 @app.command()
@@ -35,8 +42,15 @@ def tune(
     ],
     k: Annotated[int, typer.Option("-k", "--k", min=2, help="The slates' length.")] = 10,
     budget: Annotated[
-        str, typer.Option(metavar="SHARE", help="How much relevance a policy may give up.")
+        str, typer.Option(metavar="SHARE", help="How much a policy may give up against top-k.")
     ] = "2%",
+    budget_on: Annotated[
+        BudgetOn | None,
+        typer.Option(help="What the budget limits. Default: labels (nDCG) if the log has them, else scores."),
+    ] = None,
+    objective: Annotated[
+        Objective, typer.Option(help="What to raise within the budget.")
+    ] = Objective.DIVERSITY,
     strategies: Annotated[
         list[str] | None,
         typer.Option(
@@ -49,10 +63,11 @@ def tune(
             "--lambda", "--relevance-weight", metavar="VALUES", help="Try only these, as in 0.5,0.7,0.9."
         ),
     ] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: one per core.")] = None,
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the frontier as a .png or .svg file.")
     ] = None,
+    force: ForceOption = False,
     config: log_options.ConfigOption = None,
     policy: log_options.PolicyOption = None,
     catalog: log_options.CatalogOption = None,
@@ -62,22 +77,24 @@ def tune(
     names: dict[str, Any],
     spelling: dict[str, Any],
 ) -> None:
-    """Sweep strategies and λ over a log, and recommend the most diverse policy within a relevance budget."""
+    """Sweep strategies and λ over a log, and recommend the most diverse policy within a budget."""
     setup = log_options.setup_from(config, policy, catalog, similarity, policy_fields, k)
     plan = make_plan(setup, _listed(strategies), [_share("--lambda", each) for each in _listed(weights)])
-    allowed = _share("--budget", budget)
-    paths = _paths(out, picture, config)
-    with log_options.opened_log(table, setup, names, spelling, labelled=True) as log, ExitStack() as drafts:
+    goal = Goal(_share("--budget", budget), budget_on, objective)
+    if objective is Objective.INTENT_COVERAGE and setup.policy.intent_attribute is None:
+        raise InvalidInput("--objective intent_coverage: needs --intent-attribute")
+    paths = _output_paths(out, picture, config, force)
+    start = _starting_config(config, policy or "default")
+    with log_options.opened_log(table, setup, names, spelling, labelled=True) as log, ExitStack() as stack:
         from slatewise.offline.tuning.sweep import sweep
 
+        # The files are opened first, so that a bad path fails before the long sweep.
         out.mkdir(parents=True, exist_ok=True)
-        files = [
-            drafts.enter_context(whole_file(path)) for path in paths
-        ]  # a bad path fails before the sweep
-        findings = sweep(log, plan, allowed, progress_bar, workers)
-        for file, content in zip(files, _contents(findings, picture), strict=True):
+        files = [stack.enter_context(whole_file(path)) for path in paths]
+        findings = sweep(log, plan, goal, progress_bar, workers)
+        for file, content in zip(files, _contents(findings, start, picture), strict=True):
             file.write(content)
-    _say(findings, out)
+    _print_summary(findings, out)
 
 
 def _listed(values: Sequence[str] | None) -> list[str]:
@@ -88,32 +105,59 @@ def _share(flag: str, text: str) -> float:
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
+        share = None
+    if share is None or not 0 <= share <= 1:
         raise InvalidInput(f"{flag}: must be from 0 to 1, written as 0.02 or as 2%, not {quoted(text)}")
     return share
 
 
-def _paths(out: Path, picture: Path | None, config: Path | None) -> list[Path]:
+def _output_paths(out: Path, picture: Path | None, config: Path | None, force: bool) -> list[Path]:
     if config is not None and config.resolve() == (out / "config.yaml").resolve():
         raise InvalidInput(
             f"--out: would overwrite {config}, which the policy comes from; name another folder"
         )
     if picture is not None and picture.suffix not in (".png", ".svg"):
         raise InvalidInput("--picture: the name must end in .png or .svg")
-    return [*(out / name for name in OUTPUTS), *([picture] if picture else [])]
+    paths = [out / name for name in OUTPUT_MARKS] + ([picture] if picture else [])
+    for path in paths:
+        require_replaceable(path, "tune", _is_own_output, force)
+    return paths
 
 
-def _contents(findings: "Findings", picture: Path | None) -> list[bytes]:
-    from slatewise.offline.report.page import report_html
-    from slatewise.offline.report.plots import frontier
-    from slatewise.offline.tuning.outputs import config_yaml, figures_json
-
-    texts = [render(findings).encode() for render in (report_html, config_yaml, figures_json)]
-    return [*texts, *([frontier(findings, picture.suffix[1:])] if picture else [])]
+def _is_own_output(path: Path) -> bool:
+    return OUTPUT_MARKS.get(path.name, PICTURE_MARK).encode() in first_bytes(path)
 
 
-def _say(findings: "Findings", out: Path) -> None:
+def _starting_config(path: Path | None, policy_name: str) -> "StartingConfig":
+    from slatewise.offline.tuning.outputs import StartingConfig
+    from slatewise.service.config import parse_config, read_config
+    from slatewise.service.strict_yaml import parse_yaml
+
+    if path is None:
+        return StartingConfig()
+    if not path.is_file():
+        raise InvalidInput("--config: must be a file and not a pipe, since it is read again to be copied")
+    content = read_config(path)
+    sections, checked = parse_yaml(content) or {}, parse_config(content, path)
+    # A relative path starts at the config's folder, and the copy is written to another folder.
+    for name, catalog in (sections.get("catalogs") or {}).items():
+        if catalog.get("path"):
+            catalog["path"] = checked.catalogs[str(name)].path
+    return StartingConfig(sections, policy_name)
+
+
+def _contents(findings: "Findings", start: "StartingConfig", picture: Path | None) -> list[bytes]:
+    from slatewise.offline.report.tuning import frontier, report_html
+    from slatewise.offline.tuning.outputs import figures_json, tuned_config
+
+    config = tuned_config(findings, start)
+    contents = [
+        text.encode() for text in (report_html(findings, config), config.text, figures_json(findings))
+    ]
+    return contents + ([frontier(findings, picture.suffix[1:])] if picture else [])
+
+
+def _print_summary(findings: "Findings", out: Path) -> None:
     from slatewise.offline.shown import harmless
     from slatewise.offline.tuning import wording
 

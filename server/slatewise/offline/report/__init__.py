@@ -1,1 +1,1 @@
-"""The findings of a sweep as one HTML page that needs no network and no script."""
+"""Reports: single HTML pages that need no network and no script."""

@@ -1,6 +1,6 @@
 """What a sweep measured, and the policy that follows from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,48 +9,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from slatewise.catalog import OpenCatalog
 from slatewise.engine.policy import Policy
 from slatewise.offline.tuning.examples import Example
-from slatewise.offline.tuning.intervals import Estimate, estimate
-from slatewise.offline.tuning.plan import CHOOSING, HELD_OUT, Plan
-from slatewise.offline.tuning.tally import LABEL_MEASURES, MEASURES, Tally
+from slatewise.offline.tuning.plan import BudgetOn, Objective, SweepPlan
+from slatewise.offline.tuning.trials import ROUNDING, Spending, Trial, spending
 
-AIMS = (0.8, 0.93)
+SECOND_PASS_AIMS = (0.8, 0.93)
 """The shares of the budget that a second pass aims to spend."""
-ROUNDING = 1e-6
-"""Differences below this come from the order of float32 sums."""
-
-
-class Part(NamedTuple):
-    """One policy on one part of the log. A measure that does not apply is absent."""
-
-    measures: Mapping[str, Estimate]
-    items_shown: int
-    coverage: float
-
-    @property
-    def cost(self) -> float:
-        """The relevance that it gives up against top-k."""
-        return 0 - self.measures["relevance_retained"].change
-
-    @property
-    def rise(self) -> float:
-        """The diversity that it adds to top-k's."""
-        return self.measures["diversity"].change
-
-    @property
-    def beats_top_k(self) -> bool:
-        return self.measures["diversity"].low > ROUNDING
-
-
-class Trial(NamedTuple):
-    """One policy on both parts."""
-
-    policy: Policy
-    choosing: Part
-    held_out: Part
-    notes: Sequence[str]
 
 
 class LogFacts(NamedTuple):
@@ -61,49 +26,95 @@ class LogFacts(NamedTuple):
     rows: int
     choosing_requests: int
     held_out_requests: int
+    requests_with_choice: int
+    """How many requests have more candidates than slots."""
     items: int
     """What held-out coverage is a share of: the catalog's items, or else the distinct candidates."""
     items_from_catalog: bool
 
+    @property
+    def requests(self) -> int:
+        return self.choosing_requests + self.held_out_requests
+
 
 @dataclass(frozen=True)
 class Findings:
-    """All that the outputs say."""
+    """Everything that the outputs say. The choosing half picks a policy; the held-out half may reject it."""
 
-    plan: Plan
+    plan: SweepPlan
     budget: float
+    budget_on: BudgetOn
+    objective: Objective
     log: LogFacts
     top_k: Trial
     trials: Sequence[Trial]
+    """By strategy, and then by falling λ."""
     log_notes: Sequence[str] = ()
     examples: Sequence[Example] = ()
 
-    def best(self, strategy: str | None = None) -> Trial | None:
-        """The most diverse policy within the budget, by the choosing part alone."""
-        allowed = [
-            trial
-            for trial in self.trials
-            if strategy in (None, trial.policy.strategy) and trial.choosing.cost <= self.budget
-        ]
-        return max(allowed, key=lambda trial: (trial.choosing.rise, -trial.choosing.cost), default=None)
-
     @cached_property
     def recommended(self) -> Trial | None:
-        """The best policy, if it is clearly more diverse than top-k on both parts."""
+        """The policy to serve, or None to keep top-k."""
         best = self.best()
-        return best if best and best.choosing.beats_top_k and best.held_out.beats_top_k else None
+        if best and self.is_rejected(best):
+            # The choosing half has just proved too hopeful, so a substitute must fit the budget on both.
+            fitting = (each for each in self.ranked if each.held_out.loss(self.budget_on).mean <= self.budget)
+            best = next(fitting, None)
+        return best if best and self.beats_top_k(best) else None
+
+    @cached_property
+    def ranked(self) -> list[Trial]:
+        """The trials within the budget, best first, by the choosing half alone."""
+        within = filter(self.is_within_budget, self.trials)
+        return sorted(within, key=lambda trial: (-self._objective_gain(trial), trial.choosing.score_loss))
+
+    def best(self, strategy: str | None = None) -> Trial | None:
+        """The first of `ranked`, or the first that has a given strategy."""
+        return next((trial for trial in self.ranked if strategy in (None, trial.policy.strategy)), None)
+
+    def spent(self, trial: Trial) -> Spending:
+        """What a trial gives up, by the choosing half."""
+        return self._spending.get(trial.policy, Spending(0, 0))  # Top-k gives up nothing.
+
+    def is_within_budget(self, trial: Trial) -> bool:
+        return self.spent(trial).at_most <= self.budget
+
+    def is_rejected(self, trial: Trial) -> bool:
+        """Whether the held-out half shows it to be clearly over budget."""
+        return trial.held_out.loss(self.budget_on).low > self.budget
+
+    def beats_top_k(self, trial: Trial) -> bool:
+        """Whether it clearly raises the objective on both halves."""
+        if self.objective is Objective.CATALOG_COVERAGE:  # A count over a whole half has no interval.
+            gain = trial.held_out.exposure.coverage - self.top_k.held_out.exposure.coverage
+            return min(gain, self._objective_gain(trial)) > 0
+        return all(half.measures[self.objective].low > ROUNDING for half in (trial.choosing, trial.held_out))
+
+    @property
+    def too_few_labels(self) -> bool:
+        """Whether nothing is recommended only because the labels leave too much doubt."""
+        return self.recommended is None and any(
+            self.spent(trial).likely <= self.budget < self.spent(trial).at_most
+            and self.beats_top_k(trial)
+            and not self.is_rejected(trial)
+            for trial in self.trials
+        )
 
     @property
     def notes(self) -> list[str]:
-        """Those on the log, and those on the slates of the policy to serve."""
+        """The notes on the log, and then those on the slates of the policy to serve."""
         return [*self.log_notes, *(self.recommended or self.top_k).notes]
 
     @property
     def strategies(self) -> list[str]:
         return list(dict.fromkeys(trial.policy.strategy for trial in self.trials))
 
+    def curve(self, strategy: str) -> list[Trial]:
+        """Top-k, and then a strategy's trials by falling λ."""
+        return [self.top_k, *(trial for trial in self.trials if trial.policy.strategy == strategy)]
+
     def with_trials(self, more: Sequence[Trial]) -> Self:
-        """With more trials, each in its place by strategy and falling λ."""
+        """These findings with more trials, each in its place."""
         order = self.strategies
         trials = sorted(
             [*self.trials, *more],
@@ -111,47 +122,37 @@ class Findings:
         )
         return replace(self, trials=trials)
 
-    def line(self, strategy: str) -> list[Trial]:
-        """Top-k, and then a strategy's trials by falling λ."""
-        return [self.top_k, *(trial for trial in self.trials if trial.policy.strategy == strategy)]
+    def policies_near_budget(self) -> list[Policy]:
+        """Untried policies in the gap where each strategy's curve crosses the budget.
+
+        The loss grows roughly as the square of 1 - λ, so λ is interpolated on its square root.
+        """
+        aims = [sqrt(share * self.budget) for share in SECOND_PASS_AIMS]
+        policies: list[Policy] = []
+        for strategy in self.strategies:
+            for within, beyond in pairwise(self.curve(strategy)):
+                if self.is_within_budget(within) and not self.is_within_budget(beyond):
+                    roots = [sqrt(max(self.spent(trial).at_most, 0)) for trial in (within, beyond)]
+                    tried = [trial.policy.relevance_weight for trial in (within, beyond)]
+                    weights = sorted(set(map(_short_weight, np.interp(aims, roots, tried))) - set(tried))
+                    policies += [beyond.policy.override({"relevance_weight": each}) for each in weights]
+        return policies
+
+    @cached_property
+    def _spending(self) -> dict[Policy, Spending]:
+        spent: dict[Policy, Spending] = {}
+        for strategy in self.strategies:
+            trials = self.curve(strategy)[1:]
+            amounts = spending([trial.choosing for trial in trials], self.budget_on)
+            spent.update(zip((trial.policy for trial in trials), amounts, strict=True))
+        return spent
+
+    def _objective_gain(self, trial: Trial) -> float:
+        if self.objective is Objective.CATALOG_COVERAGE:
+            return trial.choosing.exposure.coverage - self.top_k.choosing.exposure.coverage
+        return trial.choosing.measures[self.objective].change
 
 
-def near_budget(findings: Findings) -> list[Policy]:
-    """Policies in the gap where each strategy crosses the budget, judged by the choosing part alone.
-
-    Cost grows about as the square of 1 - λ, so λ is interpolated on its square root.
-    """
-    policies: list[Policy] = []
-    for strategy in findings.strategies:
-        for within, beyond in pairwise(findings.line(strategy)):
-            if within.choosing.cost <= findings.budget < beyond.choosing.cost:
-                roots = [sqrt(max(trial.choosing.cost, 0)) for trial in (within, beyond)]
-                ends = [trial.policy.relevance_weight for trial in (within, beyond)]
-                aimed = np.interp([sqrt(share * findings.budget) for share in AIMS], roots, ends)
-                weights = {round(1 - float(f"{1 - weight:.2g}"), 9) for weight in aimed} - set(ends)
-                policies += [
-                    beyond.policy.override({"relevance_weight": weight}) for weight in sorted(weights)
-                ]
-    return policies
-
-
-def trials_of(plan: Plan, tally: Tally, catalog: OpenCatalog | None) -> list[Trial]:
-    """Every policy's figures, top-k's first. Coverage is of the `catalog`, if that knows its size."""
-    catalog_items = catalog.info().items if catalog else None
-    liked = tally.sums[:, 0, MEASURES.index("ndcg"), 0].any()
-    measures = [name for name in MEASURES if liked or name not in LABEL_MEASURES]
-
-    def parts(part: int) -> list[Part]:
-        candidates, shown = tally.coverage[part].counts(
-            len(plan.policies), catalog if catalog_items else None
-        )
-        return [
-            Part(
-                {name: found for name in measures if (found := estimate(sums[MEASURES.index(name)]))},
-                count,
-                count / (catalog_items or candidates),
-            )
-            for sums, count in zip(tally.sums[part], shown, strict=True)
-        ]
-
-    return list(map(Trial, plan.policies, parts(CHOOSING), parts(HELD_OUT), map(tuple, tally.notes)))
+def _short_weight(weight: float) -> float:
+    """Round λ so that 1 - λ has two significant digits: 0.98765 becomes 0.988."""
+    return round(1 - float(f"{1 - weight:.2g}"), 9)

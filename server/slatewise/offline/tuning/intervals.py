@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_NORMAL = 1.959963984540054
+Z_95 = 1.959963984540054
 _SMALL_T = {1: 12.7062, 2: 4.3027, 3: 3.1824, 4: 2.7764}
 
 
@@ -19,10 +19,16 @@ class Estimate(NamedTuple):
     high: float
     requests: int
 
+    @property
+    def baseline(self) -> float:
+        """Top-k's mean on those requests."""
+        return self.mean - self.change
+
 
 def paired_sums(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Sums over the first axis (requests), of each policy on the second against the first policy.
+    """Sum `values`, a requests x policies array, over requests, comparing each policy with the first.
 
+    A new last axis holds the count, the total, the total change and the total squared change.
     A NaN on either side leaves that request out of the pair.
     """
     changes = values - values[:, :1]
@@ -32,7 +38,7 @@ def paired_sums(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def estimate(sums: NDArray[np.float64]) -> Estimate | None:
-    """Student's paired interval, from one entry of `paired_sums`. It takes two requests."""
+    """Student's paired interval, from one entry of `paired_sums`. None with fewer than two requests."""
     count, total, changes, squares = sums.tolist()
     if count < 2:
         return None
@@ -44,7 +50,7 @@ def estimate(sums: NDArray[np.float64]) -> Estimate | None:
 
 def student_t(freedom: int) -> float:
     """The 97.5th percentile of Student's t, to three decimals, by Fisher's expansion about the normal's."""
-    z = _NORMAL
+    z = Z_95
     terms = (
         z,
         (z**3 + z) / 4,

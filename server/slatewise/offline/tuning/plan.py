@@ -1,8 +1,9 @@
-"""Which policies a sweep tries, and which requests are held out."""
+"""What a sweep looks for, which policies it tries, and which requests are held out."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
@@ -10,14 +11,39 @@ from slatewise.engine.registry import STRATEGIES
 from slatewise.offline.setup import Setup
 
 WEIGHTS = (0.995, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
-"""Values of λ. They are closer near 1, where some strategies spend a whole budget."""
+"""Values of λ. They are closer together near 1, where some strategies already spend a whole budget."""
 
-CHOOSING, HELD_OUT = 0, 1
+CHOOSING, HELD_OUT = HALVES = (0, 1)
+
+
+class BudgetOn(StrEnum):
+    """What a budget limits: the loss in nDCG by the log's labels, or in `relevance_retained`."""
+
+    LABELS = "labels"
+    SCORES = "scores"
+
+
+class Objective(StrEnum):
+    """What to raise within the budget."""
+
+    DIVERSITY = "diversity"
+    INTENT_COVERAGE = "intent_coverage"
+    CATALOG_COVERAGE = "catalog_coverage"
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The first policy is top-k: the setup's own, rules and all, at λ = 1."""
+class Goal:
+    """What makes one policy better than another."""
+
+    budget: float
+    budget_on: BudgetOn | None = None
+    """None means labels if the log has them, and otherwise scores."""
+    objective: Objective = Objective.DIVERSITY
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """The policies to try. The first is top-k: the starting policy, with its rules, at λ = 1."""
 
     setup: Setup
     policies: tuple[Policy, ...]
@@ -25,8 +51,8 @@ class Plan:
     """Whether a second pass may try values of λ in between."""
 
 
-def make_plan(setup: Setup, strategies: Sequence[str] = (), weights: Sequence[float] = ()) -> Plan:
-    """Every strategy at every λ. By default, the strategies that can honour the setup's policy."""
+def make_plan(setup: Setup, strategies: Sequence[str] = (), weights: Sequence[float] = ()) -> SweepPlan:
+    """Every strategy at every λ. By default, all strategies that work with the starting policy."""
     base = setup.policy
     trials = [
         base.override({"strategy": strategy, "relevance_weight": weight})
@@ -35,17 +61,17 @@ def make_plan(setup: Setup, strategies: Sequence[str] = (), weights: Sequence[fl
     ]
     if not trials:
         raise InvalidInput("--lambda: 1 is top-k, which is always tried; name a value below it")
-    return Plan(setup, (base.override({"relevance_weight": 1}), *trials), refine=not weights)
+    return SweepPlan(setup, (base.override({"relevance_weight": 1}), *trials), refine=not weights)
 
 
-def lot_of(request_id: str) -> int:
-    """A random number that depends on a request's id alone, so not on the order of the file."""
-    return int.from_bytes(hashlib.sha256(request_id.encode()).digest()[:8], "big")
+def request_hash(request_id: str | None) -> int:
+    """A random number that depends only on a request's id, and so not on the order of the file."""
+    return int.from_bytes(hashlib.sha256((request_id or "").encode()).digest()[:8], "big")
 
 
-def part_of(lot: int) -> int:
-    """`CHOOSING` or `HELD_OUT`, with equal chances."""
-    return lot % 2
+def half_of(request_id: str | None) -> int:
+    """`CHOOSING` or `HELD_OUT`, with equal probability."""
+    return request_hash(request_id) % 2
 
 
 def _suits(policy: Policy, strategy: str) -> bool:

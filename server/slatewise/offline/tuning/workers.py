@@ -1,4 +1,4 @@
-"""Tallies blocks on several cores. A slate takes microseconds, so threads would queue for the GIL."""
+"""Measures blocks on several cores. A slate takes microseconds, so threads would queue for the GIL."""
 
 import multiprocessing
 import os
@@ -13,8 +13,8 @@ from functools import cache
 from slatewise.catalog import OpenCatalog
 from slatewise.engine.errors import Unavailable
 from slatewise.offline.tables.block import Block
-from slatewise.offline.tuning.plan import Plan
-from slatewise.offline.tuning.tally import Tally, tally_block
+from slatewise.offline.tuning.measuring import SweepTotals, measure_block
+from slatewise.offline.tuning.plan import SweepPlan
 
 
 def cores() -> int:
@@ -22,49 +22,49 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def tallies(
-    blocks: Iterable[Block], plan: Plan, catalog: OpenCatalog | None, workers: int
-) -> Iterator[Tally]:
-    """Each block's tally, in order, so that sums do not depend on the number of `workers`."""
+def measure_blocks(
+    blocks: Iterable[Block], plan: SweepPlan, catalog: OpenCatalog | None, workers: int
+) -> Iterator[SweepTotals]:
+    """Each block's totals, in order, so that sums do not depend on the number of `workers`."""
     blocks = iter(blocks)
-    for block in blocks:  # the first runs here, which compiles each kernel once for all workers
-        yield tally_block(block, plan, catalog)
-        if workers > 1:
+    for block in blocks:
+        yield measure_block(block, plan, catalog)
+        if workers > 1:  # The first block has compiled each kernel once, for all the workers.
             yield from _in_workers(blocks, plan, workers)
 
 
-def _in_workers(blocks: Iterator[Block], plan: Plan, workers: int) -> Iterator[Tally]:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start)
-    running: deque[Future[Tally]] = deque()
+def _in_workers(blocks: Iterator[Block], plan: SweepPlan, workers: int) -> Iterator[SweepTotals]:
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    running: deque[Future[SweepTotals]] = deque()
     try:
         for block in blocks:
-            running.append(pool.submit(_tally, block.copy(0, len(block)), plan))
+            running.append(pool.submit(_measure, block.copy(0, len(block)), plan))
             if len(running) > 2 * workers:
                 yield running.popleft().result()
         yield from (each.result() for each in running)
     except BrokenProcessPool:
-        raise Unavailable("a worker was killed, perhaps for want of memory; try fewer --workers") from None
+        raise Unavailable("a worker was killed, perhaps for lack of memory; try fewer --workers") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start() -> None:
+def _start_worker() -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _follow_parent() -> None:
+def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
-def _tally(block: Block, plan: Plan) -> Tally:
-    return tally_block(block, *_kept(plan))
+def _measure(block: Block, plan: SweepPlan) -> SweepTotals:
+    return measure_block(block, *_worker_state(plan))
 
 
 @cache
-def _kept(plan: Plan) -> tuple[Plan, OpenCatalog | None]:
-    """A worker's first copy of the plan, on whose policies the engine caches its work, and the catalog."""
+def _worker_state(plan: SweepPlan) -> tuple[SweepPlan, OpenCatalog | None]:
+    """Open the catalog once. Reuse the first copy of the plan too, since its policies are compiled."""
     return plan, plan.setup.open_catalog()
