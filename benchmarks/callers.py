@@ -6,7 +6,7 @@ from functools import partial
 import grpc
 
 from slatewise_client import AsyncClient, Client
-from slatewise_client.calls import Rerank
+from slatewise_client.calls import RerankCall
 
 TIMEOUT = 60
 
@@ -27,7 +27,7 @@ class Callers:
 
     def slates(self, request):
         """The slate that each way gives."""
-        call = Rerank(request, False)
+        call = RerankCall(request, None)
         return {
             "gRPC bytes": call.answered(self.bare(call.payload)),
             "`Client`": self.sync.rerank(**request),
@@ -42,7 +42,7 @@ class Callers:
                 read(await self.asyncio.rerank(**request))
 
         return {
-            "gRPC bytes": partial(self.bare, Rerank(request, False).payload),
+            "gRPC bytes": partial(self.bare, RerankCall(request, None).payload),
             "`Client`": lambda: read(self.sync.rerank(**request)),
             "`AsyncClient`": lambda: self.runner.get_loop().run_until_complete(awaited()),
         }

@@ -16,7 +16,7 @@ from benchmarks.commands import SLATEWISE, run, write_items
 from benchmarks.data import candidates
 from benchmarks.timing import micros, print_table, race
 from slatewise.cli.main import COMMANDS
-from slatewise_client.calls import Rerank
+from slatewise_client.calls import RerankCall
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.support.server import running_server
 
@@ -59,9 +59,9 @@ def measure(callers, request, stored, seconds):
     expected = slatewise.rerank(**{"embeddings": stored, **request}).indices
     for slate in callers.slates(request).values():
         np.testing.assert_array_equal(slate.indices, expected)
-    call, remote = Rerank(request, False), callers.calls(request)
+    call, remote = RerankCall(request, None), callers.calls(request)
     reply = callers.bare(call.payload)
-    local = {"encode": partial(Rerank, request, False), "decode": lambda: read(call.answered(reply))}
+    local = {"encode": partial(RerankCall, request, None), "decode": lambda: read(call.answered(reply))}
     times = race(local, seconds / 4) | race(remote, seconds)
     times["`AsyncClient`"] /= callers.awaits
     return map(micros, times.values())
@@ -91,7 +91,7 @@ def print_batch(client, scores, seconds):
 def print_encoding(rows, seconds):
     table = []
     for name, request, _ in rows:
-        contenders = {"client": partial(Rerank, request, False), "stubs": partial(with_stubs, **request)}
+        contenders = {"client": partial(RerankCall, request, None), "stubs": partial(with_stubs, **request)}
         ours, theirs = race(contenders, seconds).values()
         table.append([name, micros(ours), micros(theirs), f"{theirs / ours:.1f}x"])
     print_table(

@@ -18,7 +18,7 @@ from benchmarks.timing import micros, print_table, race
 from benchmarks.variants import THREE_RULES, variants
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise_client import PackedVectors
-from slatewise_client.calls import Rerank
+from slatewise_client.calls import RerankCall
 from tests.catalog.redis_servers import RedisServer
 from tests.support.server import running_server
 
@@ -143,8 +143,8 @@ class Interfaces:
     def own_work(self, request, seconds):
         """What a client does besides waiting."""
         request = for_client(request)
-        reply = self.callers.bare(Rerank(request, False).payload)
-        times = race({OWN_WORK: lambda: read(Rerank(request, False).answered(reply))}, seconds / 10)
+        reply = self.callers.bare(RerankCall(request, None).payload)
+        times = race({OWN_WORK: lambda: read(RerankCall(request, None).answered(reply))}, seconds / 10)
         return {OWN_WORK: micros(times[OWN_WORK])}
 
 

@@ -163,7 +163,7 @@ def _settings(given: Mapping[str, Any]) -> pb.RerankRequest:
         _fill(request.policy, {name: given[name] for name in overrides})
     if "pins" in given:
         for item, position in as_pins(given["pins"]):
-            request.pins.add(id=as_text(item), position=position)
+            request.pins.add(id=item, position=position)
     if "intents" in given:
         request.intents.update(as_intents(given["intents"]))
     return request

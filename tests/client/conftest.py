@@ -1,4 +1,5 @@
 import asyncio
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -31,3 +32,11 @@ def connect(request):
             return client
 
         yield connect
+
+
+@pytest.fixture
+def nobody():
+    """An address that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"

@@ -50,8 +50,8 @@ def as_exclusions(ids: Any) -> Any:
     return list(ids) if isinstance(ids, Set) else ids
 
 
-def as_pins(pins: Any) -> list[tuple[str | int, int]]:
-    """Pairs of an id and its position, from a mapping, from pairs, or from `{"id": ..., "position": ...}`."""
+def as_pins(pins: Any) -> list[tuple[str, int]]:
+    """Pairs of an id, as text, and its position. Takes a mapping, pairs, or `{"id", "position"}` entries."""
     ids, positions = [], []
     if isinstance(pins, (dict, Mapping, Set)):
         pins = list(pins if isinstance(pins, Set) else pins.items())
@@ -69,7 +69,7 @@ def as_pins(pins: Any) -> list[tuple[str | int, int]]:
         ):
             raise must_be(f"pins[{index}].position", f"a whole number from 1 to {2**32 - 1}", position)
         positions.append(int(position))
-    return list(zip(as_ids(ids, "pins"), positions, strict=True))
+    return list(zip(map(as_text, as_ids(ids, "pins")), positions, strict=True))
 
 
 def as_intents(intents: Any) -> Mapping[str, float]:

@@ -1,6 +1,5 @@
 """These tests need no server package, so tests/packaging runs them again at the client's floors."""
 
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,14 +38,10 @@ def scripted():
     server = grpc.server(ThreadPoolExecutor(2))
     rerank_pb2_grpc.add_RerankServiceServicer_to_server(servicer, server)
     servicer.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    try:
+        servicer.ipv6_port = server.add_insecure_port("[::1]:0")
+    except RuntimeError:
+        servicer.ipv6_port = None
     server.start()
     yield servicer
     server.stop(0).wait()
-
-
-@pytest.fixture
-def nobody():
-    """An address that refuses connections, and that nothing else can take meanwhile."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"

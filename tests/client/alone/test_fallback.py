@@ -1,4 +1,7 @@
 import re
+import socketserver
+import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -123,3 +126,78 @@ def test_one_unavailable_result_falls_back_around_the_other_slates(connect, scri
     first, second = connect(scripted.address, fallback=True).rerank_batch([REQUEST] * 2, distinct=True)
     assert (first.ids, first.fallback, second.ids, second.fallback) == (["d", "e"], True, ["b", "c"], False)
     assert type(connect(scripted.address).rerank_batch([REQUEST] * 2)[0]) is Unavailable
+
+
+BAN = {"attribute": "adult", "value": True, "max_count": 0}
+
+
+@pytest.mark.parametrize("yes", [True, "true", "TRUE", ["x", "True"]], ids=str)
+def test_a_ban_whose_column_is_in_the_call_holds(cut_off, yes):
+    assert cut_off.rerank(**REQUEST, attributes={"adult": [None, yes, "", "no", yes]}, caps=BAN).ids == [
+        "d",
+        "c",
+    ]
+
+
+def test_a_ban_that_cannot_be_checked_raises(cut_off):
+    with pytest.raises(Unavailable, match="a ban reads 'adult'") as caught:
+        cut_off.rerank(**REQUEST, caps=BAN)
+    assert caught.value.code is StatusCode.UNAVAILABLE
+
+
+@pytest.mark.parametrize("cap", [BAN | {"soft": True}, BAN | {"max_count": 1}])
+def test_other_caps_without_their_column_do_not_stop_a_fallback(cut_off, cap):
+    assert cut_off.rerank(**REQUEST, caps=cap).ids == ["b", "d"]
+
+
+def test_a_named_policy_whose_rules_were_never_told_has_no_fallback(cut_off):
+    with pytest.raises(Unavailable, match="hard rules of 'home'"):
+        cut_off.rerank(**REQUEST, policy_name="home")
+
+
+def test_the_latest_response_tells_the_rules_and_an_unknown_rule_stops_the_fallback(connect, scripted):
+    down = (StatusCode.RESOURCE_EXHAUSTED, "overloaded")
+    newer_cap = pb.Cap.FromString(pb.Cap(attribute="a", max_count=1).SerializeToString() + b"\x78\x01")
+    newer = pb.RerankResponse(hard_rules=pb.HardRules(caps=[newer_cap]))
+    scripted.script = [newer, down, pb.RerankResponse(), down]
+    client = connect(scripted.address, fallback=True)
+    client.rerank(**REQUEST)
+    with pytest.raises(Overloaded, match="newer client"):
+        client.rerank(**REQUEST)
+    client.rerank(**REQUEST)
+    assert client.rerank(**REQUEST).ids == ["b", "d"]
+
+
+def test_a_score_of_minus_infinity_is_a_mask(cut_off):
+    assert cut_off.rerank([1, -np.inf, 2]).indices.tolist() == [2, 0]
+
+
+class ResettingProxy(socketserver.StreamRequestHandler):
+    """Speaks just enough HTTP/2 (RFC 9113) to reset every stream with the server's `error_code`."""
+
+    def handle(self):
+        headers, rst_stream, settings = 1, 3, 4
+        self.rfile.read(24)  # The connection preface.
+        self.wfile.write(bytes([0, 0, 0, settings, 0, 0, 0, 0, 0]))
+        with suppress(ConnectionError):
+            while head := self.rfile.read(9):
+                self.rfile.read(int.from_bytes(head[:3]))
+                if head[3] == headers:
+                    self.wfile.write(
+                        bytes([0, 0, 4, rst_stream, 0, *head[5:], 0, 0, 0, self.server.error_code])
+                    )
+
+
+@pytest.mark.parametrize("error_code", [0, 1, 2, 7, 8, 11])
+def test_a_stream_reset_is_transient(connect, error_code):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), ResettingProxy) as proxy:
+        proxy.error_code, proxy.daemon_threads = error_code, True
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            slate = connect(f"127.0.0.1:{proxy.server_address[1]}", fallback=True, timeout=5).rerank(
+                **REQUEST
+            )
+        finally:
+            proxy.shutdown()
+    assert slate.ids == ["b", "d"]
+    assert isinstance(slate.fallback_error, Unavailable | Overloaded)

@@ -84,3 +84,17 @@ def test_a_note_from_a_newer_server_keeps_its_words(connect, scripted):
 def test_metadata_is_pairs_a_mapping_or_unset(connect, scripted, metadata, sent):
     connect(scripted.address).rerank([1], metadata=metadata)
     assert scripted.metadata.get("id") == sent
+
+
+@pytest.mark.parametrize("target", ["[::1]:{}", "ipv6:[::1]:{}", "dns:///[::1]:{}"])
+def test_an_ipv6_target(connect, scripted, target):
+    if scripted.ipv6_port is None:
+        pytest.skip("needs an IPv6 loopback address")
+    scripted.script = [SLATE]
+    assert connect(target.format(scripted.ipv6_port)).rerank([1, 2]).indices.tolist() == [1]
+
+
+def test_a_request_refused_before_it_is_sent_has_the_servers_code(connect, nobody):
+    with pytest.raises(client.InvalidInput) as caught:
+        connect(nobody).rerank([1, 2], k=-1)
+    assert caught.value.code is StatusCode.INVALID_ARGUMENT
