@@ -126,36 +126,55 @@ def _select(request: pb.RerankRequest, rules: pb.HardRules, taken: Collection[st
     eligible = {
         item: index for item, index in ranked.items() if item not in left_out and scores[index] > -np.inf
     }
-    k = request.k if request.HasField("k") else len(scores)
-    pins: dict[int, int] = {}
-    for pin in request.pins:
-        slot, index = pin.position - 1, eligible.pop(pin.id, None)
-        if index is None or slot in pins or (request.HasField("k") and slot >= k):
-            raise InvalidInput(
-                f"pins: {quoted(pin.id)} is not an eligible candidate, or its position is taken or beyond k"
-            )
-        if not ledger.allows(values[index], slot):
-            raise InvalidInput(f"pins: {quoted(pin.id)} breaks a hard cap")
-        ledger.add(values[index], slot)
-        pins[slot] = index
-
+    pinned = _take_pinned(request, eligible)
     min_score = rules.min_score if rules.HasField("min_score") else -np.inf
-    queue = _CandidateQueue([index for index in eligible.values() if scores[index] >= min_score], values)
-    slate: list[int] = []
-    for slot in range(k):
-        index = pins.pop(slot) if slot in pins else queue.place_best(ledger, slot)
-        if index is None:
-            break
-        slate.append(index)
+    others = [index for index in eligible.values() if scores[index] >= min_score]
+    length = min(request.k if request.HasField("k") else len(scores), len(pinned) + len(others))
 
-    # If the candidates ran out, the remaining pins move up where the caps allow.
-    for slot, index in pins.items():
-        ledger.remove(values[index], slot)
-    for _, index in sorted(pins.items()):
-        if ledger.allows(values[index], len(slate)):
-            ledger.add(values[index], len(slate))
-            slate.append(index)
+    pins: dict[int, int] = {}
+    for number, (wanted, index) in enumerate(pinned):
+        slot = min(wanted, length - len(pinned) + number)  # A pin beyond the slate's end moves up.
+        if ledger.allows(values[index], slot):
+            ledger.add(values[index], slot)
+            pins[slot] = index
+        elif slot == wanted:
+            raise InvalidInput(f"pins: {quoted(ids[index])} breaks a hard cap")
+
+    queue = _CandidateQueue(others, values)
+    slate: list[int] = []
+    for slot in range(length):
+        pick = pins.pop(slot) if slot in pins else queue.place_best(ledger, slot)
+        if pick is None:
+            pick = _move_pin_up(pins, values, ledger, slot)
+        if pick is None:
+            break
+        slate.append(pick)
     return slate
+
+
+def _move_pin_up(
+    pins: dict[int, int], values: list[CappedValues], ledger: _CapLedger, slot: int
+) -> int | None:
+    """Give a slot that no other candidate fits to the next pin that does."""
+    for later, index in pins.items():
+        ledger.remove(values[index], later)
+        if ledger.allows(values[index], slot):
+            ledger.add(values[index], slot)
+            return pins.pop(later)
+        ledger.add(values[index], later)
+    return None
+
+
+def _take_pinned(request: pb.RerankRequest, eligible: dict[str, int]) -> list[tuple[int, int]]:
+    """Remove the pinned candidates from `eligible`. Returns each one's slot and index, in slot order."""
+    pinned: dict[int, int] = {}
+    for pin in request.pins:
+        if pin.id not in eligible:
+            raise InvalidInput(f"pins: {quoted(pin.id)} is not a candidate, is left out, or is pinned twice")
+        if pin.position - 1 in pinned or (request.HasField("k") and pin.position > request.k):
+            raise InvalidInput(f"pins: {quoted(pin.id)} has a position that is taken or beyond k")
+        pinned[pin.position - 1] = eligible.pop(pin.id)
+    return sorted(pinned.items())
 
 
 class _CandidateQueue:

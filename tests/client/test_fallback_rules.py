@@ -74,7 +74,7 @@ def test_a_fallback_is_the_engines_score_order_under_the_same_hard_rules(nobody)
         return "refused" if isinstance(result, InvalidInput) else result.indices.tolist()
 
     with Client(nobody, fallback=True) as client:
-        for seed in range(40):
+        for seed in range(60):
             draw = random.Random(seed)
             requests = [random_request(draw) for _ in range(25)]
             results = zip(client.rerank_batch(requests), slatewise.rerank_batch(requests), strict=True)

@@ -197,6 +197,7 @@ def random_request(draw):
         "lookback": [0, -1, 1.5],
     }
     if draw.random() < 0.5:
+        request.pop("pins", None)  # They may be a second fault, and either could be found first.
         field = draw.choice(list(faults))
         request[field] = draw.choice(faults[field])
     return request | {"intent_attribute": "a"}

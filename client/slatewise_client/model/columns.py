@@ -39,7 +39,7 @@ def as_numbers(column: Any, field: str) -> NDArray[np.float64]:
         refuse_masked(column, field)
     try:
         array = np.asarray(column)
-        if array.ndim == 1 and array.dtype.kind == "O":
+        if array.dtype.kind == "O" and array.ndim == 1:
             array = np.array([np.nan if _is_null(entry) else float(entry) for entry in array])
         if array.ndim == 1 and array.dtype.kind in "fiubV":  # NumPy files bfloat16 under V
             return np.ascontiguousarray(array, _FLOAT64)

@@ -33,8 +33,11 @@ class Labels:
     def of(cls, column: Any, field: str) -> Self:
         """From one entry per item: a value, a list of values, or a null."""
         entries = column if type(column) is list else as_entries(column, field)
-        if isinstance(entries, list) and (labels := cls._of_plain_list(entries)) is not None:
-            return labels
+        if isinstance(entries, list):
+            if (labels := cls._of_plain_list(entries)) is not None:
+                return labels
+        elif entries.dtype.kind == "i":
+            return cls(Keys.of_numbers(entries))
         values, counts = as_attribute(entries, field)
         keys = Keys.of(values, field)
         return cls(keys) if counts is None else cls.counted(keys, np.array(counts, np.int64), field)
