@@ -4,14 +4,17 @@ import argparse
 import contextlib
 import itertools
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import grpc
+import hiredis
 import numpy as np
 import psutil
 import pyarrow as pa
@@ -21,16 +24,20 @@ import slatewise
 from benchmarks.data import candidates
 from benchmarks.timing import micros, print_table, race, verdict
 from slatewise.catalog import CatalogConfig, open_catalog
+from slatewise.catalog.redis.load import load
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise_client.v1 import rerank_pb2 as pb
+from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
 from tests.catalog.redis_servers import RedisServer, running_cluster
+from tests.catalog.tables import ListTable, values_of
 from tests.support.server import running_server
 
 DIM, N, K, SMALL, BLOCK = 128, 500, 20, 10_000, 50_000
 VARIANTS = [("float32", "id"), ("float32", "name"), ("float16", "id"), ("int8", "id")]
 ID_KINDS = {"id": "numeric", "name": "string"}
 COMMAND = [sys.executable, "-m", "slatewise", "catalog"]
+RECEIVED = bytearray(2**18)
 OPEN = """
 import sys, time, psutil
 from slatewise.catalog import CatalogConfig, open_catalog
@@ -213,6 +220,75 @@ def redis(folder, table, vectors, calls, seconds):
     )
 
 
+def pipelined(server, ids, fields):
+    """The peer of an uncached lookup: the same commands, packed and parsed by hiredis, and not decoded."""
+    server.sendall(
+        b"".join(hiredis.pack_command((b"HMGET", b"slatewise:item:%d" % each, *fields)) for each in ids)
+    )
+    reader, replies = hiredis.Reader(), []
+    while len(replies) < len(ids):
+        reader.feed(memoryview(RECEIVED)[: server.recv_into(RECEIVED)])
+        replies += iter(reader.gets, False)
+    return replies
+
+
+def redis_lookups(folder, table, vectors, seconds):
+    ids, fields = (
+        np.random.default_rng(2).choice(SMALL, N, replace=False),
+        (b"embedding", b"scale", b"attr:creator"),
+    )
+    with RedisServer(folder / "lookups") as server, contextlib.ExitStack() as stack:
+        run("load", table, "--redis", server.url)
+        run("build", table, "--out", folder / "small")
+        plain = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        contenders = {"hiredis, not decoded": partial(pipelined, plain, ids.tolist(), fields)}
+        assert [reply[0] for reply in pipelined(plain, ids, fields)] == [
+            row.tobytes() for row in vectors[ids]
+        ]
+        for name, config in {
+            "uncached": CatalogConfig(redis=server.url, timeout=10, cache_ttl=0),
+            "cached": CatalogConfig(redis=server.url, timeout=10, cache_ttl=3600),
+            "snapshot": CatalogConfig(path=folder / "small"),
+        }.items():
+            catalog = stack.enter_context(contextlib.closing(open_catalog(config)))
+            look_up = partial(catalog.lookup, Keys.of(ids), True, ("creator",))
+            found = look_up(Budget())
+            np.testing.assert_array_equal(found.embeddings.to_array(), vectors[ids])
+            assert values_of(found.attributes["creator"]) == [[str(each % 9973)] for each in ids]
+            contenders[name] = lambda look_up=look_up: look_up(Budget())
+        times = race(contenders, seconds)
+    ratio = times["uncached"] / times["hiredis, not decoded"]
+    print_table(
+        f"A lookup of {N} ids with {DIM} float32 components and one attribute, in µs",
+        [*times, "uncached / hiredis", "at most 1.5x"],
+        [[*map(micros, times.values()), f"{ratio:.2f}x", verdict(ratio <= 1.5)]],
+    )
+
+
+def heavy_redis_calls(folder, calls):
+    """Calls that keep the server busy for longer than the default `timeout` must not fail by it."""
+    items, dim, callers = 5_000, 768, 4
+    scores, vectors = candidates(items, dim)
+    table = ListTable(list(range(items)), vectors, batch_rows=1000, creator=np.arange(items) % 97)
+    with RedisServer(folder / "heavy") as store:
+        load(table, CatalogConfig(redis=store.url))
+        config = {
+            "catalogs": {"items": {"redis": store.url, "cache_ttl": 0, "stale_ttl": 0}},
+            "policies": {"default": {"catalog": "items", "caps": [{"attribute": "creator", "max_count": 1}]}},
+        }
+        request = pb.RerankRequest(candidates=pb.Items(scores=scores.tolist(), numeric_ids=range(items)), k=K)
+        with running_server(config) as server, grpc.insecure_channel(server.address) as channel:
+            rerank = RerankServiceStub(channel).Rerank
+            with ThreadPoolExecutor(callers) as threads:
+                pending = [threads.submit(rerank, request, timeout=60) for _ in range(calls)]
+            failed = sum(each.exception() is not None for each in pending)
+    print_table(
+        f"{callers} callers, {items:,} uncached ids of {dim} components each call, a hard cap",
+        ["calls", "failed", "none"],
+        [[calls, failed, verdict(not failed)]],
+    )
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="100,000 items, not 5 million (6 GB of disk)")
@@ -223,6 +299,8 @@ def main(argv=None):
         table = write_table(folder / "small.parquet", SMALL, vectors)
         snapshots(folder, table, items, vectors, calls, seconds)
         redis(folder, table, vectors, calls // 20, seconds)
+        redis_lookups(folder, table, vectors, seconds)
+        heavy_redis_calls(folder, min(calls, 400))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import socketserver
+import sys
 import threading
 import time
 
@@ -85,6 +86,28 @@ def test_a_frozen_redis_costs_one_timeout_and_its_late_replies_answer_nobody(red
         assert time.monotonic() - started < 50  # 100 s if each had waited
     assert len(caplog.records) == 1
     serves(catalog, range(50, 100))
+
+
+def test_time_that_this_process_spends_elsewhere_does_not_count_against_the_timeout(own_redis, opened):
+    """Each time that the lookup lets go of the GIL, a busy thread keeps it for longer than the timeout."""
+    load(numbered(300, dim=256), CatalogConfig(redis=own_redis.url))
+    catalog, done = opened(own_redis.url, timeout=0.25, cache_bytes=0), threading.Event()
+    serves(catalog, range(300))
+
+    def keep_busy():
+        while not done.is_set():
+            pass
+
+    busy, interval = threading.Thread(target=keep_busy), sys.getswitchinterval()
+    sys.setswitchinterval(0.3)
+    busy.start()
+    try:
+        found = look_up(catalog, range(300), "tags")
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
+        busy.join()
+    assert_numbered(found, range(300))
 
 
 def test_opens_while_redis_is_down_and_asks_to_be_reopened_when_it_is_back(redis, opened):

@@ -2,77 +2,141 @@
 
 A key lives in one of the `_WINDOW` slots from its home on. When all are taken it replaces the one
 that was fetched longest ago. Items in use are fetched again as they expire, so those stay.
+
+Attribute fields vary in size, so they are appended to a ring buffer. A slot holds their positions as if
+the ring never wrapped, and so they are intact while the head is at most one ring's length past them.
 """
 
 import secrets
 import threading
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.index import home_slot
-from slatewise.catalog.redis.entries import NEVER, Entries
+from slatewise.catalog.redis.entries import NEVER, VECTOR_COLUMNS, Entries
+from slatewise.catalog.redis.fields import FIELD_KERNELS, AttributeFields
 from slatewise.catalog.redis.layout import RedisLayout
+from slatewise.engine.limits import Budget
 from slatewise.jit.bits import address_of, prefetch
 from slatewise.jit.kernel import entry, inline
-from slatewise.jit.types import Floats, InFloats, InIntTable, Ints, IntTable
+from slatewise.jit.types import Bytes, Floats, InBytes, InFloats, InInts, InIntTable, Ints, IntTable
 
 _WINDOW = 32
-_BYTES_PER_ATTRIBUTE = 192
+_BYTES_PER_ATTRIBUTE = 128
 """Set aside for each attribute of each entry. If they are larger on average, fewer entries are kept."""
-_DROPPED = -1e300
-"""The fetch time of a dropped entry: a tombstone. It is not `NEVER`, since a search stops there."""
 
 
 class EntryCache:
     """Holds at most `size` bytes. Readers get copies, so that no entry changes under a call."""
 
     def __init__(self, layout: RedisLayout, size: int) -> None:
-        self._blank = Entries.blank(layout, 1)
-        fixed = 16 + sum(column.nbytes for column in self._blank.columns.values())
-        slots = min(size // (fixed + _BYTES_PER_ATTRIBUTE * len(layout.attributes)), 2**31)
+        attributes = len(layout.attributes)
+        column_bytes = sum(column.nbytes for column in Entries.blank(layout, 1).columns.values())
+        slot_bytes = 16 + column_bytes + 8 * (attributes + 1) + _BYTES_PER_ATTRIBUTE * attributes
+        slots = min(size // slot_bytes, 2**31)
         self._keys = np.zeros((slots, 2), np.int64)
-        self._entries = Entries.blank(layout, slots + 1)  # A miss gets the last entry, which stays blank.
-        self._spare_bytes = size - slots * fixed
+        # A miss gets one more entry at the end, which stays blank.
+        self._columns = Entries.blank(layout, slots + 1).columns
+        self._bounds = np.zeros((slots + 1, attributes + 1), np.int64)
+        self._ring, self._head = np.zeros(1 + slots * attributes * _BYTES_PER_ATTRIBUTE, np.uint8), 0
         self._seed = secrets.randbits(63)
         self._lock = threading.Lock()
-        for kernel in (_find_slots, _claim_slots):
+        for kernel in (
+            _find_slots,
+            _claim_slots,
+            _measure_fields,
+            _read_fields,
+            _write_fields,
+            *FIELD_KERNELS,
+        ):
             kernel.compile()  # Now, so that no call waits for it.
 
-    def get(self, keys: NDArray[np.int64], columns: Sequence[str]) -> Entries:
-        """An entry for each key, however old. It is blank for a key that is not held."""
-        slots = np.empty(len(keys), np.int64)
+    def get(self, keys: NDArray[np.int64], embeddings: bool, attributes: bool, budget: Budget) -> Entries:
+        """The parts asked for of each key's entry, however old. It is blank if the key is not held."""
+        slots, fields = np.empty(len(keys), np.int64), None
+        names = ["state", "fetched_at"]
+        if embeddings:
+            names += VECTOR_COLUMNS
         with self._lock:
-            _find_slots.call(self._keys, self._entries["fetched_at"], self._seed, keys, slots)
-            return self._entries.take(slots, columns)
+            _find_slots.call(self._keys, self._columns["fetched_at"], self._seed, keys, slots)
+            if attributes:
+                names.append("written")
+                size = _measure_fields.call(self._bounds, self._head - len(self._ring), slots)
+                budget.spend(size, size)
+                fields = AttributeFields(np.empty(size, np.uint8), self._bounds.take(slots, axis=0))
+                _read_fields.call(self._ring, fields.text, fields.bounds)
+            return Entries({name: self._columns[name].take(slots, axis=0) for name in names}, fields)
 
     def put(self, keys: NDArray[np.int64], entries: Entries, fetched_at: float) -> None:
         """Store the entries of one fetch, except any that would replace a newer entry."""
         slots = np.empty(len(keys), np.int64)
         with self._lock:
-            _claim_slots.call(self._keys, self._entries["fetched_at"], self._seed, keys, fetched_at, slots)
-            kept = np.flatnonzero(slots >= 0)
-            self._overwrite(slots[kept], entries, kept)
-            while self._spare_bytes < 0:
-                self._drop_oldest()
+            _claim_slots.call(self._keys, self._columns["fetched_at"], self._seed, keys, fetched_at, slots)
+            kept = slice(None) if slots.min() >= 0 else slots >= 0  # A slice saves copying the vectors twice.
+            for name, column in self._columns.items():
+                column[slots[kept]] = entries[name][kept]
+            if entries.fields is not None:
+                self._head = _write_fields.call(self._ring, self._head, self._bounds, slots, *entries.fields)
 
     def is_locked(self) -> bool:
         """Whether a thread is using it, and so may have left it half updated."""
         return self._lock.locked()
 
-    def _overwrite(self, slots: NDArray[np.int64], entries: Entries, chosen: NDArray[np.int64]) -> None:
-        growth = entries["attribute_bytes"][chosen].sum() - self._entries["attribute_bytes"][slots].sum()
-        self._spare_bytes -= int(growth)
-        self._entries.put(slots, entries, chosen)
 
-    def _drop_oldest(self) -> None:
-        """Free memory for attributes. An eighth of the entries are dropped at once, so that this is rare."""
-        held = np.flatnonzero(self._entries["attribute_bytes"])
-        count = len(held) // 8 + 1
-        oldest = held[np.argpartition(self._entries["fetched_at"][held], count - 1)[:count]]
-        self._overwrite(oldest, self._blank, np.zeros(count, np.int64))
-        self._entries["fetched_at"][oldest] = _DROPPED
+@entry
+def _measure_fields(bounds: InIntTable, oldest_intact: int, slots: Ints) -> int:
+    """Turn the `slots` whose fields have been overwritten into misses. Returns the size of the rest."""
+    size, last = 0, bounds.shape[1] - 1
+    for item in range(len(slots)):
+        if bounds[slots[item], 0] < oldest_intact:
+            slots[item] = len(bounds) - 1
+        size += bounds[slots[item], last] - bounds[slots[item], 0]
+    return size
+
+
+@entry
+def _read_fields(ring: InBytes, text: Bytes, bounds: IntTable) -> None:
+    """Copy fields from the ring to `text`, and change their `bounds` to positions in `text`."""
+    copied, last = 0, bounds.shape[1] - 1
+    for item in range(len(bounds)):
+        prefetch(address_of(ring) + bounds[item, 0] % len(ring))
+    for item in range(len(bounds)):
+        start, size = bounds[item, 0], bounds[item, last] - bounds[item, 0]
+        _copy_bytes(ring, start % len(ring), text, copied, size)
+        for column in range(last + 1):
+            bounds[item, column] += copied - start
+        copied += size
+
+
+@entry
+def _write_fields(
+    ring: Bytes, head: int, held: IntTable, slots: InInts, text: InBytes, bounds: InIntTable
+) -> int:
+    """Store the fields of each item that has a slot. Returns the ring's new head."""
+    last = bounds.shape[1] - 1
+    for item, slot in enumerate(slots):
+        if slot < 0:
+            continue
+        start, size = held[slot, 0], bounds[item, last] - bounds[item, 0]
+        if size > len(ring):
+            held[slot, 0] = -len(ring) - 1  # It can never fit, so it counts as overwritten.
+            continue
+        # The slot's old place is used again if it will do, so that refreshes do not push other items out.
+        if start < head - len(ring) or size > held[slot, last] - start:
+            room = len(ring) - head % len(ring)
+            start = head if size <= room else head + room  # An item's fields never wrap around.
+            head = start + size
+        _copy_bytes(text, bounds[item, 0], ring, start % len(ring), size)
+        for column in range(last + 1):
+            held[slot, column] = start + bounds[item, column] - bounds[item, 0]
+    return head
+
+
+@inline
+def _copy_bytes(source: InBytes, source_start: int, target: Bytes, target_start: int, size: int) -> None:
+    for offset in range(size):
+        target[target_start + offset] = source[source_start + offset]
 
 
 @inline

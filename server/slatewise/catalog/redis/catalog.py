@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from slatewise.catalog.config import CatalogConfig
 from slatewise.catalog.interface import CatalogInfo
 from slatewise.catalog.redis.cache import EntryCache
-from slatewise.catalog.redis.connection import RedisConnection, Reply
-from slatewise.catalog.redis.entries import Entries, column_names, decode
-from slatewise.catalog.redis.layout import META_FIELDS, RedisLayout, item_keys, meta_key, read_meta
+from slatewise.catalog.redis.connection import RedisConnection
+from slatewise.catalog.redis.entries import Entries, Faults, decode
+from slatewise.catalog.redis.layout import RedisLayout, item_keys
 from slatewise.catalog.redis.load import sample_values
 from slatewise.catalog.rule_values import check_rule_values, rule_values
-from slatewise.engine.errors import InvalidInput, Unavailable, quoted
+from slatewise.engine.errors import Unavailable, quoted
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
@@ -53,21 +53,17 @@ class RedisCatalog:
         if (layout := self._layout) is None:
             self._count_failure()
             asked = RedisLayout(dim=1, attributes=tuple(attributes))
-            return Entries.blank(asked, len(ids)).found(asked, embeddings, attributes, budget)
+            return Entries.blank(asked, len(ids)).found(asked, embeddings, attributes, budget, sparse=False)
         embeddings = embeddings and layout.dim > 0
         copied = len(ids) * layout.row_bytes if embeddings else 0
         budget.spend(_WORK_PER_ID * len(ids) + copied / 8, copied)
         now = time.monotonic()
-        entries = self._cache.get(ids.words, column_names(embeddings, attributes))
-        expired = np.flatnonzero(entries["fetched_at"] <= now - self._config.cache_ttl)
+        entries = self._cache.get(ids.words, embeddings, bool(attributes), budget)
+        (expired,) = (entries["fetched_at"] <= now - self._config.cache_ttl).nonzero()
         if len(expired):
             _charge_fetch(layout, len(expired), copied, budget)
-            self._refresh(layout, ids, entries, expired, now)
-        found = entries.found(layout, embeddings, attributes, budget)
-        if not self._config.sparse:
-            for name in attributes:  # An entry without the field may be half written, so it says nothing.
-                found.known &= entries[f"written:{name}"]
-        return found
+            entries = self._refreshed(layout, ids, entries, expired, now)
+        return entries.found(layout, embeddings, attributes, budget, sparse=self._config.sparse)
 
     def check_rules(self, policy: Policy) -> list[str]:
         """Check the values that its rules name against a sample of the items, since Redis has no index."""
@@ -115,43 +111,33 @@ class RedisCatalog:
                 self._own_connection = self._own_connection or RedisConnection(self._config)
         return self._own_connection
 
-    def _refresh(
+    def _refreshed(
         self, layout: RedisLayout, ids: Keys, entries: Entries, expired: NDArray[np.int64], now: float
-    ) -> None:
+    ) -> Entries:
         """Replace the `expired` entries. Those that cannot be fetched stay, unless they are too old."""
         keys = item_keys(self._config.prefix, ids.take(expired))
-        replies = self._fetch(layout, keys)
-        answered = np.array([reply is not None for reply in replies])
-        faults: dict[int, str] = {}
-        if answered.any():
-            fetched, faults = decode(layout, [reply for reply in replies if reply is not None], now)
-            self._cache.put(ids.words[expired[answered]], fetched, now)
-            entries.put(expired[answered], fetched, np.arange(answered.sum()))
+        replies = self._connection.fetch(keys, layout)
+        answered = [at for at, reply in enumerate(replies) if reply is not None]
+        faults: Faults = {}
+        if answered:
+            fetched, faults = decode(layout, [replies[at] for at in answered], now)
+            positions = expired if len(answered) == len(expired) else expired[answered]
+            self._cache.put(ids.words[positions], fetched, now)
+            if len(positions) == len(ids):
+                entries = fetched
+            else:
+                entries.put(positions, fetched)
         if faults:
             at, fault = next(iter(faults.items()))
-            key = quoted(keys[np.flatnonzero(answered)[at]].decode(errors="replace"))
+            key = quoted(keys[answered[at]].decode(errors="replace"))
             self._connection.warn(
                 "redis_entry", f"key {key}: {fault} ({len(faults):,} malformed in this fetch)"
             )
-        if faults or not answered.all():
+        if faults or len(answered) < len(expired):
             self._count_failure()
             oldest = now - self._config.cache_ttl - self._config.stale_ttl
             entries.clear(np.flatnonzero(entries["fetched_at"] < oldest), layout)
-
-    def _fetch(self, layout: RedisLayout, keys: list[bytes]) -> list[Reply]:
-        """Read the meta hash along with the items, to tell an emptied Redis from ids that are unknown."""
-        if not self._can_read(layout, None):
-            return [None] * len(keys)
-        fields = [META_FIELDS] + [layout.fields] * len(keys)
-        meta, *replies = self._connection.fetch([meta_key(self._config.prefix), *keys], fields)
-        return replies if self._can_read(layout, meta) else [None] * len(keys)
-
-    def _can_read(self, layout: RedisLayout, meta: Reply) -> bool:
-        try:
-            stored = read_meta(tuple(meta)) if isinstance(meta, list) else self._connection.layout
-        except InvalidInput:  # The connection's watcher logs the cause.
-            return False
-        return stored is not None and layout.can_read(stored)
+        return entries
 
     def _count_failure(self) -> None:
         with self._lock:

@@ -5,20 +5,19 @@ Any program may have written the hashes, so decoding checks every field.
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate, chain, pairwise
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.catalog.intake import EncodedVectors, encode, norms_of, peaks_of
+from slatewise.catalog.intake import encode, norms_of, peaks_of
 from slatewise.catalog.interface import DTYPES
 from slatewise.catalog.redis.connection import Reply
-from slatewise.catalog.redis.layout import RedisLayout, decode_values
+from slatewise.catalog.redis.fields import AttributeFields
+from slatewise.catalog.redis.layout import RedisLayout
 from slatewise.engine.errors import quoted
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Found
 from slatewise.engine.vectors import Dtype, Vectors
@@ -27,23 +26,24 @@ UNREACHABLE, ABSENT, PRESENT = 0, 1, 2
 """An entry's state. One that is malformed is unreachable too: its attributes are not known."""
 
 NEVER = -np.inf
-_WORK_PER_VALUE = 30
-_BYTES_PER_VALUE = 16
-Fields = Sequence[bytes | None]
+VECTOR_COLUMNS = ("data", "scales", "norms")
+_SAFE_NORMS = (2.0**-20, 2.0**30)
+"""A row whose length is in this range is finite, and safe to multiply as it is."""
+
 Faults = dict[int, str]
 """What is wrong, by an entry's position."""
 
-_OBJECT_BYTES = 96
-"""What Python adds to the two strings of bytes that hold an entry's attribute."""
 
-
+@dataclass(slots=True)
 class Entries:
-    """Columns by name. An attribute has three: its fields as fetched, and their values' keys and counts."""
+    """Columns by name, and the attributes' fields if there are any.
 
-    __slots__ = ("columns",)
+    The columns are `state`, `fetched_at`, the `VECTOR_COLUMNS`, and `written`, which says for each
+    attribute whether the item's hash has its field.
+    """
 
-    def __init__(self, columns: dict[str, NDArray[Any]]) -> None:
-        self.columns = columns
+    columns: dict[str, NDArray[Any]]
+    fields: AttributeFields | None = None
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
@@ -54,141 +54,119 @@ class Entries:
         columns: dict[str, NDArray[Any]] = {
             "state": np.full(size, UNREACHABLE, np.uint8),
             "fetched_at": np.full(size, NEVER),
-            "attribute_bytes": np.zeros(size, np.int64),
+            "written": np.zeros((size, len(layout.attributes)), np.bool_),
         }
         if layout.dim:
             columns["data"] = np.zeros((size, layout.row_bytes), np.uint8)
             columns["scales"], columns["norms"] = np.ones(size), np.zeros(size, np.float32)
-        for name in layout.attributes:
-            columns[f"fields:{name}"] = np.full(size, None, object)
-            columns[f"written:{name}"] = np.zeros(size, np.bool_)
-            columns[f"keys:{name}"] = np.full(size, b"", object)
-            columns[f"counts:{name}"] = np.zeros(size, np.int64)
-        return cls(columns)
+        bounds = np.zeros((size, len(layout.attributes) + 1), np.int64)
+        return cls(columns, AttributeFields(np.empty(0, np.uint8), bounds) if layout.attributes else None)
 
-    def take(self, positions: NDArray[np.int64], names: Sequence[str]) -> Self:
-        """A copy of some entries, with some columns."""
-        return type(self)({name: self.columns[name].take(positions, axis=0) for name in names})
-
-    def put(self, positions: NDArray[np.int64], source: "Entries", chosen: NDArray[np.int64]) -> None:
-        """Overwrite the entries at `positions` with the `chosen` ones of `source`."""
+    def put(self, positions: NDArray[np.int64], source: "Entries") -> None:
+        """Overwrite the entries at `positions` with those of `source`."""
         for name, column in self.columns.items():
-            column[positions] = source[name][chosen]
+            column[positions] = source[name]
+        if self.fields is not None and source.fields is not None:
+            self.fields = self.fields.replaced(positions, source.fields)
 
     def clear(self, positions: NDArray[np.int64], layout: RedisLayout) -> None:
         """Make some entries blank."""
-        self.put(positions, Entries.blank(layout, 1), np.zeros(len(positions), np.int64))
+        self.put(positions, Entries.blank(layout, 1))
 
     def found(
-        self, layout: RedisLayout, embeddings: bool, attributes: Sequence[str], budget: Budget
+        self,
+        layout: RedisLayout,
+        embeddings: bool,
+        attributes: Sequence[str],
+        budget: Budget,
+        *,
+        sparse: bool,
     ) -> Found:
-        """These entries as the engine takes them."""
-        vectors = None
+        """These entries as the engine takes them.
+
+        An item without the field of one of the `attributes` may be half written. So it is not known,
+        unless the catalog is `sparse`.
+        """
+        state, vectors, labels = self["state"], None, {}
         if embeddings:
-            rows = np.where(self["norms"] > 0, np.arange(len(self["norms"])), -1)
+            rows = np.where(self["norms"] > 0, np.arange(len(state)), -1)
             dtype = Dtype[layout.dtype.upper()]
             vectors = Vectors(self["data"], layout.dim, dtype, rows, self["scales"], self["norms"])
-        labels = {name: self._labels(name, budget) for name in attributes}
-        state = self["state"]
-        return Found(vectors, labels, state == PRESENT, int(np.count_nonzero(state == UNREACHABLE)))
-
-    def _labels(self, name: str, budget: Budget) -> Labels:
-        counts, field = self[f"counts:{name}"], f"attributes[{name!r}] of the catalog"
-        total = int(counts.sum())
-        budget.limits.check(field, total, "max_attribute_values")
-        budget.spend(_WORK_PER_VALUE * (len(counts) + total), _BYTES_PER_VALUE * total)
-        words = np.frombuffer(bytearray().join(self[f"keys:{name}"].tolist()), np.int64).reshape(-1, 2)
-        return Labels.counted(Keys(words, _FieldTexts(self[f"fields:{name}"])), counts, field)
-
-
-def column_names(embeddings: bool, attributes: Sequence[str]) -> list[str]:
-    """The columns that a lookup needs."""
-    vector = ("data", "scales", "norms") if embeddings else ()
-    labels = [f"{part}:{name}" for name in attributes for part in ("fields", "written", "keys", "counts")]
-    return ["state", "fetched_at", *vector, *labels]
-
-
-class _FieldTexts:
-    """The source of an attribute's keys, which is decoded only when a message names one."""
-
-    def __init__(self, fields: NDArray[np.object_]) -> None:
-        self._fields = fields
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        return list(chain.from_iterable(decode_values(field) or () for field in self._fields))
-
-    def __getitem__(self, index: int) -> str:
-        return self._texts[index]
+        known = state == PRESENT
+        if self.fields is not None:
+            for name in attributes:
+                number = layout.attributes.index(name)
+                labels[name] = self.fields.labels(number, name, budget)
+                if not sparse:
+                    known &= self["written"][:, number]
+        return Found(vectors, labels, known, int(np.count_nonzero(state == UNREACHABLE)))
 
 
 def decode(layout: RedisLayout, replies: Sequence[Reply], fetched_at: float) -> tuple[Entries, Faults]:
     """A bad vector costs an item its vector. A bad attribute or key makes it unreachable."""
-    entries, nothing = Entries.blank(layout, len(replies)), [None] * len(layout.fields)
-    unreadable = {at: "it is not a hash" for at, reply in enumerate(replies) if not isinstance(reply, list)}
-    hashes = [reply if isinstance(reply, list) else nothing for reply in replies]
-    entries["state"][:] = [ABSENT if fields == nothing else PRESENT for fields in hashes]
-    columns = list(zip(*hashes, strict=True))
-    faults = _set_vectors(entries, layout, columns.pop(0), columns.pop(0)) if layout.dim else {}
-    for name, column in zip(layout.attributes, columns, strict=True):
-        unreadable |= _set_attribute(entries, name, column)
+    width, attributes = len(layout.fields), len(layout.attributes)
+    unreadable = {at: "it is not a hash" for at, reply in enumerate(replies) if type(reply) is not list}
+    nothing = [None] * width
+    fields: list[Any] = list(
+        chain.from_iterable([each if type(each) is list else nothing for each in replies])
+    )
+    written = np.ones((len(replies), width), np.bool_)
+    if not all(fields):
+        written = np.array([field is not None for field in fields]).reshape(-1, width)
+        fields = [field or b"" for field in fields]
+    entries = Entries(
+        {
+            "state": np.where(written.any(axis=1), PRESENT, ABSENT).astype(np.uint8),
+            "fetched_at": np.empty(len(replies)),
+            "written": written[:, width - attributes :],
+        }
+    )
+    faults: Faults = {}
+    if layout.dim:
+        faults = _set_vectors(entries, layout, fields[0::width], fields[1::width])
+        del fields[0::width]
+        del fields[0 :: width - 1]
+    if attributes:
+        entries.fields, malformed = AttributeFields.parse(fields, attributes)
+        for position in malformed:
+            item, attribute = divmod(position, attributes)
+            name = quoted(layout.attributes[attribute])
+            unreadable[item] = f"its attribute {name} is not UTF-8 text or a JSON list of texts"
     if unreadable:
         entries.clear(np.array(list(unreadable)), layout)
     entries["fetched_at"][:] = fetched_at
     return entries, faults | unreadable
 
 
-def _set_vectors(entries: Entries, layout: RedisLayout, embeddings: Fields, scale_fields: Fields) -> Faults:
-    size = layout.row_bytes
-    faults = {
-        at: f"its embedding has {len(field)} bytes, not the {size} of {layout.dim} {layout.dtype} components"
-        for at, field in enumerate(embeddings)
-        if field and len(field) != size
-    }
-    zeros = bytes(size)
-    joined = bytearray().join([field if field and len(field) == size else zeros for field in embeddings])
-    array = np.frombuffer(joined, DTYPES[layout.dtype]).reshape(-1, layout.dim)
-    scales = np.array([1.0 if field is None else _number(field) for field in scale_fields])
+def _set_vectors(
+    entries: Entries, layout: RedisLayout, embeddings: list[bytes], scale_fields: list[bytes]
+) -> Faults:
+    size, faults = layout.row_bytes, {}
+    if set(map(len, embeddings)) != {size}:
+        wanted = f"the {size} of {layout.dim} {layout.dtype} components"
+        for at, field in enumerate(embeddings):
+            if field and len(field) != size:
+                faults[at] = f"its embedding has {len(field)} bytes, not {wanted}"
+        embeddings = [field if len(field) == size else bytes(size) for field in embeddings]
+    array = np.frombuffer(bytearray().join(embeddings), DTYPES[layout.dtype]).reshape(-1, layout.dim)
+    try:
+        scales = np.fromiter(map(float, scale_fields), np.float64, len(scale_fields))
+    except ValueError:
+        scales = np.array([_scale(field) for field in scale_fields])
     with np.errstate(invalid="ignore", over="ignore"):
-        peaks = peaks_of(array)
-        wrong = np.flatnonzero(~(np.isfinite(peaks * scales) & (scales > 0)))
-    array[wrong], peaks[wrong], scales[wrong] = 0, 0, 1
-    # Only float32 has the range to overflow a product.
-    rows = (
-        encode(array, peaks, "float32")
-        if array.itemsize == 4
-        else EncodedVectors(array, np.ones(1), norms_of(array))
-    )
-    entries.columns |= {"data": rows.data.view(np.uint8), "scales": rows.scales * scales, "norms": rows.norms}
+        norms = norms_of(array)
+        unsafe = np.flatnonzero(~((_SAFE_NORMS[0] <= norms) & (norms <= _SAFE_NORMS[1])))
+        if len(unsafe) and layout.dtype == "float32":  # Only float32 has the range to overflow a product.
+            array[unsafe], factors, norms[unsafe] = encode(array[unsafe], peaks_of(array[unsafe]), "float32")
+            scales[unsafe] *= factors
+        wrong = np.flatnonzero(~(np.isfinite(norms * scales) & (scales > 0)))
+    array[wrong], norms[wrong], scales[wrong] = 0, 0, 1
+    entries.columns |= {"data": array.view(np.uint8), "scales": scales, "norms": norms}
     return faults | dict.fromkeys(wrong.tolist(), "its embedding is not finite, or its scale is not positive")
 
 
-def _number(field: bytes) -> float:
+def _scale(field: bytes) -> float:
     try:
-        return float(field)
+        return float(field or 1)
     except ValueError:
         return math.nan
-
-
-def _set_attribute(entries: Entries, name: str, fields: Fields) -> Faults:
-    """Items often have equal fields, so each distinct one is decoded once."""
-    numbers = {field: number for number, field in enumerate(dict.fromkeys(fields))}
-    decoded = [decode_values(field) for field in numbers]
-    counts = [len(values or ()) for values in decoded]
-    words = Keys.of(list(chain.from_iterable(filter(None, decoded)))).words.tobytes()
-    keys = [words[16 * start : 16 * end] for start, end in pairwise(accumulate(counts, initial=0))]
-    sizes = [
-        len(field) + 16 * count + _OBJECT_BYTES if field else 0
-        for field, count in zip(numbers, counts, strict=True)
-    ]
-
-    chosen = np.fromiter(map(numbers.__getitem__, fields), np.int64, len(fields))
-    entries.columns[f"fields:{name}"] = np.array(list(numbers), object)[chosen]
-    entries.columns[f"written:{name}"] = np.array([field is not None for field in numbers])[chosen]
-    entries.columns[f"keys:{name}"] = np.array(keys, object)[chosen]
-    entries.columns[f"counts:{name}"] = np.array(counts, np.int64)[chosen]
-    entries.columns["attribute_bytes"] += np.array(sizes, np.int64)[chosen]
-    wrong = np.flatnonzero(np.array([values is None for values in decoded])[chosen])
-    return dict.fromkeys(
-        wrong.tolist(), f"its attribute {quoted(name)} is not UTF-8 text or a JSON list of texts"
-    )
