@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from slatewise.service.config import load_config
-from slatewise.service.options import Options
+from slatewise.service.options import ServerOptions
 from tests.deploy.node import image_env, image_instructions
 from tests.deploy.support import (
     DEPLOY,
@@ -92,7 +92,7 @@ def test_the_sidecar_is_native_and_is_the_base_s_container():
 
 
 def test_every_variable_is_one_that_the_server_reads():
-    read = {f"SLATEWISE_{field.name.upper()}" for field in dataclasses.fields(Options)}
+    read = {f"SLATEWISE_{field.name.upper()}" for field in dataclasses.fields(ServerOptions)}
     containers = [server_of("base", "mtls")[1], server_of(SCORER)[1]]
     names = {name for env in (image_env(), *map(literal_env, containers)) for name in env}
     assert {name for name in names if name.startswith("SLATEWISE_")} <= read

@@ -20,13 +20,13 @@ from grpc import StatusCode
 from slatewise.engine.errors import InvalidInput
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
-from slatewise.service.census import charge_parsing
-from slatewise.service.columns import Columns
+from slatewise.service.columns import CandidateColumns
 from slatewise.service.config import parse_config
 from slatewise.service.decode import parse_request
 from slatewise.service.describe import describe
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
+from slatewise.service.size_precheck import charge_parsing
 from slatewise.service.wire import delimited, text_keys
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing
@@ -124,11 +124,11 @@ def test_batches(fuzzed):
             assert {result.error.code for result in spoiled.result().results} <= {0, *REFUSALS}
 
 
-def lifted(wire):
+def reassembled(wire):
     """The request that the kernels make of these bytes, put together again. None if they refuse them."""
     try:
         charge_parsing(np.frombuffer(wire, np.uint8), Budget())
-        columns = Columns(np.frombuffer(wire, np.uint8))
+        columns = CandidateColumns(np.frombuffer(wire, np.uint8))
         message = parse_request(columns.rest)
     except InvalidInput:
         return None
@@ -153,7 +153,7 @@ def test_the_wire_kernels_agree_with_protobuf():
         pieces = [random_request(rng), unpacked, large.SerializeToString() if number % 50 == 0 else b""]
         wire = b"".join(rng.choices([*pieces, random_request(rng)], k=rng.randint(1, 3)))
         wire = fuzzing.spoil_bytes(rng, wire) if rng.random() < 0.3 else wire
-        ours = lifted(wire)
+        ours = reassembled(wire)
         try:
             theirs = pb.RerankRequest.FromString(wire)
         except DecodeError:
@@ -162,7 +162,7 @@ def test_the_wire_kernels_agree_with_protobuf():
             continue
         if ours is None:  # only a group, which is an unknown field, may be the reason
             theirs.DiscardUnknownFields()
-            ours = lifted(theirs.SerializeToString())
+            ours = reassembled(theirs.SerializeToString())
         assert ours.SerializeToString(deterministic=True) == theirs.SerializeToString(deterministic=True)
         outcomes["same"] += 1
     assert min(outcomes["same"], outcomes["refused"]) > ROUNDS / 10

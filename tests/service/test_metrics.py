@@ -8,18 +8,23 @@ import subprocess
 import threading
 import urllib.parse
 import urllib.request
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from grpc import StatusCode
 from prometheus_client import Histogram as PeerHistogram
+from prometheus_client import generate_latest
 
+from slatewise.engine.slate import Measures, Note, NoteCode
 from slatewise.service.logs import _JsonFormatter
+from slatewise.service.metrics import Metrics
 from slatewise.service.status import status_of
-from slatewise.service.tally import Count, Histogram, Tally
+from slatewise.service.tally import Count, Histogram, HistogramBuffer
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import TWINS, connected, refusal, request
 from tests.support.programs import require
+from tests.support.server import Metrics as Scrape
 from tests.support.server import eventually, running_server
 
 ODD_NAME = 'a "quoted"\\name\nπ'
@@ -87,6 +92,17 @@ def test_a_measure_that_does_not_apply_is_not_observed(busy_server):
     assert metrics("slatewise_intra_list_diversity_count", policy="topics") == 0
 
 
+def test_every_note_is_counted_by_slate_and_unverified_candidates_one_by_one():
+    metrics = Metrics()
+    slate = SimpleNamespace(measures=Measures(1, 1, 1, 1), notes=[Note(code, 7, "") for code in NoteCode])
+    for _ in range(2):
+        metrics.slates("home", "mmr", "").record(slate, 10, control=False)
+    scrape = Scrape(generate_latest(metrics.registry).decode())
+    for code in ("scores_outlying", "candidates_unverified"):
+        assert scrape("slatewise_notes_total", code=code) == 2
+    assert scrape("slatewise_unverified_candidates_total", policy="home") == 14
+
+
 def test_promtool_finds_nothing_to_object_to(busy_server):
     command = [require("promtool"), "check", "metrics"]
     result = subprocess.run(command, input=busy_server.metrics().text, capture_output=True, text=True)
@@ -124,10 +140,10 @@ def test_a_real_prometheus_scrapes_it(busy_server, tmp_path):
         prometheus.wait()
 
 
-def test_folded_histograms_agree_with_prometheus_client_across_threads():
+def test_buffered_histograms_agree_with_prometheus_client_across_threads():
     bounds, values = [0.1, 0.5, 1], np.random.default_rng(0).integers(0, 15, (4, 20_000)) / 10
     peer, ours, count = PeerHistogram("peer", "", buckets=bounds, registry=None), Histogram(bounds), Count()
-    tally = Tally(ours, Histogram(bounds))
+    tally = HistogramBuffer(ours, Histogram(bounds))
 
     def observe(row):
         for value in row:
@@ -139,8 +155,8 @@ def test_folded_histograms_agree_with_prometheus_client_across_threads():
     for thread in threads:
         thread.start()
     while any(thread.is_alive() for thread in threads):
-        assert tally.fold() <= count.read() + len(threads)
-    assert tally.fold() == count.read() == values.size
+        assert tally.flush() <= count.read() + len(threads)
+    assert tally.flush() == count.read() == values.size
     samples = peer.collect()[0].samples
     buckets, total = ours.read()
     assert buckets == [(sample.labels["le"], sample.value) for sample in samples if sample.labels]

@@ -8,7 +8,7 @@ import typer
 
 from slatewise.cli.flags import with_flags
 from slatewise.cli.policy_flags import with_policy_flags
-from slatewise.service.options import Options
+from slatewise.service.options import ServerOptions
 
 app = typer.Typer(add_completion=False)
 
@@ -19,20 +19,20 @@ _LIBRARY_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "none"}
 
 @app.command()
 @with_policy_flags(environment=True)
-@with_flags(Options, "server_fields", panel="Server", environment=True)
+@with_flags(ServerOptions, "server_fields", panel="Server", environment=True)
 def serve(*, server_fields: dict[str, Any], policy_fields: dict[str, Any]) -> None:
     """Run the gRPC server. Policy flags set the policy named "default".
 
     Every flag can also be a variable: --max-queue is SLATEWISE_MAX_QUEUE.
     """
-    options = Options(**server_fields)
+    options = ServerOptions(**server_fields)
     for name, value in _LIBRARY_DEFAULTS.items():
         os.environ.setdefault(name, value)
-    for stop in (signal.SIGTERM, signal.SIGINT):  # until it serves, there is nothing to drain
+    for stop in (signal.SIGTERM, signal.SIGINT):  # Until it serves, there is nothing to drain.
         signal.signal(stop, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
     from slatewise.service.lifecycle import Server
 
     Server(options, policy_fields).run()
-    os._exit(0)  # a normal exit would wait, past any grace, for threads that wait on a silent Redis
+    os._exit(0)  # A normal exit would wait, past the grace, for threads blocked on a silent Redis.

@@ -1,4 +1,4 @@
-"""The frame around every call: admit it, wait for its message, drop it if its caller has gone, time it."""
+"""What surrounds every call: admit it, wait for its message, drop it if its caller has gone, time it."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from time import perf_counter
 import grpc
 from grpc import StatusCode
 
-from slatewise.service.metrics import Metrics
+from slatewise.service.metrics import Metrics, RpcMetrics
 from slatewise.service.status import NO_MESSAGE, OVERLOADED, CallerGone, require_caller, status_of
 from slatewise.service.workers import TICK_SECONDS, Workers
 
@@ -15,14 +15,13 @@ Answer = Callable[[bytes, grpc.ServicerContext], bytes]
 
 
 def framed(
-    method: str, answer: Answer, workers: Workers, metrics: Metrics
+    answer: Answer, workers: Workers, rpc: RpcMetrics, metrics: Metrics
 ) -> "grpc.RpcMethodHandler[bytes, bytes]":
     """The handler of a unary method.
 
     It is declared to take a stream, which is the same on the wire. That way it runs before the message
     is read, and so it sees the calls that are shed, that expire in the queue or that never send one.
     """
-    rpc = metrics.rpcs[method]
     count_start, count_success = rpc.started.add, rpc.handled[StatusCode.OK].add
     take_turn, end_turn = workers.turns.get, workers.turns.put
 
@@ -31,14 +30,14 @@ def framed(
         arrived = workers.current.arrived
         if arrived is None:
             metrics.shed.add()
-            rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(None)  # its zero latency would hide the overload
+            rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(None)  # Not timed: that would hide the overload.
             context.abort(StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
         was_active, asked = context.is_active(), perf_counter()
         message = workers.receive(messages, context, arrived)
         if message is None and was_active and _was_too_large(context, asked):
             metrics.oversized.add()
             rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(perf_counter() - arrived)
-            context.abort(StatusCode.RESOURCE_EXHAUSTED, "")  # gRPC has already answered the caller
+            context.abort(StatusCode.RESOURCE_EXHAUSTED, "")  # gRPC has already told the caller why.
         take_turn()
         try:
             require_caller(context)

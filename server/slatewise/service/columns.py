@@ -1,7 +1,8 @@
-"""Lift the candidates' numbers straight out of a serialized request, and leave the rest to protobuf.
+"""Extract the candidates' numbers straight from a serialized request, and leave the rest to protobuf.
 
-Protobuf would copy the vectors twice, and hand each column to NumPy through much cold code, which
-together takes about as long as choosing the slate.
+Protobuf would copy the vectors twice and convert each column to NumPy, which together take about as long
+as choosing the slate. The kernel writes only what fits in its buffers, but counts everything, so a request
+that is larger than usual is read again with buffers of the right size.
 """
 
 import numpy as np
@@ -18,10 +19,10 @@ _NUMERIC_IDS = pb.Items.NUMERIC_IDS_FIELD_NUMBER
 _SCORES = pb.Items.SCORES_FIELD_NUMBER
 _EMBEDDINGS = pb.Items.EMBEDDINGS_FIELD_NUMBER
 _DATA = pb.Matrix.DATA_FIELD_NUMBER
-_USUAL_ITEMS, _USUAL_REST = 2048, 2**16
+_USUAL_ITEMS, _USUAL_REST_BYTES = 2048, 2**16
 
 
-class Columns:
+class CandidateColumns:
     """`scores`, `numeric_ids` as key words, `embeddings.data` in place, and the request without them."""
 
     __slots__ = ("data", "rest", "scores", "words")
@@ -29,10 +30,10 @@ class Columns:
     def __init__(self, wire: Wire) -> None:
         size = len(wire)
         items = ids = size // 8 if size < 8 * _USUAL_ITEMS else _USUAL_ITEMS
-        kept = size if size < _USUAL_REST else _USUAL_REST
-        while True:  # once, or twice if the usual room was too little
+        kept = size if size < _USUAL_REST_BYTES else _USUAL_REST_BYTES
+        while True:
             scores, words, rest = np.empty(items), np.empty((ids, 2), np.int64), np.empty(kept, np.uint8)
-            items, ids, kept, start, stop = _lift.call(wire, scores, words, rest)
+            items, ids, kept, start, stop = _extract_columns.call(wire, scores, words, rest)
             if kept < 0:
                 raise malformed("RerankRequest")
             if items <= len(scores) and ids <= len(words) and kept <= len(rest):
@@ -44,7 +45,8 @@ class Columns:
 
 
 @inline
-def _keep(wire: InBytes, start: int, stop: int, rest: Bytes, kept: int) -> int:
+def _copy_to_rest(wire: InBytes, start: int, stop: int, rest: Bytes, kept: int) -> int:
+    """Append bytes to the `kept` that `rest` has, and return its new length."""
     if kept + stop - start <= len(rest):
         for offset in range(stop - start):
             rest[kept + offset] = wire[start + offset]
@@ -52,13 +54,13 @@ def _keep(wire: InBytes, start: int, stop: int, rest: Bytes, kept: int) -> int:
 
 
 @inline
-def _shorten(rest: Bytes, head: int, body: int, kept: int) -> None:
-    """Correct the length of the kept field whose tag is at `head` and whose payload starts at `body`."""
+def _rewrite_length(rest: Bytes, head: int, body: int, kept: int) -> None:
+    """Correct the length of a message that lost fields. Its tag is at `head` and its payload at `body`."""
     if kept <= len(rest):
-        while rest[head] >= 128:  # past the tag, which `next_field` has seen to end before `body`
+        while rest[head] >= 128:  # Skip the tag. `next_field` has checked that it ends before `body`.
             head += 1
         size = kept - body
-        for at in range(head + 1, body):  # in as many bytes as before; a varint may end in zeros
+        for at in range(head + 1, body):  # Keep the same width; a varint may be padded with zeros.
             rest[at] = size & 127 | (128 if at + 1 < body else 0)
             size >>= 7
 
@@ -83,36 +85,41 @@ def _add_ids(wire: InBytes, at: int, stop: int, words: IntTable, count: int) -> 
 
 
 @entry
-def _lift(wire: InBytes, scores: Floats, words: IntTable, rest: Bytes) -> tuple[int, int, int, int, int]:
-    """Fill what has room. Returns the sizes that all three need (-1s if malformed), and where the data is.
+def _extract_columns(
+    wire: InBytes, scores: Floats, words: IntTable, rest: Bytes
+) -> tuple[int, int, int, int, int]:
+    """Returns the three buffers' lengths (-1 if malformed), and the start and stop of `embeddings.data`.
 
     As in protobuf, a message may come in pieces, numbers may be unpacked, and the last `data` counts.
     """
     items = ids = kept = data_start = data_stop = at = 0
+    # For `candidates` and its `embeddings`: the tag and the payload in `rest`, and the end in `wire`.
     items_head = items_body = items_end = matrix_head = matrix_body = matrix_end = 0
     while at < len(wire):
-        field, in_items, in_matrix, sound = at, at < items_end, at < matrix_end, True
+        field_start, valid = at, True
+        in_items, in_matrix = at < items_end, at < matrix_end
         end = matrix_end if in_matrix else items_end if in_items else len(wire)
         number, wire_type, start, at = next_field(wire, at, end)
-        column, whole = number if in_items and not in_matrix else 0, wire_type == DELIMITED
-        if column == _SCORES and (whole or wire_type == FIXED64):
-            items, sound = _add_scores(wire, start, at, scores, items), (at - start) % 8 == 0
-        elif column == _NUMERIC_IDS and (whole or wire_type == VARINT):
-            ids, sound = _add_ids(wire, start, at, words, ids)
-        elif whole and in_matrix and number == _DATA:
+        column = number if in_items and not in_matrix else 0
+        delimited = wire_type == DELIMITED
+        if column == _SCORES and (delimited or wire_type == FIXED64):
+            items, valid = _add_scores(wire, start, at, scores, items), (at - start) % 8 == 0
+        elif column == _NUMERIC_IDS and (delimited or wire_type == VARINT):
+            ids, valid = _add_ids(wire, start, at, words, ids)
+        elif delimited and in_matrix and number == _DATA:
             data_start, data_stop = start, at
-        elif whole and column == _EMBEDDINGS:
+        elif delimited and column == _EMBEDDINGS:  # Step into the message.
             matrix_head, matrix_end, at = kept, at, start
-            matrix_body = kept = _keep(wire, field, start, rest, kept)
-        elif whole and not in_items and number == _CANDIDATES:
+            matrix_body = kept = _copy_to_rest(wire, field_start, start, rest, kept)
+        elif delimited and not in_items and number == _CANDIDATES:  # Step into the message.
             items_head, items_end, at = kept, at, start
-            items_body = kept = _keep(wire, field, start, rest, kept)
+            items_body = kept = _copy_to_rest(wire, field_start, start, rest, kept)
         else:
-            kept = _keep(wire, field, at, rest, kept)
-        if wire_type == MALFORMED or not sound:
+            kept = _copy_to_rest(wire, field_start, at, rest, kept)
+        if wire_type == MALFORMED or not valid:
             return -1, -1, -1, 0, 0
         if at == matrix_end:
-            _shorten(rest, matrix_head, matrix_body, kept)
+            _rewrite_length(rest, matrix_head, matrix_body, kept)
         if at == items_end:
-            _shorten(rest, items_head, items_body, kept)
+            _rewrite_length(rest, items_head, items_body, kept)
     return items, ids, kept, data_start, data_stop

@@ -1,15 +1,21 @@
 """The config file: catalogs, policies, experiments and limits, checked as a whole."""
 
 import dataclasses
+import hashlib
+import math
 import os
+from bisect import bisect_right
 from collections.abc import Mapping
+from fractions import Fraction
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator
 
 from slatewise.catalog import CatalogConfig
-from slatewise.engine.errors import InvalidInput, unknown
+from slatewise.engine.errors import InvalidInput, quoted, unknown
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.settings import (
@@ -17,12 +23,15 @@ from slatewise.engine.settings import (
     Settings,
     as_mapping,
     checker,
+    list_of,
+    number,
 )
-from slatewise.service.experiment import Experiment
 from slatewise.service.strict_yaml import MAX_BYTES, parse_yaml
 
 DEFAULT = "default"
 """The policy of a request that names none. It exists even if the file leaves it out."""
+
+MAX_ARMS = 100
 
 S = TypeVar("S", bound=Settings)
 
@@ -37,6 +46,45 @@ def _entries(section: Any) -> dict[str, Any]:
 
 
 Section = Annotated[Mapping[str, S], BeforeValidator(_entries)]
+
+
+class Arm(Settings):
+    """One policy of an experiment. A weight of 0 pauses it."""
+
+    shorthand = "policy"
+
+    policy: Name
+    weight: Annotated[float, number(0)] = 1.0
+
+
+class Experiment(Settings):
+    """A sticky split of users. Arms divide [0, 2^64) by weight, and the hash of a key picks a point."""
+
+    salt: Name
+    arms: Annotated[tuple[Arm, ...], list_of(MAX_ARMS)]
+
+    def __post_init__(self) -> None:
+        if not any(arm.weight for arm in self.arms):
+            raise InvalidInput("arms: at least one needs a weight above 0")
+        policies = [arm.policy for arm in self.arms]
+        for index, policy in enumerate(policies):
+            if policy in policies[:index]:
+                raise InvalidInput(f"arms[{index}].policy: {quoted(policy)} already has an arm")
+
+    def policy_for(self, key: str) -> str:
+        """The arm at the first eight bytes, big-endian, of SHA-256 over "salt:key" in UTF-8."""
+        point = int.from_bytes(hashlib.sha256(f"{self.salt}:{key}".encode()).digest()[:8], "big")
+        return self.arms[bisect_right(self._ends, point)].policy
+
+    @cached_property
+    def shares(self) -> dict[str, Fraction]:
+        """Each arm's share of the keys, by policy."""
+        total = sum(Fraction(arm.weight) for arm in self.arms)
+        return {arm.policy: Fraction(arm.weight) / total for arm in self.arms}
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        return [math.ceil(share * 2**64) for share in accumulate(self.shares.values())]
 
 
 class Config(Settings):
@@ -83,7 +131,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
 
 
 def read_config(path: str | os.PathLike[str]) -> bytes:
-    """A config file's content; of a file too large to be one, just enough to tell."""
+    """A config file's content, cut one byte past the limit so that `parse_config` refuses a huge file."""
     with open(path, "rb") as file:
         return file.read(MAX_BYTES + 1)
 

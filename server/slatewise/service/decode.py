@@ -14,7 +14,7 @@ from slatewise.engine.limits import Limits
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.request import Items, Request
 from slatewise.engine.vectors import Dtype, Vectors
-from slatewise.service.columns import Columns
+from slatewise.service.columns import CandidateColumns
 from slatewise.service.wire import Wire, malformed, text_keys
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -31,7 +31,7 @@ def parse_request(wire: bytes) -> pb.RerankRequest:
         raise malformed("RerankRequest") from None
 
 
-def decode_request(message: pb.RerankRequest, columns: Columns, limits: Limits) -> Request:
+def decode_request(message: pb.RerankRequest, columns: CandidateColumns, limits: Limits) -> Request:
     """Everything but the policy. `message` is the parsed `columns.rest`."""
     wire, words = columns.rest, columns.words
     candidates = Items(columns.scores, None, None if words is None else Keys(words, words[:, 0]))
@@ -42,7 +42,7 @@ def decode_request(message: pb.RerankRequest, columns: Columns, limits: Limits) 
         request.history = _history(message.history, wire)
     if intents := message.intents:
         limits.check("intents", len(intents), "max_intents")
-        request.intents = dict(sorted(intents.items()))  # a map's own order differs between processes
+        request.intents = dict(sorted(intents.items()))  # A map's order differs between processes.
     if pins := message.pins:
         limits.check("pins", len(pins), "max_pins")
         request.pins = [(pin.id, pin.position) for pin in pins]
@@ -66,7 +66,7 @@ def _plain(field: FieldDescriptor, value: Any) -> Any:
         return value if isinstance(value, str | int | float) else list(value)
     if isinstance(value, Message):
         return decode_policy(value)
-    if len(value) > MAX_RULES:  # refused before the work of converting them
+    if len(value) > MAX_RULES:  # Refuse before paying to convert them.
         raise InvalidInput(f"{field.name}: {len(value)} entries, but no list may have over {MAX_RULES}")
     return [decode_policy(entry) for entry in value]
 
@@ -88,12 +88,12 @@ def _fill(
     if message.HasField("embeddings"):
         items.embeddings = _matrix(message.embeddings, b"" if data is None else data, f"{field}.embeddings")
     if attributes := message.attributes:
-        items.attributes = _Attributes(attributes, field)
+        items.attributes = _WireAttributes(attributes, field)
     if message.HasField("similarity_matrix"):
         matrix = message.similarity_matrix
         items.similarity_matrix = _matrix(matrix, matrix.data, f"{field}.similarity_matrix")
-    if chances := message.success_probabilities:
-        items.success_probabilities = np.asarray(chances)
+    if probabilities := message.success_probabilities:
+        items.success_probabilities = np.asarray(probabilities)
     return items
 
 
@@ -114,12 +114,12 @@ def _matrix(matrix: pb.Matrix, data: Wire | bytes, field: str) -> Vectors | None
 
 
 def _share_ids(items: Items | None) -> None:
-    """Protobuf copies a string at each reading, and every explanation may name the same long id."""
+    """Copy the ids once. Protobuf makes a new string at each access, and every explanation may repeat one."""
     if items is not None and items.ids is not None and not isinstance(items.ids.source, np.ndarray):
         items.ids.source = items.ids.source[:]  # type: ignore[index]
 
 
-class _Attributes(Mapping[str, Labels]):
+class _WireAttributes(Mapping[str, Labels]):
     """Converts only the attributes that the policy reads."""
 
     def __init__(self, columns: Mapping[str, pb.Attribute], field: str) -> None:
@@ -136,7 +136,7 @@ class _Attributes(Mapping[str, Labels]):
         return len(self._columns)
 
     def __getitem__(self, name: str) -> Labels:
-        if name not in self._columns:  # a protobuf map would add it
+        if name not in self._columns:  # Indexing a protobuf map would add the key.
             raise KeyError(name)
         column = self._columns[name]
         values, counts = column.values, column.counts

@@ -1,4 +1,4 @@
-"""One JSON object a line on stderr. Nothing from a request is ever logged."""
+"""One JSON object per line on stderr. Nothing from a request is ever logged."""
 
 import json
 import logging
@@ -44,7 +44,7 @@ class _JsonFormatter(logging.Formatter):
             entry |= {"event": record.msg, **fields}
         else:
             entry |= {"event": record.name, "message": record.getMessage()}
-        if record.exc_info and record.exc_info[0]:  # without its text, which may quote a request
+        if record.exc_info and record.exc_info[0]:  # Its text is left out, as it may quote a request.
             frames = traceback.extract_tb(record.exc_info[2])
             entry["exception"] = record.exc_info[0].__name__
             entry["stack"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]

@@ -1,12 +1,17 @@
-"""What the server counts. `exposition.py` gives it its Prometheus names."""
+"""Every metric of the server, each declared where it is counted. docs/metrics.md explains them."""
 
+import math
 import threading
-from collections import Counter
+import time
+from collections.abc import Iterable, Mapping, Sequence
 
 from grpc import StatusCode
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+import slatewise
+from slatewise.catalog import OpenCatalog
 from slatewise.engine.slate import NoteCode, Slate
-from slatewise.service.tally import Count, Histogram, Tally
+from slatewise.service.tally import Histogram, Labelling, SeriesRegistry
 
 _MICROSECONDS = [50, 100, 150, 250, 500, 750, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000]
 _SECONDS = [*(bound / 1e6 for bound in _MICROSECONDS), 0.1, 0.25, 0.5, 1, 2.5, 5, 10]
@@ -17,82 +22,155 @@ _NATS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5]
 _VALUE = [*_TENTHS[1:], 1.5, 2, 3, 5, 10, 25, 100]
 _CANDIDATES = [10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 100_000]
 
+# Every code that the server gives, spelled as go-grpc-middleware spells it.
+_REQUEST_ERRORS = {
+    StatusCode.INVALID_ARGUMENT: "InvalidArgument",
+    StatusCode.NOT_FOUND: "NotFound",
+    StatusCode.INTERNAL: "Internal",
+    StatusCode.UNAVAILABLE: "Unavailable",
+}
+_CALL_CODES = _REQUEST_ERRORS | {
+    StatusCode.OK: "OK",
+    StatusCode.CANCELLED: "Canceled",
+    StatusCode.DEADLINE_EXCEEDED: "DeadlineExceeded",
+    StatusCode.RESOURCE_EXHAUSTED: "ResourceExhausted",
+}
+
 
 class RpcMetrics:
-    """The calls of one method."""
+    """The calls of one method. `handled[code].add(seconds)` both counts a call and times it."""
 
-    def __init__(self) -> None:
-        self.started = Count()
-        self.seconds = Histogram(_SECONDS)
-        self.handled = {code: Tally(self.seconds) for code in StatusCode}
+    def __init__(self, registry: SeriesRegistry, service: str, method: str) -> None:
+        labels = {"grpc_type": "unary", "grpc_service": service, "grpc_method": method}
+        self.started = registry.counter("grpc_server_started", "Calls started.", labels)
+        seconds = registry.histogram(
+            "grpc_server_handling_seconds", "From arrival to answer, queueing included.", labels, _SECONDS
+        )
+        self.handled = {code: registry.buffer(seconds) for code in _CALL_CODES}
+        for code, name in _CALL_CODES.items():
+            with_code = labels | {"grpc_code": name}
+            registry.count_rows(
+                "grpc_server_handled", "Calls ended, by status.", with_code, self.handled[code]
+            )
 
 
 class SlateMetrics:
     """The slates of one policy, strategy and experiment."""
 
-    def __init__(self) -> None:
-        self.diversity, self.baseline_diversity = Histogram(_DIVERSITY, 2), Histogram(_DIVERSITY, 2)
-        self.relevance_retained, self.overlap = Histogram(_RETAINED, 1), Histogram(_TENTHS, 1)
-        self.candidates = Histogram(_CANDIDATES)
-        self.intent_coverage, self.intent_divergence = Histogram(_TENTHS, 1), Histogram(_NATS, 5)
-        self.expected_value = Histogram(_VALUE, 1e6)
-        self.controls = Count()
-        self.notes = {code: Count() for code in NoteCode if code.name != "UNSPECIFIED"}
-        self.missing_vectors = self.unverified = 0
-        self._lock = threading.Lock()
-        self._slates = Tally(
-            self.diversity, self.baseline_diversity, self.relevance_retained, self.overlap, self.candidates
+    def __init__(self, registry: SeriesRegistry, labels: Labelling) -> None:
+        def histogram(
+            name: str, about: str, bounds: Sequence[float], ceiling: float = math.inf, **more: str
+        ) -> Histogram:
+            return registry.histogram(name, about, {**labels, **more}, bounds, ceiling)
+
+        diversity = "Mean dissimilarity within the top k (before) and within the slate (after)."
+        self._slates = registry.buffer(
+            *(
+                histogram("slatewise_intra_list_diversity", diversity, _DIVERSITY, 2, stage=stage)
+                for stage in ("after", "before")
+            ),
+            histogram("slatewise_relevance_retained", "Relevance as a share of the top k's.", _RETAINED, 1),
+            histogram("slatewise_top_k_overlap", "The share of the top k that is in the slate.", _TENTHS, 1),
+            histogram("slatewise_candidates", "Candidates in a request.", _CANDIDATES),
         )
-        self._intents = Tally(self.intent_coverage, self.intent_divergence, self.expected_value)
+        self._intents = registry.buffer(
+            histogram("slatewise_intent_coverage", "The total likelihood of the slate's types.", _TENTHS, 1),
+            histogram("slatewise_intent_divergence", "KL divergence from the target, in nats.", _NATS, 5),
+            histogram("slatewise_intent_expected_value", "The slate's value to its user.", _VALUE, 1e6),
+        )
+        registry.count_rows("slatewise_slates", "Slates served.", labels, self._slates)
+        self._controls = registry.counter("slatewise_control_slates", "Slates in score order.", labels)
+        self._notes = {
+            code: registry.counter(
+                "slatewise_notes", "Slates by note.", {**labels, "code": code.name.lower()}
+            )
+            for code in NoteCode
+            if code.name != "UNSPECIFIED"
+        }
+        self._noted_candidates = {
+            NoteCode.EMBEDDINGS_MISSING: registry.counter(
+                "slatewise_missing_vectors", "Candidates without a vector.", labels
+            ),
+            NoteCode.CANDIDATES_UNVERIFIED: registry.counter(
+                "slatewise_unverified_candidates", "Candidates that a hard rule could not check.", labels
+            ),
+        }
 
     def record(self, slate: Slate, candidates: int, control: bool) -> None:
         """Count one slate. A `control` is one whose policy asked for score order."""
-        diversity, baseline, retained, overlap, shares, coverage, divergence, _, value = slate.measures
-        self._slates.add(diversity, baseline, retained, overlap, candidates)
-        if shares is not None:
-            self._intents.add(coverage, divergence, value)
+        measures = slate.measures
+        self._slates.add(
+            measures.diversity,
+            measures.baseline_diversity,
+            measures.relevance_retained,
+            measures.overlap,
+            candidates,
+        )
+        if measures.intent_shares is not None:
+            self._intents.add(measures.intent_coverage, measures.intent_divergence, measures.expected_value)
         if control:
-            self.controls.add()
+            self._controls.add()
         if slate.notes:
-            self._record_notes(slate)
-
-    def fold(self) -> int:
-        """Bring the histograms up to date, and tell how many slates there were."""
-        self._intents.fold()
-        return self._slates.fold()
-
-    def _record_notes(self, slate: Slate) -> None:
-        for code in {note.code for note in slate.notes}:
-            self.notes[code].add()
-        with self._lock:
-            self.missing_vectors += sum(n.count for n in slate.notes if n.code is NoteCode.EMBEDDINGS_MISSING)
-            self.unverified += sum(n.count for n in slate.notes if n.code is NoteCode.CANDIDATES_UNVERIFIED)
+            for code in {note.code for note in slate.notes}:
+                self._notes[code].add()
+            for note in slate.notes:
+                if note.code in self._noted_candidates:
+                    self._noted_candidates[note.code].add_many(note.count)
 
 
 class ReloadMetrics:
-    """The reloads of one kind. Only the reloading thread writes here."""
+    """The reloads of one kind."""
 
-    def __init__(self) -> None:
-        self.successes = 0
-        self.failures = 0
+    def __init__(self, registry: SeriesRegistry, kind: str) -> None:
+        labels = {"kind": kind}
+        self.successes = registry.counter("slatewise_reloads", "New versions taken into use.", labels)
+        self.failures = registry.counter("slatewise_reload_failures", "New versions refused.", labels)
         self.healthy = True
+        about = "0 while a refused version is on disk."
+        registry.gauge("slatewise_last_reload_successful", about, lambda: self.healthy, labels)
 
 
 class Metrics:
     """All counts since the process started. They outlive reloads."""
 
     def __init__(self) -> None:
-        self.rpcs = {method: RpcMetrics() for method in ("Rerank", "BatchRerank", "Describe")}
-        self.series: dict[tuple[str, str, str], SlateMetrics] = {}
-        self.shed = Count()
-        self.expired = Count()
-        self.oversized = Count()
-        self.batch_errors = {code: Count() for code in StatusCode}
-        self.reloads = {kind: ReloadMetrics() for kind in ("config", "catalog", "tls")}
-        self.earlier_fetch_failures: Counter[str] = Counter()
-        """By catalog name: those of versions that have been replaced."""
+        self.registry = registry = SeriesRegistry()
+        self.shed = registry.counter("slatewise_shed", "Calls refused because the queue was full.")
+        self.expired = registry.counter("slatewise_expired", "Calls dropped past their deadline.")
+        self.oversized = registry.counter("slatewise_oversized", "Calls whose message was too large.")
+        self.batch_errors = {
+            code: registry.counter(
+                "slatewise_batch_errors", "Failed requests of batches.", {"grpc_code": name}
+            )
+            for code, name in _REQUEST_ERRORS.items()
+        }
+        self.reloads = {kind: ReloadMetrics(registry, kind) for kind in ("config", "catalog", "tls")}
+        registry.gauge("slatewise_build_info", "Always 1.", lambda: 1, {"version": slatewise.__version__})
+        self._slates: dict[tuple[str, str, str], SlateMetrics] = {}
+        self._lock = threading.Lock()
 
     def slates(self, policy: str, strategy: str, experiment: str) -> SlateMetrics:
-        """The series with these labels, each of which is a name from the config or the registry."""
-        labels = (policy, strategy, experiment)
-        return self.series.get(labels) or self.series.setdefault(labels, SlateMetrics())
+        """The series with these labels. None of them may be free text from a request."""
+        key = (policy, strategy, experiment)
+        with self._lock:
+            if key not in self._slates:
+                labels = {"policy": policy, "strategy": strategy, "experiment": experiment}
+                self._slates[key] = SlateMetrics(self.registry, labels)
+            return self._slates[key]
+
+
+def catalog_metrics(
+    catalogs: Mapping[str, OpenCatalog], earlier_failures: Mapping[str, int]
+) -> Iterable[Metric]:
+    """The catalogs in use now. `earlier_failures` are the failed fetches of their earlier versions."""
+    items = GaugeMetricFamily("slatewise_catalog_items", "Items in the catalog.", labels=["catalog"])
+    age = GaugeMetricFamily("slatewise_catalog_age_seconds", "Time since it was built.", labels=["catalog"])
+    failures = CounterMetricFamily("slatewise_catalog_fetch_failures", "Failed fetches.", labels=["catalog"])
+    for name, catalog in catalogs.items():
+        info = catalog.info()
+        if info.items is not None:
+            items.add_metric([name], info.items)
+        if info.built_at:
+            age.add_metric([name], time.time() - info.built_at)
+        failures.add_metric([name], earlier_failures[name] + catalog.fetch_failures)
+    return items, age, failures

@@ -12,7 +12,7 @@ Seconds = Annotated[float, number(0, 1_000_000)]
 LogLevel = Annotated[str, one_of(("debug", "info", "warning", "error")), BeforeValidator(str.lower)]
 
 
-class Options(Settings):
+class ServerOptions(Settings):
     """Every flag of the server but the policy's."""
 
     config: Text | None = setting(None, "A YAML file of catalogs, policies, experiments and limits.")

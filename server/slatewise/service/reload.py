@@ -2,36 +2,40 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
+
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.rule_values import check_policies
 from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
 from slatewise.service.config import Config, parse_config, read_config
 from slatewise.service.logs import log, log_bug
-from slatewise.service.metrics import Metrics
-from slatewise.service.options import Options
+from slatewise.service.metrics import Metrics, catalog_metrics
+from slatewise.service.options import ServerOptions
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.servicer import Servicer
-from slatewise.service.tls import Certificates
 
 SETTLE_SECONDS = 0.1
 
 
-class Reloader:
+class Reloader(Collector):
     """Keeps `servicer` and `certificates` at the last good version of what is on disk.
 
     Files are compared by content and opened by path each time, so swapped symlinks are followed.
     """
 
-    def __init__(self, options: Options, policy_fields: Mapping[str, Any], metrics: Metrics) -> None:
+    def __init__(self, options: ServerOptions, policy_fields: Mapping[str, Any], metrics: Metrics) -> None:
         self._options, self._policy_fields, self._metrics = options, policy_fields, metrics
-        self._content = self._seen = self._read()
+        self._content = self._seen = self._read()  # The config in use, and the latest one on disk.
+        self._earlier_fetch_failures: Counter[str] = Counter()
         self._refusals: dict[tuple[str, str], object] = {}
+        # The new catalogs that this reload and the previous one opened, whether or not they were accepted.
         self._on_trial: dict[tuple[str, CatalogConfig], HeldCatalog] = {}
-        """The catalogs that this look has opened or kept open; `_tried_before` has the last look's."""
         self._tried_before: dict[tuple[str, CatalogConfig], HeldCatalog] = {}
         config = self._parse(self._content)
         catalogs = {name: _open(name, wanted) for name, wanted in config.catalogs.items()}
@@ -39,10 +43,12 @@ class Reloader:
         self.servicer = Servicer(Routes(config, catalogs, metrics), metrics)
         self.certificates = None
         if options.tls_cert and options.tls_key:
+            from slatewise.service.tls import Certificates  # Only a server with TLS loads cryptography.
+
             self.certificates = Certificates(options.tls_cert, options.tls_key, options.tls_client_ca)
 
     def reload(self) -> None:
-        """Look at everything once. What was refused is tried again, since its cause may be gone."""
+        """Check every file once. What was refused before is tried again, since the cause may be gone."""
         earlier, self._refusals = self._refusals, {}
         self._tried_before, self._on_trial = self._on_trial, {}
         self._attempt("config", "", self._reload_config, earlier)
@@ -60,6 +66,11 @@ class Reloader:
             if held.catalog.dim is None:
                 self._attempt("catalog", name, partial(self._reload_catalog, name), self._refusals.copy())
 
+    def collect(self) -> Iterable[Metric]:
+        """The metrics of the catalogs in use."""
+        held = self.servicer.routes.catalogs  # This reference keeps them open meanwhile.
+        return catalog_metrics({name: held[name].catalog for name in held}, self._earlier_fetch_failures)
+
     def _attempt(
         self, kind: str, name: str, reload: Callable[[], bool], earlier: Mapping[Any, object]
     ) -> None:
@@ -67,13 +78,13 @@ class Reloader:
         about: dict[str, Any] = {"kind": kind, "catalog": name} if name else {"kind": kind}
         try:
             if reload():
-                self._metrics.reloads[kind].successes += 1
+                self._metrics.reloads[kind].successes.add()
                 log("reloaded", **about)
         except Exception as error:
             refusal = self._refusals[kind, name] = (str(error), self._seen if kind == "config" else b"")
             if refusal == earlier.get((kind, name)):
                 return
-            self._metrics.reloads[kind].failures += 1
+            self._metrics.reloads[kind].failures.add()
             if isinstance(error, SlatewiseError | OSError):
                 log("reload_failed", logging.ERROR, **about, error=str(error))
             else:
@@ -81,7 +92,7 @@ class Reloader:
 
     def _reload_config(self) -> bool:
         content = self._read()
-        while content != self._seen:  # it may be half written: wait until it stays the same
+        while content != self._seen:  # It may be half written, so wait until it stops changing.
             self._seen = content
             time.sleep(SETTLE_SECONDS)
             content = self._read()
@@ -110,7 +121,7 @@ class Reloader:
         return True
 
     def _successor(self, name: str, config: Config) -> HeldCatalog:
-        """A catalog that is fit to serve. One that is not stays open while it is wanted, and so logs once."""
+        """The new version of a catalog. A refused one stays open, so that it is not read again each time."""
         wanted = config.catalogs[name]
         new = self._tried_before.pop((name, wanted), None)
         if new is None or not new.catalog.is_current():
@@ -131,7 +142,7 @@ class Reloader:
         self.servicer.routes = Routes(config, catalogs, self._metrics)
         for name, old in replaced.items():
             if catalogs.get(name) is not old:
-                self._metrics.earlier_fetch_failures[name] += old.catalog.fetch_failures
+                self._earlier_fetch_failures[name] += old.catalog.fetch_failures
 
     def _read(self) -> bytes:
         return read_config(self._options.config) if self._options.config else b""
@@ -165,7 +176,7 @@ def _check_rules(config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
 
 
 def _check_nothing_lost(name: str, old: HeldCatalog, new: HeldCatalog, config: Config) -> None:
-    """A sound snapshot is still a bad one if calls that work now would fail with it."""
+    """Refuse a valid snapshot if calls that work now would fail with it."""
     if old.catalog.dim and new.catalog.dim == 0:
         raise InvalidInput(f"catalogs.{name}: the new version has no vectors")
     had, has = old.catalog.attributes, new.catalog.attributes

@@ -7,13 +7,13 @@ from slatewise.engine import pipeline
 from slatewise.engine.batch import Batch
 from slatewise.engine.limits import Budget
 from slatewise.service.calls import Answer
-from slatewise.service.census import SMALL_MESSAGE, charge_parsing
-from slatewise.service.columns import Columns
+from slatewise.service.columns import CandidateColumns
 from slatewise.service.decode import decode_request, parse_request
 from slatewise.service.describe import describe
 from slatewise.service.encode import encode_error, encode_result, encode_slate
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
+from slatewise.service.size_precheck import SMALL_MESSAGE, charge_parsing
 from slatewise.service.status import require_caller, status_of
 from slatewise.service.wire import Wire, pinned_ids, split_batch
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -68,7 +68,7 @@ class Servicer:
 
 
 def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> bytes:
-    columns = Columns(wire)
+    columns = CandidateColumns(wire)
     message = parse_request(columns.rest)
     route = routes.find(message)
     request = decode_request(message, columns, budget.limits)

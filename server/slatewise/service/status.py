@@ -8,7 +8,7 @@ from slatewise.engine.errors import NotFound, SlatewiseError, Unavailable
 from slatewise.service.logs import log_bug
 
 MAX_MESSAGE_BYTES = 1000
-"""Clients drop a status above 8 KiB, and the wire spends three bytes on each one outside ASCII."""
+"""Clients drop a status above 8 KiB, and percent-encoding triples each byte outside ASCII."""
 
 OVERLOADED = "overloaded: the server's queue is full; retry later or on another replica"
 NO_MESSAGE = "the call ended without a request message"
@@ -29,7 +29,7 @@ def require_caller(context: ServicerContext) -> None:
 
 
 def status_of(error: Exception) -> tuple[StatusCode, str]:
-    """A refusal keeps its message. Anything else is a bug: logged, once a second at most, and not told."""
+    """A refusal keeps its message. Anything else is a bug, logged at most once a second and kept private."""
     global _last_bug
     if not isinstance(error, SlatewiseError):
         if time.monotonic() - _last_bug >= 1:

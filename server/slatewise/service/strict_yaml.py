@@ -68,7 +68,7 @@ def _check_tree(root: yaml.Node) -> None:
 
 
 def _is_plain(node: yaml.Node) -> bool:
-    """Whether its tag is one that it could have had without being given one."""
+    """Whether a node has the tag that it would get implicitly, and no explicit one such as !!python."""
     tag = node.tag.removeprefix("tag:yaml.org,2002:")
     if tag in _SCALARS and isinstance(node, yaml.ScalarNode):
         return re.fullmatch(_SCALARS[tag], node.value) is not None

@@ -1,20 +1,16 @@
 """TLS and mutual TLS, with certificates that can be replaced while the server runs."""
 
-import re
 import ssl
 from pathlib import Path
 from typing import NoReturn
 
 import grpc
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import PublicKeyAlgorithmOID
 
 from slatewise.engine.errors import InvalidInput
-
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
-_USABLE_KEYS = {  # as a certificate's DER names the algorithm of its public key
-    "RSA": bytes.fromhex("06092a864886f70d010101"),
-    "ECDSA P-256": bytes.fromhex("06072a8648ce3d020106082a8648ce3d030107"),
-    "ECDSA P-384": bytes.fromhex("06072a8648ce3d020106052b81040022"),
-}
 
 
 class Certificates:
@@ -39,14 +35,14 @@ class Certificates:
             return False
         self._check()
         self._check_key_type(contents[0])
-        if contents != self._read():  # what was checked is not what was read; next time will tell
+        if contents != self._read():  # The files changed during the check. The next reload tries again.
             return False
         chain, key, *roots = self._in_use = contents
         self._fresh[:] = [grpc.ssl_server_certificate_configuration([(key, chain)], *roots)]
         return True
 
     def _fetch(self) -> grpc.ServerCertificateConfiguration | None:
-        """grpcio asks before each handshake. None keeps what it has."""
+        """grpcio calls this before each handshake. None tells it to keep its certificates."""
         try:
             return self._fresh.pop()
         except IndexError:
@@ -56,7 +52,7 @@ class Certificates:
         return [Path(path).read_bytes() for path in (self._cert, self._key, self._client_ca) if path]
 
     def _check(self) -> None:
-        """grpcio would take bad files without a word, so have OpenSSL load them first."""
+        """grpcio would accept bad files silently, so have OpenSSL load them first."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             context.load_cert_chain(self._cert, self._key, self._refuse_password)
@@ -72,13 +68,16 @@ class Certificates:
             raise InvalidInput(f"{self._client_ca}: not a PEM file of certificates") from None
 
     def _check_key_type(self, chain: bytes) -> None:
-        """OpenSSL loads more kinds of key than grpcio can shake hands with."""
-        leaf = _CERTIFICATE.search(chain)
-        der = ssl.PEM_cert_to_DER_cert(leaf[0].decode()) if leaf else b""
-        if not any(algorithm in der for algorithm in _USABLE_KEYS.values()):
-            raise InvalidInput(
-                f"{self._cert}: gRPC needs a certificate for one of: {', '.join(_USABLE_KEYS)}"
-            )
+        """OpenSSL loads more kinds of key than grpcio can use in a handshake."""
+        try:
+            leaf = x509.load_pem_x509_certificate(chain)
+            key = leaf.public_key()
+        except (ValueError, UnsupportedAlgorithm):
+            key = None
+        is_rsa = key is not None and leaf.public_key_algorithm_oid == PublicKeyAlgorithmOID.RSAES_PKCS1_v1_5
+        is_ecdsa = isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in ("secp256r1", "secp384r1")
+        if not (is_rsa or is_ecdsa):
+            raise InvalidInput(f"{self._cert}: gRPC needs a certificate for RSA, or ECDSA on P-256 or P-384")
 
     def _refuse_password(self) -> NoReturn:
         raise InvalidInput(f"{self._key}: the key is encrypted; give it without a passphrase")

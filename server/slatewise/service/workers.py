@@ -40,14 +40,14 @@ class Workers(ThreadPoolExecutor):
         self.current = _Current()
         """`current.arrived` is when this thread's call came, or None if its handler must refuse it."""
         self.turns: SimpleQueue[None] = SimpleQueue()
-        """Take one to compute, and put it back. However many threads there are, `threads` compute."""
+        """A semaphore: a handler takes a turn to compute, so that spare threads add no concurrency."""
         for _ in range(threads):
             self.turns.put(None)
         self._last_arrival = 0.0
         self._capacity = threads + max_queue
         self._receive_timeout = receive_timeout
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._admitted: list[None] = []  # a counter: append and pop are atomic
+        self._admitted: list[None] = []  # Its length is a counter; append and pop are atomic.
         self._receiving: dict[grpc.ServicerContext, float] = {}
         self._size = 0
         self._done = _Done()
@@ -98,10 +98,10 @@ class Workers(ThreadPoolExecutor):
                 job(*args)
             finally:
                 self._admitted.pop()
-            del entry, job, args  # an idle thread must not keep a call's buffers alive
+            del entry, job, args  # An idle thread must not keep a call's buffers alive.
 
     def _watch(self, threads: int) -> None:
-        """Stand in for threads that wait on slow clients, and cancel those calls when their time is up."""
+        """Start spare threads while others wait on slow clients, and cancel those calls at the timeout."""
         before: dict[grpc.ServicerContext, float] = {}
         while True:
             time.sleep(TICK_SECONDS)
@@ -110,7 +110,7 @@ class Workers(ThreadPoolExecutor):
             for context in stalled:
                 if perf_counter() - now[context] > self._receive_timeout:
                     context.cancel()
-            # Two for one, so that a queue full of such calls is got through in a few ticks.
+            # Two spares per stalled call, so that even a queue full of them clears in a few ticks.
             self._resize(threads + min(2 * len(stalled), MAX_SPARE_THREADS))
             before = now
 

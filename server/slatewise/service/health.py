@@ -1,4 +1,4 @@
-"""gRPC's standard services, health and reflection, on threads of their own so that they answer under load."""
+"""gRPC's health and reflection services, on threads of their own so that they answer under load."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -15,12 +15,12 @@ from slatewise.service.workers import Workers
 
 MAX_REQUEST_BYTES = 4096
 _THREADS, _MAX_QUEUE = 2, 1024
-_REFLECTION_V1 = "grpc.reflection.v1.ServerReflection"  # the same on the wire as v1alpha
+_REFLECTION_V1 = "grpc.reflection.v1.ServerReflection"  # It is the same on the wire as v1alpha.
 
 Send = Callable[[Any], None]
 
 
-class StandardServices:
+class HealthAndReflection:
     """grpcio's own servicers, behind the same guards against overload and silent clients as the rest."""
 
     def __init__(self, service: str, receive_timeout: float) -> None:
@@ -31,7 +31,7 @@ class StandardServices:
             [service, health.SERVICE_NAME, reflection.SERVICE_NAME]
         )
         self._watches: dict[grpc.ServicerContext, Send] = {}
-        for name in self._names:  # the port opens only once the server is ready
+        for name in self._names:  # The port opens only once the server is ready.
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
 
     def add_to(self, server: grpc.Server) -> None:
@@ -44,13 +44,13 @@ class StandardServices:
             server.add_registered_method_handlers(name, {"ServerReflectionInfo": reflect})
 
     def stop_serving(self) -> None:
-        """Report NOT_SERVING from now on. A watcher that does not read holds this up for a second at most."""
+        """Report NOT_SERVING from now on. A watcher that has stopped reading delays this by 1 s at most."""
         telling = threading.Thread(target=self._health.enter_graceful_shutdown, daemon=True)
         telling.start()
         telling.join(1)
 
     def end_streams(self) -> None:
-        """End the streams that never end by themselves, and would hold a shutdown for its whole grace."""
+        """End watches and reflection streams, which would otherwise use up the whole shutdown grace."""
         self._workers.stop_waiting()
         for context, send in self._watches.copy().items():
             context.set_code(grpc.StatusCode.UNAVAILABLE)
@@ -65,6 +65,7 @@ class StandardServices:
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
             return behavior(messages, context, *send)
 
+        # grpcio reads these from the function. A non-blocking handler gets `send`, and holds no thread.
         vars(admit).update(experimental_thread_pool=self._workers, experimental_non_blocking=non_blocking)
         return declare(admit, response_serializer=lambda response: response.SerializeToString())
 
@@ -84,7 +85,7 @@ class StandardServices:
         if request is None:
             context.abort(grpc.StatusCode.CANCELLED, NO_MESSAGE)
         if request.service not in self._names:
-            request.service = "unknown"  # the servicer keeps an entry for every name that is watched
+            request.service = "unknown"  # Or the servicer would store every name that a client makes up.
         return request
 
     def _check(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:

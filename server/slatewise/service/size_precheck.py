@@ -17,9 +17,10 @@ from slatewise.service.wire import DELIMITED, FIXED32, FIXED64, MALFORMED, VARIN
 from slatewise_client.v1.rerank_pb2 import RerankRequest
 
 SMALL_MESSAGE = 2**19
-"""Bytes that need no census: at worst they parse into a few tens of megabytes."""
+"""A message up to this size needs no check: at worst it parses into a few tens of megabytes."""
 
-_MESSAGE = 8  # beside the wire types, as what one entry of a field is
+# What one entry of a field costs to parse, by its kind: a wire type, or a nested message.
+_MESSAGE = 8
 _WORK_AND_MEMORY = {
     _MESSAGE: (2000, 256),
     DELIMITED: (50, 48),
@@ -56,7 +57,7 @@ class _Node(NamedTuple):
 
 
 _UNKNOWN, _ROOT = 0, 1
-_KIND, _PARENT, _CHILDREN = 0, 1, 2  # a row of the schema; field n's node is at _CHILDREN + n
+_KIND, _PARENT, _CHILDREN = 0, 1, 2  # The schema's columns. The node of field n is in column _CHILDREN + n.
 
 
 def _nodes(message: Any, parent: int, nodes: list[_Node]) -> list[_Node]:
@@ -109,7 +110,7 @@ def _entries(wire: InBytes, start: int, stop: int, kind: int) -> int:
         return (stop - start) // (8 if kind == FIXED64 else 4)
     count = 0
     for at in range(start, stop):
-        count += wire[at] < 128
+        count += wire[at] < 128  # Each varint has one byte without the continuation bit.
     return count
 
 
@@ -119,7 +120,7 @@ def _count_entries(wire: InBytes, schema: InIntTable, counts: Ints, ends: Ints) 
     node, at = _ROOT, 0
     ends[_ROOT] = len(wire)
     while at < len(wire):
-        while at == ends[node]:  # stops at the root, whose end is not reached yet
+        while at == ends[node]:  # Leave each message that ends here. The root has not ended.
             node = schema[node, _PARENT]
         number, wire_type, start, at = next_field(wire, at, ends[node])
         if wire_type == MALFORMED:
