@@ -31,7 +31,7 @@ RELEVANCE = "slatewise_relevance_retained"
 
 
 def dashboard() -> Dashboard:
-    """Each section is some shelves, and a shelf's panels share the width."""
+    """Each section has one or more lines of panels, and the panels of a line share the width."""
     sections = {
         "What diversity buys and costs": [_answer(), _trend()],
         "How varied single slates are": [_distribution()],
@@ -41,11 +41,11 @@ def dashboard() -> Dashboard:
         "Data and rules": [_data(), _rules()],
     }
     board, ids = _frame(), count(1)
-    for title, shelves in sections.items():
+    for title, panel_lines in sections.items():
         board.with_row(Row(title).id(next(ids)))
-        for shelf in shelves:
-            for panel in shelf:
-                board.with_panel(panel.id(next(ids)).span(GRID_WIDTH // len(shelf)))
+        for line in panel_lines:
+            for panel in line:
+                board.with_panel(panel.id(next(ids)).span(GRID_WIDTH // len(line)))
     return board
 
 
@@ -125,7 +125,7 @@ def _distribution() -> list[Panel]:
     return [
         heat_map(
             f"Slates by diversity, {stage}",
-            f"Slates a second at each level of diversity, {which}. Those at the bottom are repetitive.",
+            f"Slates per second at each level of diversity, {which}. Those at the bottom are repetitive.",
             rate("slatewise_intra_list_diversity_bucket", f'{POLICY}, stage="{stage}"', "le"),
         )
         for stage, which in (("before", "in score order"), ("after", "as served"))
@@ -194,12 +194,12 @@ def _load() -> list[Panel]:
         ).min(0),
         lines(
             "Traffic",
-            "Calls a second. A batch is one call.",
+            "Calls per second. A batch is one call.",
             "reqps",
             {"{{grpc_method}}": rate("grpc_server_handled_total", RPC, "grpc_method")},
         ).min(0),
         lines(
-            "Candidates a slate",
+            "Candidates per slate",
             "The mean size of a request. Latency grows with it.",
             "short",
             {"{{policy}}": mean("slatewise_candidates")},
@@ -216,7 +216,7 @@ def _failures() -> list[Panel]:
     return [
         lines(
             "Errors",
-            "Calls a second that gave no slate. InvalidArgument and NotFound are the caller's doing.",
+            "Calls per second that gave no slate. InvalidArgument and NotFound are the caller's doing.",
             "reqps",
             {"{{grpc_code}}": f"{failed} > 0", "{{grpc_code}} within a batch": f"{failed_in_batch} > 0"},
         )
@@ -224,7 +224,7 @@ def _failures() -> list[Panel]:
         .no_value("No errors"),
         lines(
             "Shedding",
-            "Calls a second that found the queue full, whose deadline passed while they waited, "
+            "Calls per second that found the queue full, whose deadline passed while they waited, "
             "or whose message was above max_message_bytes.",
             "reqps",
             {cause: rate(f"slatewise_{cause}_total") for cause in ("shed", "expired", "oversized")},

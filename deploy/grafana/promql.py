@@ -14,7 +14,7 @@ def series(metric: str, where: str = "") -> str:
 
 
 def rate(counter: str, where: str = "", by: str = "") -> str:
-    """A counter's rise a second, summed over everything but the labels in `by`."""
+    """A counter's rise per second, summed over everything but the labels in `by`."""
     total = f"sum by ({by}) " if by else "sum"
     return f"{total}(rate({series(counter, where)}[$__rate_interval]))"
 

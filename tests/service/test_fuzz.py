@@ -23,9 +23,9 @@ from slatewise.engine.limits import Budget
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.config import parse_config
 from slatewise.service.decode import parse_request
-from slatewise.service.describe import describe
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
+from slatewise.service.servicer import describe
 from slatewise.service.size_precheck import charge_parsing
 from slatewise.service.wire import delimited, text_keys
 from slatewise_client.v1 import rerank_pb2 as pb

@@ -17,9 +17,9 @@ from prometheus_client import Histogram as PeerHistogram
 from prometheus_client import generate_latest
 
 from slatewise.engine.slate import Measures, Note, NoteCode
+from slatewise.service.calls import status_of
 from slatewise.service.logs import _JsonFormatter
 from slatewise.service.metrics import Metrics
-from slatewise.service.status import status_of
 from slatewise.service.tally import Count, Histogram, HistogramBuffer
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import TWINS, connected, refusal, request
@@ -94,7 +94,9 @@ def test_a_measure_that_does_not_apply_is_not_observed(busy_server):
 
 def test_every_note_is_counted_by_slate_and_unverified_candidates_one_by_one():
     metrics = Metrics()
-    slate = SimpleNamespace(measures=Measures(1, 1, 1, 1), notes=[Note(code, 7, "") for code in NoteCode])
+    slate = SimpleNamespace(
+        measures=Measures(1, 1, 1, 1), notes=[Note(code, 7, "") for code in NoteCode if code]
+    )
     for _ in range(2):
         metrics.slates("home", "mmr", "").record(slate, 10, control=False)
     scrape = Scrape(generate_latest(metrics.registry).decode())

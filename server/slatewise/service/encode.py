@@ -24,33 +24,31 @@ _NUMERIC_IDS = pb.RerankResponse.NUMERIC_IDS_FIELD_NUMBER
 _SCORES = pb.RerankResponse.SCORES_FIELD_NUMBER
 _GAINS = pb.RerankResponse.GAINS_FIELD_NUMBER
 _MEASURES = pb.RerankResponse.MEASURES_FIELD_NUMBER
-_MOST_BYTES_A_PICK, _MOST_OTHER_BYTES = 5 + 10 + 8 + 8, 5 * 6 + 4 * 9
-_WORK_AN_EXPLANATION = 2000
+_MAX_BYTES_PER_PICK = 5 + 10 + 8 + 8  # An index, an id, a score and a gain.
+_MAX_OTHER_BYTES = 5 * 6 + 4 * 9  # Five headers and four measures.
+_WORK_PER_EXPLANATION = 2000
 
 
 def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -> bytes:
     """The response for a slate that `route` produced from candidates with these `ids`."""
-    indices, chosen, scores, gains, measures = (
-        slate.indices,
-        slate.ids,
-        slate.scores,
-        slate.gains,
-        slate.measures,
-    )
+    indices, chosen, measures = slate.indices, slate.ids, slate.measures
     texts = chosen if chosen and isinstance(chosen[0], str) else None
     words = NO_KEYS if ids is None or texts else ids.words
-    after, before, retained, overlap = measures[:4]
-    after, before = nan if after is None else after, nan if before is None else before
-    out = np.empty(_MOST_BYTES_A_PICK * len(indices) + _MOST_OTHER_BYTES, np.uint8)
-    size = _write_numbers.call(out, indices, words, scores, gains, after, before, retained, overlap)
+    after = nan if measures.diversity is None else measures.diversity
+    before = nan if measures.baseline_diversity is None else measures.baseline_diversity
+    retained, overlap = measures.relevance_retained, measures.overlap
+    out = np.empty(_MAX_BYTES_PER_PICK * len(indices) + _MAX_OTHER_BYTES, np.uint8)
+    size = _write_numbers.call(
+        out, indices, words, slate.scores, slate.gains, after, before, retained, overlap
+    )
     response = out[:size].tobytes() + route.applied(slate.relevance_weight)
     if texts or slate.notes or slate.explanations or measures.intent_shares is not None:
-        response += _the_rest(slate, texts, budget).SerializeToString()
+        response += _other_fields(slate, texts, budget).SerializeToString()
     return response
 
 
 def encode_result(response: bytes) -> bytes:
-    """One entry of a BatchRerankResponse, which is such entries joined."""
+    """One result of a batch. Joined, these make a BatchRerankResponse."""
     result = delimited(pb.BatchResult.RESPONSE_FIELD_NUMBER, response)
     return delimited(pb.BatchRerankResponse.RESULTS_FIELD_NUMBER, result)
 
@@ -61,7 +59,7 @@ def encode_error(code: int, message: str) -> bytes:
     return pb.BatchRerankResponse(results=[result]).SerializeToString()
 
 
-def _the_rest(slate: Slate, texts: Sequence[object] | None, budget: Budget) -> pb.RerankResponse:
+def _other_fields(slate: Slate, texts: Sequence[object] | None, budget: Budget) -> pb.RerankResponse:
     response = pb.RerankResponse(ids=texts)  # type: ignore[arg-type]
     if slate.measures.intent_shares is not None:
         response.measures.MergeFrom(pb.Measures(**slate.measures._asdict()))
@@ -76,8 +74,8 @@ def _add_explanations(
     response: pb.RerankResponse, explanations: Sequence[Explanation], budget: Budget
 ) -> None:
     closest_ids = ["" if each.closest_id is None else str(each.closest_id) for each in explanations]
-    size = 4 * sum(map(len, closest_ids))  # bytes a character at most; also the copies on the way out
-    budget.spend(_WORK_AN_EXPLANATION * len(explanations) + 4 * size, size)
+    size = 4 * sum(map(len, closest_ids))  # UTF-8 takes up to four bytes per character.
+    budget.spend(_WORK_PER_EXPLANATION * len(explanations) + 4 * size, size)
     for each, closest_id in zip(explanations, closest_ids, strict=True):
         response.explanations.add(
             score_rank=each.score_rank,
@@ -89,24 +87,25 @@ def _add_explanations(
 
 
 @inline
-def _put_head(out: Bytes, at: int, number: int, size: int) -> int:
+def _put_header(out: Bytes, at: int, number: int, size: int) -> int:
     return put_varint(out, put_varint(out, at, number << 3 | DELIMITED), size)
 
 
 @inline
 def _put_picks(out: Bytes, at: int, indices: InInts, words: InIntTable, as_ids: bool) -> int:
-    """The picks' indices or numeric ids, written once to learn their size and again after their head."""
-    end = at
-    for with_head in range(2):
-        end = _put_head(out, at, _NUMERIC_IDS if as_ids else _INDICES, end - at) if with_head else at
-        for index in indices:
-            end = put_varint(out, end, words[index, 0] if as_ids else index)
-    return end
+    """Write the picks' indices or numeric ids as a packed field."""
+    size = 0
+    for index in indices:  # The header needs their size, so measure each by writing it.
+        size += put_varint(out, at, words[index, 0] if as_ids else index) - at
+    at = _put_header(out, at, _NUMERIC_IDS if as_ids else _INDICES, size)
+    for index in indices:
+        at = put_varint(out, at, words[index, 0] if as_ids else index)
+    return at
 
 
 @inline
 def _put_doubles(out: Bytes, at: int, number: int, values: InFloats) -> int:
-    at = _put_head(out, at, number, 8 * len(values))
+    at = _put_header(out, at, number, 8 * len(values))
     for value in values:
         at = put_double(out, at, value)
     return at
@@ -129,9 +128,9 @@ def _write_numbers(
     if len(words):
         at = _put_picks(out, at, indices, words, True)
     at = _put_doubles(out, _put_doubles(out, at, _SCORES, scores), _GAINS, gains)
-    end = at + 2  # the head of so short a message is two bytes
+    end = at + 2  # Leave room for the header, which is two bytes for so short a message.
     for number, value in enumerate((diversity, baseline_diversity, relevance_retained, overlap), 1):
-        if value == value:
+        if not np.isnan(value):
             end = put_double(out, put_varint(out, end, number << 3 | FIXED64), value)
-    _put_head(out, at, _MEASURES, end - at - 2)
+    _put_header(out, at, _MEASURES, end - at - 2)
     return end

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from slatewise.service.status import NO_MESSAGE, OVERLOADED
+from slatewise.service.calls import NO_MESSAGE, OVERLOADED
 from slatewise.service.workers import Workers
 
 MAX_REQUEST_BYTES = 4096

@@ -2,13 +2,15 @@
 
 import weakref
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.engine.errors import InvalidInput, NotFound, quoted, unknown
 from slatewise.engine.policy import Policy
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
-from slatewise.service.metrics import Metrics, SlateMetrics
+from slatewise.service.metrics import Metrics
 from slatewise_client.v1 import rerank_pb2 as pb
 
 MAX_CACHED_OVERRIDES = 1024
@@ -24,23 +26,23 @@ class HeldCatalog:
         weakref.finalize(self, self.catalog.close).atexit = False
 
 
+@dataclass(eq=False)
 class Route:
     """A resolved policy, with all that is the same for each of its calls worked out once."""
 
-    def __init__(
-        self,
-        name: str,
-        experiment: str,
-        policy: Policy,
-        source: HeldCatalog | None,
-        metrics: Metrics,
-        hard_rules: pb.HardRules,
-    ) -> None:
-        self.name, self.experiment, self.policy = name, experiment, policy
-        self._source = source
-        self.catalog = source.catalog if source else None
-        self.metrics: SlateMetrics = metrics.slates(name, policy.strategy, experiment)
-        self._hard_rules = hard_rules if hard_rules.ByteSize() else None
+    name: str
+    experiment: str
+    policy: Policy
+    hard_rules: pb.HardRules
+    all_catalogs: Mapping[str, HeldCatalog]
+    all_metrics: Metrics
+
+    def __post_init__(self) -> None:
+        wanted = self.policy.catalog
+        if wanted is not None and wanted not in self.all_catalogs:
+            raise NotFound(unknown("policy.catalog", wanted, self.all_catalogs))
+        self.catalog = None if wanted is None else self.all_catalogs[wanted].catalog
+        self.metrics = self.all_metrics.slates(self.name, self.policy.strategy, self.experiment)
         self._applied: dict[float, bytes] = {}
 
     def applied(self, relevance_weight: float) -> bytes:
@@ -54,10 +56,17 @@ class Route:
                 relevance_weight=relevance_weight,
                 catalog_version=self.catalog.version if self.catalog else "",
             )
-            serialized = self._applied[relevance_weight] = pb.RerankResponse(
-                applied=applied, hard_rules=self._hard_rules
-            ).SerializeToString()
+            hard_rules = self.hard_rules if self.hard_rules.ByteSize() else None
+            serialized = pb.RerankResponse(applied=applied, hard_rules=hard_rules).SerializeToString()
+            self._applied[relevance_weight] = serialized
         return serialized
+
+    def override(self, serialized: bytes) -> "Route":
+        """This route with a request's own `policy` over its policy."""
+        try:
+            return replace(self, policy=self.policy.override(decode_policy(pb.Policy.FromString(serialized))))
+        except InvalidInput as error:
+            raise InvalidInput(f"policy.{error}") from None
 
 
 class Routes:
@@ -66,15 +75,20 @@ class Routes:
     def __init__(self, config: Config, catalogs: Mapping[str, HeldCatalog], metrics: Metrics) -> None:
         self.config = config
         self.catalogs = catalogs
-        self._metrics = metrics
-        self._overridden: dict[tuple[Route, bytes], Route] = {}
+        # Each version has a cache of its own. A shared one would keep replaced catalogs open.
+        self._cached_override = lru_cache(MAX_CACHED_OVERRIDES)(Route.override)
         self.hard_rules = {name: _hard_rules([policy]) for name, policy in config.policies.items()} | {
             name: _hard_rules([config.policies[arm.policy] for arm in experiment.arms])
             for name, experiment in config.experiments.items()
         }
-        self._policies = {name: self._route(name, "", policy) for name, policy in config.policies.items()}
+
+        def route(name: str, experiment: str = "") -> Route:
+            hard_rules = self.hard_rules[experiment or name]
+            return Route(name, experiment, config.policies[name], hard_rules, catalogs, metrics)
+
+        self._policies = {name: route(name) for name in config.policies}
         self._arms = {
-            (name, arm.policy): self._route(arm.policy, name, config.policies[arm.policy])
+            (name, arm.policy): route(arm.policy, name)
             for name, experiment in config.experiments.items()
             for arm in experiment.arms
         }
@@ -83,7 +97,12 @@ class Routes:
         """The route for a request's `policy_name`, `experiment_key` and `policy`."""
         name = request.policy_name or DEFAULT
         route = self._policies.get(name) or self._arm(name, request.experiment_key)
-        return self._with_override(route, request.policy) if request.HasField("policy") else route
+        if not request.HasField("policy"):
+            return route
+        override = request.policy.SerializeToString()
+        if len(override) > MAX_CACHED_OVERRIDE_BYTES:
+            return route.override(override)
+        return self._cached_override(route, override)
 
     def _arm(self, name: str, key: str) -> Route:
         experiment = self.config.experiments.get(name)
@@ -92,28 +111,6 @@ class Routes:
         if not key:
             raise InvalidInput(f"experiment_key: required, because {quoted(name)} is an experiment")
         return self._arms[name, experiment.policy_for(key)]
-
-    def _with_override(self, named: Route, override: pb.Policy) -> Route:
-        serialized = override.SerializeToString()
-        route = self._overridden.get((named, serialized))
-        if route is not None:
-            return route
-        try:
-            policy = named.policy.override(decode_policy(override))
-        except InvalidInput as error:
-            raise InvalidInput(f"policy.{error}") from None
-        route = self._route(named.name, named.experiment, policy)
-        if len(serialized) <= MAX_CACHED_OVERRIDE_BYTES:
-            if len(self._overridden) >= MAX_CACHED_OVERRIDES:
-                self._overridden = {}  # those in real use are back within a call each
-            self._overridden[named, serialized] = route
-        return route
-
-    def _route(self, name: str, experiment: str, policy: Policy) -> Route:
-        if policy.catalog is not None and policy.catalog not in self.catalogs:
-            raise NotFound(unknown("policy.catalog", policy.catalog, self.catalogs))
-        source = self.catalogs.get(policy.catalog or "")
-        return Route(name, experiment, policy, source, self._metrics, self.hard_rules[experiment or name])
 
 
 def _hard_rules(policies: list[Policy]) -> pb.HardRules:

@@ -3,18 +3,18 @@
 import numpy as np
 from grpc import ServicerContext
 
+import slatewise
 from slatewise.engine import pipeline
 from slatewise.engine.batch import Batch
 from slatewise.engine.limits import Budget
-from slatewise.service.calls import Answer
+from slatewise.engine.registry import SIMILARITIES, STRATEGIES
+from slatewise.service.calls import Answer, require_caller, status_of
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.decode import decode_request, parse_request
-from slatewise.service.describe import describe
 from slatewise.service.encode import encode_error, encode_result, encode_slate
 from slatewise.service.metrics import Metrics
-from slatewise.service.routes import Routes
+from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.size_precheck import SMALL_MESSAGE, charge_parsing
-from slatewise.service.status import require_caller, status_of
 from slatewise.service.wire import Wire, pinned_ids, split_batch
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -79,3 +79,33 @@ def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> b
     response = encode_slate(slate, request.candidates.ids, route, budget)
     route.metrics.record(slate, len(columns.scores), route.policy.relevance_weight == 1)
     return response
+
+
+def describe(routes: Routes) -> pb.DescribeResponse:
+    """What one version of the config offers. It names no path and no URL."""
+    config = routes.config
+    return pb.DescribeResponse(
+        version=slatewise.__version__,
+        policies={name: pb.Policy(**policy.to_mapping()) for name, policy in config.policies.items()},
+        strategies=list(STRATEGIES),
+        similarities=list(SIMILARITIES),
+        catalogs={name: _catalog_info(source) for name, source in routes.catalogs.items()},
+        hard_rules=routes.hard_rules,
+        limits=pb.Limits(**config.limits.to_mapping()),
+        experiments={
+            name: pb.Experiment(shares={policy: float(share) for policy, share in experiment.shares.items()})
+            for name, experiment in config.experiments.items()
+        },
+    )
+
+
+def _catalog_info(source: HeldCatalog) -> pb.CatalogInfo:
+    info = source.catalog.info()
+    return pb.CatalogInfo(
+        kind=info.kind,
+        version=info.version,
+        items=info.items,
+        dim=info.dim,
+        dtype=f"DTYPE_{info.dtype.upper()}" if info.dim and info.dtype else None,
+        attributes=info.attributes,
+    )

@@ -1,4 +1,4 @@
-"""Protobuf's wire format, for the few jobs where a Python object an entry would cost too much.
+"""Protobuf's wire format, for the few jobs where one Python object per entry would cost too much.
 
 The kernels take any bytes: every position comes from `next_field`, which keeps it inside the message.
 """
@@ -27,7 +27,7 @@ _REQUESTS, _DISTINCT = 1, 2  # the fields of BatchRerankRequest
 
 
 def malformed(message: str) -> InvalidInput:
-    """The refusal for bytes that are no `message`."""
+    """The error for bytes that do not parse as the named message."""
     return InvalidInput(f"the bytes are not a valid slatewise.v1.{message}, or a string in it is not UTF-8")
 
 
@@ -156,6 +156,6 @@ def _text_keys(wire: InBytes, parent: int, wanted: int, words: IntTable) -> int:
             if count < len(words):
                 set_key(wire, start, at, words, count)
             count += 1
-        elif wire_type == DELIMITED and not inside and number == parent:  # protobuf merges repeats of it
+        elif wire_type == DELIMITED and not inside and number == parent:  # Protobuf merges its repeats.
             at, parent_end = start, at
     return count
