@@ -25,7 +25,6 @@ PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"
 VARIABLES = {variable["name"]: variable for variable in DASHBOARD["templating"]["list"]}
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 METRIC = r"\b(?:slatewise|grpc_server|process)_\w+"
-MAY_BE_ZERO = {"Shedding", "Unverified candidates", "Outlying scores"}
 EACH_PANEL = pytest.mark.parametrize("title", PANELS)
 
 
@@ -139,7 +138,7 @@ def test_every_query_returns_data_that_its_legend_tells_apart(prometheus, title)
         named = re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])
         assert len({tuple(labels[name] for name in named) for labels, _ in series}) == len(series)
         assert all(math.isfinite(value) for _, value in series)
-        assert title in MAY_BE_ZERO or any(value > 0 for _, value in series)
+        assert title == "Shedding" or any(value > 0 for _, value in series)
 
 
 @pytest.mark.parametrize(("name", "count"), [("job", 1), ("instance", 2), ("policy", 4)])

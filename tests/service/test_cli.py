@@ -87,8 +87,10 @@ def test_config_check_compiles_the_plugins_that_policies_name(tmp_path, monkeypa
     path.write_text(f"policies: {{home: {{{field}: {name}}}}}")
     assert run("config", "check", path).stdout.startswith(f"{path}: ok")
     source.write_text(source.read_text().replace("range(", "no_such_function("))
-    refusal = f"{path}: policies.home: plug-in {name!r} failed to load: TypingError"
-    assert refusal in one_line_error("config", "check", path)
+    refusal = f"{path}: policies.home: plug-in {name!r} failed to load: zigzag_plugin/{name}.py, line "
+    line = one_line_error("config", "check", path)
+    assert refusal in line
+    assert "'no_such_function' is not defined" in line
 
 
 @pytest.mark.parametrize(

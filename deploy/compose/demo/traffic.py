@@ -14,6 +14,7 @@ from .world import GENRES, VIDEOS, World
 CANDIDATES = 200
 CAROUSELS_EVERY = 5
 MISTAKE_EVERY = 50
+BOOSTED_SHARE = 0.05
 TIDE_SECONDS = 600
 """The scorer narrows and widens with this period, so that the dashboard's lines move."""
 
@@ -47,6 +48,8 @@ class Site:
         taste = random.dirichlet(np.full(len(GENRES), 0.7))
         focus = 2.5 - math.sin(2 * math.pi * (time.monotonic() - self._started) / TIDE_SECONDS)
         scores = focus * np.sqrt(taste)[world.genres] + 0.5 * random.normal(size=VIDEOS)
+        if random.random() < BOOSTED_SHARE:
+            scores[scores.argmax()] += 1000  # An editor's pick.
         best = np.argpartition(-scores, CANDIDATES)[:CANDIDATES]
         return {"scores": scores[best], "ids": best, "intents": dict(zip(GENRES, taste, strict=True))}
 
