@@ -16,7 +16,7 @@ from slatewise_client.model.errors import (
 from slatewise_client.model.slate import Applied, Explanation, Measures, Note, NoteCode, Slate
 
 if TYPE_CHECKING:
-    from slatewise_client.arguments import History, Request
+    from slatewise_client.arguments import History, RerankArguments
     from slatewise_client.client import AsyncClient, Client
     from slatewise_client.connection import Tls
     from slatewise_client.model.vectors import PackedVectors
@@ -36,7 +36,7 @@ __all__ = [
     "NoteCode",
     "Overloaded",
     "PackedVectors",
-    "Request",
+    "RerankArguments",
     "Slate",
     "SlatewiseError",
     "Tls",
@@ -50,7 +50,7 @@ _HOMES = {
     "Client": "client",
     "History": "arguments",
     "PackedVectors": "model.vectors",
-    "Request": "arguments",
+    "RerankArguments": "arguments",
     "Tls": "connection",
 }
 

@@ -70,7 +70,7 @@ class RerankKeywords(PolicyFields, total=False):
     experiment_key: Id | None
 
 
-class Request(RerankKeywords, total=False):
+class RerankArguments(RerankKeywords, total=False):
     """One request of a batch."""
 
     scores: Required[ArrayLike]

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, Unpack
 import grpc
 from numpy.typing import ArrayLike
 
-from slatewise_client.arguments import Matrix, Request, RerankKeywords
+from slatewise_client.arguments import Matrix, RerankArguments, RerankKeywords
 from slatewise_client.calls import Attempts, BatchRerankCall, Call, DescribeCall, RerankCall
 from slatewise_client.connection import Connection, Metadata, as_pairs
 from slatewise_client.model.errors import SlatewiseError
@@ -36,7 +36,7 @@ class Client(Connection):
 
     def rerank_batch(
         self,
-        requests: Iterable[Request | Mapping[str, Any]],
+        requests: Iterable[RerankArguments | Mapping[str, Any]],
         distinct: bool = False,
         *,
         timeout: float | None = None,
@@ -91,7 +91,7 @@ class AsyncClient(Connection):
 
     async def rerank_batch(
         self,
-        requests: Iterable[Request | Mapping[str, Any]],
+        requests: Iterable[RerankArguments | Mapping[str, Any]],
         distinct: bool = False,
         *,
         timeout: float | None = None,

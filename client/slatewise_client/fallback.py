@@ -59,7 +59,8 @@ class Fallback:
     def _rules(self, request: pb.RerankRequest, error: TransientError) -> pb.HardRules:
         """The named policy's hard rules and the request's own, less the caps whose column is not at hand."""
         name = request.policy_name or "default"
-        if request.policy_name and name not in self._known:
+        # A server that lacks its catalog says when a hard rule is the reason for giving no slate.
+        if name not in self._known and (request.policy_name or "for a hard rule" in error.message):
             raise _refusal(error, f"no server has told this client the hard rules of {quoted(name)}")
         named = self._known.get(name, pb.HardRules())
         rules = pb.HardRules()

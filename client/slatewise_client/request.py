@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from slatewise_client import wire
-from slatewise_client.arguments import PolicyFields, Request
+from slatewise_client.arguments import PolicyFields, RerankArguments
 from slatewise_client.model.arguments import (
     as_count,
     as_exclusions,
@@ -29,7 +29,7 @@ from slatewise_client.model.values import spelling
 from slatewise_client.model.vectors import Dtype, Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 
-_ARGUMENTS = frozenset(Request.__annotations__)
+_ARGUMENTS = frozenset(RerankArguments.__annotations__)
 _POLICY_FIELDS = frozenset(PolicyFields.__annotations__)
 _MAX_UINT32 = 2**32 - 1
 _FLOAT32 = np.finfo(np.float32)

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from slatewise_client import Client, NotFound, Request, TransientError
+from slatewise_client import Client, NotFound, RerankArguments, TransientError
 
 from .world import GENRES, VIDEOS, World
 
@@ -32,7 +32,12 @@ class Site:
         """One page: a feed under the experiment, now and then carousels, and rarely a caller's mistake."""
         candidates = self._scored_candidates()
         typo = number % MISTAKE_EVERY == 0
-        feed: Request = {**candidates, "k": 10, "policy_name": "home", "experiment_key": f"user-{number}"}
+        feed: RerankArguments = {
+            **candidates,
+            "k": 10,
+            "policy_name": "home",
+            "experiment_key": f"user-{number}",
+        }
         self._client.rerank(**feed)
         if number % CAROUSELS_EVERY == 0:
             names = ("carousel", "carusel" if typo else "carousel")
@@ -43,7 +48,7 @@ class Site:
             with contextlib.suppress(NotFound):
                 self._client.rerank(**feed)
 
-    def _scored_candidates(self) -> Request:
+    def _scored_candidates(self) -> RerankArguments:
         world, random = self._world, self._random
         taste = random.dirichlet(np.full(len(GENRES), 0.7))
         focus = 2.5 - math.sin(2 * math.pi * (time.monotonic() - self._started) / TIDE_SECONDS)

@@ -7,7 +7,7 @@ from typing import get_type_hints
 import numpy as np
 import pytest
 
-from slatewise_client import Applied, InvalidInput, Measures, NoteCode, PackedVectors, Request, wire
+from slatewise_client import Applied, InvalidInput, Measures, NoteCode, PackedVectors, RerankArguments, wire
 from slatewise_client.arguments import PolicyFields
 from slatewise_client.request import encode_request
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -87,13 +87,13 @@ def test_the_typed_names_are_the_contracts():
 
     assert set(get_type_hints(PolicyFields)) == names(pb.Policy)
     every = (names(pb.Policy) | names(pb.Items) | names(pb.RerankRequest)) - {"candidates", "numeric_ids"}
-    assert set(Request.__annotations__) == every
+    assert set(RerankArguments.__annotations__) == every
     assert (set(Measures._fields), set(Applied._fields)) == (names(pb.Measures), names(pb.Applied))
     assert {f"NOTE_CODE_{code.name}": code for code in NoteCode} == dict(pb.NoteCode.items())
 
 
 def test_none_means_unset():
-    unset = dict.fromkeys(set(Request.__annotations__) - {"scores"})
+    unset = dict.fromkeys(set(RerankArguments.__annotations__) - {"scores"})
     assert sent(**unset) == sent(history=[]) == pb.RerankRequest(candidates=pb.Items(scores=[2, 1]))
 
 

@@ -201,3 +201,11 @@ def test_a_stream_reset_is_transient(connect, error_code):
             proxy.shutdown()
     assert slate.ids == ["b", "d"]
     assert isinstance(slate.fallback_error, Unavailable | Overloaded)
+
+
+def test_a_server_that_cannot_check_a_hard_rule_stops_a_new_clients_fallback(connect, scripted):
+    scripted.script = [
+        (StatusCode.UNAVAILABLE, "the catalog is out of reach: 5 items lack 'adult' for a hard rule")
+    ]
+    with pytest.raises(Unavailable, match="no fallback"):
+        connect(scripted.address, fallback=True).rerank(**REQUEST)
