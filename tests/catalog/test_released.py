@@ -47,3 +47,11 @@ def test_a_list_that_was_stored_as_one_value_is_named(catalog):
     policy = slatewise.Policy(caps=[{"attribute": "genres", "value": "horror", "max_count": 0}])
     with pytest.raises(slatewise.InvalidInput, match=r"'horror' does not match '\{horror,cult\}'"):
         catalog.check_rules(policy)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value", "left"),
+    [("adult", True, [42, "映画"]), ("rating", 5, IDS[1:]), ("rating", "4.5", ["a", *IDS[2:]])],
+)
+def test_a_ban_matches_booleans_and_numbers_as_they_were_stored(catalog, attribute, value, left):
+    assert without(catalog, attribute, value) == left
