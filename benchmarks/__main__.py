@@ -9,7 +9,18 @@ from importlib.metadata import version
 
 from benchmarks.timing import peer_environment
 
-USUAL = ["library", "features", "serving", "clients", "interfaces", "limits", "catalog", "offline", "soak"]
+USUAL = [
+    "library",
+    "features",
+    "serving",
+    "clients",
+    "interfaces",
+    "limits",
+    "catalog",
+    "offline",
+    "soak",
+    "start_up",
+]
 
 
 def main():

@@ -17,6 +17,8 @@ RUN /opt/build/bin/hatchling build --target wheel \
     && /opt/slatewise/bin/pip install --no-cache-dir --no-deps dist/*.whl \
     && /opt/slatewise/bin/pip check \
     && /opt/slatewise/bin/pip uninstall --yes pip setuptools
+# The kernels go into /opt/slatewise/share, so that a new container does not wait for the compiler.
+RUN /opt/slatewise/bin/slatewise compile
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/slatewise /opt/slatewise
@@ -24,7 +26,7 @@ COPY --from=build /opt/slatewise /opt/slatewise
 RUN install -d -o 65532 -g 65532 /var/cache/slatewise /var/lib/slatewise
 
 ENV PATH=/opt/slatewise/bin:$PATH
-# Kernels are compiled for the CPU that they run on, so they cannot be baked into the image.
+# On a CPU that suits none of the image's kernels, the server compiles its own and keeps them here.
 ENV NUMBA_CACHE_DIR=/var/cache/slatewise
 # These libraries size their thread pools by the machine's cores, whatever the container's quota.
 ENV NUMBA_NUM_THREADS=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1

@@ -66,16 +66,16 @@ def call():
     return slatewise.rerank(scores, vectors, k=3, ids=ids, attributes={"tag": tags}, caps=caps)
 
 def change():
-    while not done.is_set():
-        ids.clear()
-        tags.clear()
-        ids.extend([f"item {n}" for n in range(2000)])
-        tags.extend([[f"tag {n}"] for n in range(2000)])
+    whole = [(ids, ids.copy()), (tags, tags.copy())]
+    while not done.wait(1e-5):
+        for column, entries in whole:
+            column.clear()
+            column.extend(entries)
 
 assert call().indices.tolist() == [1999, 1998, 1997]
 done = threading.Event()
 threading.Thread(target=change, daemon=True).start()
-for _ in range(100):
+for _ in range(500):
     with contextlib.suppress(Exception):  # A list that changes may be refused, but must not end the process.
         call()
 done.set()
@@ -88,7 +88,7 @@ import pytest
 from slatewise.jit.objects import can_read_in_place
 
 assert not can_read_in_place()
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-k", "any_mix or short_length", "{tests}"]))
+sys.exit(pytest.main(["-q", "--noconftest", "-k", "any_mix or short_length", "{tests}"]))
 """
 
 EVERY_FLOAT16 = """

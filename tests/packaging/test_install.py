@@ -1,7 +1,6 @@
 """These install from the package index, as a user would."""
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -37,11 +36,8 @@ def commit_working_tree(environment, copy):
 
 
 def install(environment, source):
-    """Numba's cache goes by file times. With equal ones, a second install reuses the first one's kernels."""
     environment.pip("install", "--no-compile", "--constraint", ROOT / "requirements.txt", source)
     (package,) = environment.bin.parent.glob("lib/*/site-packages/slatewise")
-    for path in package.rglob("*.py"):
-        os.utime(path, (0, 0))
     return files_of(package)
 
 

@@ -19,6 +19,7 @@ COMMANDS = {
     "rerank": "Rerank a table of candidates.",
     "tune": "Choose a policy from logged requests.",
     "sample": "Generate a log on which to try rerank and tune.",
+    "compile": "Compile the kernels ahead of time, as for an image.",
 }
 """Each is a module of this package with a Typer `app`."""
 

@@ -11,6 +11,7 @@ import os
 import pickle
 import secrets
 import stat
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,15 @@ from numba.misc.appdirs import user_cache_dir
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _INSTALLER = Path(__file__).stat().st_uid
 
+PREBUILT = Path(sys.prefix, "share", "slatewise")
+"""Where `slatewise compile` writes. Other processes only read it."""
 
-def folders() -> list[Path]:
-    """Where files are looked for. They are written to the first of these that takes them."""
+write_errors: list[OSError] = []
+"""Why files were not saved."""
+
+
+def _writable_folders() -> list[Path]:
+    """A file is written to the first of these that takes it."""
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "slatewise")]
     return [Path(__file__).parent / "__pycache__" / "kernels", Path(user_cache_dir("slatewise"), "kernels")]
@@ -33,7 +40,7 @@ def folders() -> list[Path]:
 
 def load(name: str) -> Any:
     """The `CompileResult` that was saved under this name, or None."""
-    for folder in folders():
+    for folder in (*_writable_folders(), PREBUILT):
         try:
             with open(folder / name, "rb", opener=_open) as file:
                 content = file.read() if _is_trusted(os.fstat(file.fileno())) else b""
@@ -50,7 +57,7 @@ def save(name: str, result: Any) -> None:
     if result.library.has_dynamic_globals:
         return  # The code holds addresses that mean nothing in another process.
     payload = serialize.dumps(result._reduce())
-    for folder in folders():
+    for folder in _writable_folders():
         draft = folder / f"{name}.{secrets.token_hex(4)}.tmp"
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +65,8 @@ def save(name: str, result: Any) -> None:
                 file.write(_checksum(name, payload) + payload)
             os.replace(draft, folder / name)
             return
-        except OSError:
+        except OSError as error:
+            write_errors.append(error.with_traceback(None))
             with contextlib.suppress(OSError):
                 draft.unlink()
 

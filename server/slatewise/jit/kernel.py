@@ -6,8 +6,10 @@ and compile times add. Kernels run without Numba's reference counting, which cos
 arithmetic in short loops; they take memory from an `Arena` instead.
 """
 
+import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar, cast
 
@@ -24,6 +26,7 @@ from slatewise.jit import cache
 from slatewise.jit.errors import KernelError
 from slatewise.jit.fingerprint import contents_of, digest_of, is_foreign
 from slatewise.jit.lazy import cached_property
+from slatewise.jit.levels import runnable_targets
 from slatewise.jit.span import Span
 from slatewise.jit.types import name_of, numba_type
 
@@ -159,16 +162,20 @@ class Kernel(Generic[P, R]):
                 callee.compile()  # Its symbol must exist before this kernel is linked.
         if is_foreign(self.function):
             cpu_target.target_context.refresh()  # A plug-in's helpers may need all of Numba's runtime.
-        if contents.digest is None:
-            result = self._compile_as(self._symbol)
-        else:
-            digest = digest_of(contents.digest, cpu_target.target_context.codegen().magic_tuple())
-            name = f"{self.function.__name__}-{digest}"
-            result = cache.load(name)
-            if result is None:
-                result = self._compile_as(name)
-                cache.save(name, result)
+        result = self._load_or_compile(contents.digest) if contents.digest else self._compile_as(self._symbol)
         llvmlite.binding.add_symbol(self._symbol, _address_of(result))
+        return result
+
+    def _load_or_compile(self, digest: str) -> Any:
+        names = [
+            f"{self.function.__name__}-{digest}-{digest_of(target)[:12]}" for target in runnable_targets()
+        ]
+        for name in names:
+            if (result := cache.load(name)) is not None:
+                return result
+        _explain_the_wait()
+        result = self._compile_as(names[0])
+        cache.save(names[0], result)
         return result
 
     def _compile_as(self, name: str) -> Any:
@@ -227,6 +234,15 @@ def _caller(signature: Any, symbol: str | None) -> Any:
 
     typer.__name__ = symbol or "by_address"  # This is what errors call it.
     return intrinsic(typer)
+
+
+@functools.cache  # It is said once.
+def _explain_the_wait() -> None:
+    if os.isatty(2):
+        print(
+            "Slatewise is compiling for this CPU, which can take half a minute. It keeps the result.",
+            file=sys.stderr,
+        )
 
 
 def _check_arguments(name: str, given: Any, wanted: Any) -> None:
