@@ -143,7 +143,7 @@ def test_tune_checks_rule_values_too(cli, write, generated, tmp_path):
         flags = ("--strategy", "mmr", "--lambda", 0.7, "--workers", 1, "--out", tmp_path / "tuned")
         return cli("tune", generated, "--config", config, *flags)
 
-    assert "has 'comedy' in 'genre'" in tune("Comedy").refusal
+    assert "'comedy' in 'genre'" in tune("Comedy").refusal
     assert "has 'horror' in 'genre'" in tune("horror").out
 
 

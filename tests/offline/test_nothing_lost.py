@@ -38,6 +38,16 @@ def test_ditto_marks_beside_an_empty_column_swallow_no_row(cli, write, content, 
     assert "line 3: a quote takes the rows below into this cell" in outcome.refusal
 
 
+def test_an_open_quote_in_a_large_file_swallows_no_row(cli, write):
+    path = write('id,score,text\na,1,"open\n' + f"b,1,{'x' * 1000}\n" * 10_000)
+    assert "line 2: a quote is never closed" in cli("rerank", path, *FLAGS).refusal
+
+
+def test_one_overlong_row_is_not_taken_for_the_start_of_the_table(cli, write):
+    path = write("id,score\na,3\nb,2\nid,score,text\n")
+    assert "line 4: the row goes on past the last column" in cli("rerank", path, *FLAGS).refusal
+
+
 def test_a_quote_after_two_spaces_opens_nothing(cli, write):
     outcome = cli("rerank", write('id,score,text\na,2,  "Weird Al\n,\nb,1,x\n'), *FLAGS)
     assert [row["id"] for row in outcome.rows] == ["a", "b"]

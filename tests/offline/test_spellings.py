@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from slatewise.offline.tables.database import connect
+from slatewise.offline.tables.source import Scratch
 
 CLEAN = """request_id,id,score,embedding
 a,007,0.9,"[1.0, 0.0]"
@@ -59,6 +59,7 @@ SPELLINGS = {
     "title": 'Export, by id: "score"\nMade on Monday;;\n\n' + CLEAN,
     "separator hint": "sep=;\n" + delimited(";"),
     "header in another case": CLEAN.replace(HEADER, "Request ID, ID ,Score,EMBEDDING"),
+    "a header cell of two lines": '"row\nnumber",' + CLEAN.rstrip().replace("\n", "\n1,"),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "row numbers": "".join(f"{at or ''},{line}\n" for at, line in enumerate([HEADER, *LINES])),
     "interleaved requests": "\n".join([HEADER, *(LINES[at] for at in (0, 3, 1, 4, 2))]),
@@ -115,7 +116,7 @@ def test_a_file_name_is_only_a_name(slates, write, name, suffix):
 
 
 def test_duckdb_loads_and_installs_no_extension(tmp_path):
-    with connect(tmp_path) as database:
+    with Scratch(tmp_path).database as database:
         settings = "FROM duckdb_settings() SELECT value WHERE name LIKE 'auto%_known_extensions'"
         assert database.cursor().sql(settings).fetchall() == [("false",), ("false",)]
         with pytest.raises(duckdb.CatalogException):

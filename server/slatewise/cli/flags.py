@@ -8,6 +8,7 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
+from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Settings
 
 Command = Callable[..., None]
@@ -49,6 +50,21 @@ def with_flags(
         return gather
 
     return decorate
+
+
+def with_policy_flags(*, environment: bool = False) -> Callable[[Command], Command]:
+    """Add the scalar policy fields. The parameter `policy_fields` gets a dict for `Policy.override`.
+
+    `catalog` is left out: on the command line, `--catalog` is a folder and not a name.
+    """
+    return with_flags(
+        Policy,
+        "policy_fields",
+        panel="Policy",
+        environment=environment,
+        without=["catalog"],
+        aliases={"relevance_weight": "lambda"},
+    )
 
 
 def _scalar(hint: Any) -> type | None:

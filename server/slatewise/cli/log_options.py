@@ -30,7 +30,7 @@ def _policy_option(name: str, metavar: str, text: str) -> Any:
 
 
 TableArgument = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="Parquet, CSV or JSON Lines, with a row a candidate.")
+    Path, typer.Argument(metavar="TABLE", help="Parquet, CSV or JSON Lines, with one row per candidate.")
 ]
 ConfigOption = Annotated[Path | None, _policy_option("--config", "FILE", "Start from a policy in this file.")]
 PolicyOption = Annotated[str | None, _policy_option("--policy", "NAME", "Which one. Default: default.")]
@@ -80,10 +80,10 @@ def opened_log(
 ) -> Iterator["Log"]:
     """The log, as the flags describe it."""
     with ExitStack() as stack:
-        # Ending through an exception, as Ctrl-C does, removes the drafts and the scratch folder.
+        # Turn SIGTERM into an exception, as with Ctrl-C, so that temporary files are removed.
         handler = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         stack.callback(signal.signal, signal.SIGTERM, handler)
-        # Numba's objects live as long as the process. Searching them for cycles took a tenth of a run.
+        # Numba's objects live as long as the process. Collecting garbage less often saves a tenth of a run.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
@@ -105,8 +105,10 @@ def _named(path: Path, name: str, k: int | None) -> Setup:
 
     config = load_config(path)
     if name not in config.policies:
-        advice = "; an experiment cannot be replayed, but each of its arms can" * (name in config.experiments)
-        raise NotFound(unknown("--policy", name, config.policies) + advice)
+        problem = unknown("--policy", name, config.policies)
+        if name in config.experiments:
+            problem += "; an experiment cannot be replayed, but each of its arms can"
+        raise NotFound(problem)
     policy = config.policies[name]
     return Setup(
         policy, k, None if policy.catalog is None else config.catalogs[policy.catalog], config.limits

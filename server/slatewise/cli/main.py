@@ -21,7 +21,7 @@ COMMANDS = {
     "sample": "Generate a log on which to try rerank and tune.",
     "compile": "Compile the kernels ahead of time, as for an image.",
 }
-"""Each is a module of this package with a Typer `app`."""
+"""Each command is a module of this package, with a Typer `app`."""
 
 
 def main() -> None:

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slatewise.cli import log_options
-from slatewise.cli.flags import ForceOption
-from slatewise.cli.policy_flags import with_policy_flags
+from slatewise.cli.flags import ForceOption, with_policy_flags
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.errors import InvalidInput
-from slatewise.offline.files import require_replaceable, whole_file
-from slatewise.offline.formats import Format, Guard
+from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
 from slatewise.offline.setup import Setup
 
 if TYPE_CHECKING:
@@ -38,14 +36,16 @@ def rerank(
         typer.Option("--out", "-o", metavar="FILE", help="A .csv, .jsonl or .parquet file to write."),
     ] = None,
     format: Annotated[
-        Format | None, typer.Option(help="Default: by the file's name; a table on a terminal; else CSV.")
+        OutputFormat | None,
+        typer.Option(help="Default: by the file's name; a table on a terminal; else CSV."),
     ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add columns that say why each pick is there.")
     ] = False,
     csv_guard: Annotated[
-        Guard, typer.Option(help="Which text gets a leading ' in CSV, so that spreadsheets leave it alone.")
-    ] = Guard.FORMULAS,
+        CsvGuard,
+        typer.Option(help="Which text gets a leading ' in CSV, so that spreadsheets leave it alone."),
+    ] = CsvGuard.FORMULAS,
     force: ForceOption = False,
     config: log_options.ConfigOption = None,
     policy: log_options.PolicyOption = None,
@@ -70,18 +70,24 @@ def rerank(
         print(remark, file=sys.stderr)
 
 
-def _format_for(table: Path, out: Path | None, asked: Format | None) -> Format:
+def _format_for(table: Path, out: Path | None, asked: OutputFormat | None) -> OutputFormat:
     if out is not None and out.exists() and table.exists() and out.is_file() and out.samefile(table):
         raise InvalidInput(f"--out: {out} is the table itself, whose other candidates would be lost")
     if out is not None:
-        return asked or Format.of(out)
-    if asked is Format.PARQUET and sys.stdout.isatty():
+        return asked or OutputFormat.of(out)
+    if asked is OutputFormat.PARQUET and sys.stdout.isatty():
         raise InvalidInput("--format: Parquet is not for a terminal; name a file with --out")
-    return asked or (Format.TABLE if sys.stdout.isatty() else Format.CSV)
+    return asked or (OutputFormat.TABLE if sys.stdout.isatty() else OutputFormat.CSV)
 
 
 def _write(
-    log: "Log", setup: Setup, out: Path | None, kind: Format, explain: bool, guard: Guard, preview: int
+    log: "Log",
+    setup: Setup,
+    out: Path | None,
+    kind: OutputFormat,
+    explain: bool,
+    guard: CsvGuard,
+    preview: int,
 ) -> list[str]:
     """Rerank the log into `out`. Returns what the user should know."""
     from slatewise.offline.rerank import SlateRows, Summary, counted, rerank_block
@@ -92,7 +98,7 @@ def _write(
 
     def reranked(advance: Callable[[int], None]) -> Iterator["Reranked"]:
         for block in log:
-            done = rerank_block(block, setup, catalog, explain or kind is Format.TABLE)
+            done = rerank_block(block, setup, catalog, explain or kind is OutputFormat.TABLE)
             summary.add(done.slates)
             advance(len(block))
             yield done
@@ -102,7 +108,7 @@ def _write(
         whole_file(out) as file,
         progress_bar("Reranking", log.requests) as advance,
     ):
-        if kind is Format.TABLE:
+        if kind is OutputFormat.TABLE:
             from slatewise.cli.slate_tables import write_slates
 
             first = [log.names.title_column, *setup.policy.attributes]

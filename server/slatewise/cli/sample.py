@@ -11,8 +11,7 @@ import typer
 from slatewise.cli.flags import ForceOption
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.errors import InvalidInput
-from slatewise.offline.files import require_replaceable, whole_file
-from slatewise.offline.formats import Format, Guard
+from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
 
 app = typer.Typer(add_completion=False)
 
@@ -31,7 +30,7 @@ def sample(
     force: ForceOption = False,
 ) -> None:
     """Generate a log of video recommendations, on which to try rerank and tune. None of it is real."""
-    kinds = {path: Format.of(path) for path in (out, items) if path}
+    kinds = {path: OutputFormat.of(path) for path in (out, items) if path}
     from slatewise.offline.sample import ITEM_COLUMNS, Sample, holds_sample
 
     if items is not None and items.resolve() == out.resolve():
@@ -39,9 +38,9 @@ def sample(
     for path in kinds:
         require_replaceable(path, "sample", holds_sample, force)
     made = Sample(candidates, dim, seed)
-    log = made.log(requests, text=kinds[out] is not Format.PARQUET)
+    log = made.log(requests, text=kinds[out] is not OutputFormat.PARQUET)
     if items is not None:
-        _write(items, kinds[items], iter([made.items(text=kinds[items] is not Format.PARQUET)]), None)
+        _write(items, kinds[items], iter([made.items(text=kinds[items] is not OutputFormat.PARQUET)]), None)
         log = (batch.drop_columns(ITEM_COLUMNS) for batch in log)
     _write(out, kinds[out], log, requests * candidates)
 
@@ -53,7 +52,7 @@ def sample(
     print(f"  slatewise tune {name} --intent-attribute genre --out tuned{catalog}")
 
 
-def _write(path: Path, kind: Format, batches: Iterator[Any], rows: int | None) -> None:
+def _write(path: Path, kind: OutputFormat, batches: Iterator[Any], rows: int | None) -> None:
     from slatewise.offline.writers import write_table
 
     def watched() -> Iterator[Any]:
@@ -63,4 +62,4 @@ def _write(path: Path, kind: Format, batches: Iterator[Any], rows: int | None) -
 
     with whole_file(path) as file, progress_bar("Generating", rows) as advance:
         first = next(batches)
-        write_table(file, kind, first.schema, watched(), Guard.NONE)
+        write_table(file, kind, first.schema, watched(), CsvGuard.NONE)

@@ -6,8 +6,7 @@ from typing import Any
 
 import typer
 
-from slatewise.cli.flags import with_flags
-from slatewise.cli.policy_flags import with_policy_flags
+from slatewise.cli.flags import with_flags, with_policy_flags
 from slatewise.service.options import ServerOptions
 
 app = typer.Typer(add_completion=False)

@@ -1,4 +1,7 @@
-"""Output files: they appear whole or not at all, and never take the place of a user's own file."""
+"""Output files, which appear whole or not at all, and never take the place of a user's own file.
+
+Importing this module loads no table library.
+"""
 
 import secrets
 import shutil
@@ -6,11 +9,38 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from enum import StrEnum
 from pathlib import Path
 from typing import IO, BinaryIO
 
 from slatewise.catalog.drafts import replacing
 from slatewise.engine.errors import InvalidInput
+
+
+class OutputFormat(StrEnum):
+    """How rows are written."""
+
+    TABLE = "table"
+    CSV = "csv"
+    JSONL = "jsonl"
+    PARQUET = "parquet"
+
+    @classmethod
+    def of(cls, path: Path) -> "OutputFormat":
+        """The format that a file's name asks for."""
+        suffixes = {".csv": cls.CSV, ".jsonl": cls.JSONL, ".ndjson": cls.JSONL, ".parquet": cls.PARQUET}
+        if path.suffix.lower() not in suffixes:
+            raise InvalidInput(f"{path}: the name must end in .csv, .jsonl or .parquet")
+        return suffixes[path.suffix.lower()]
+
+
+class CsvGuard(StrEnum):
+    """Which text in a CSV file gets a leading apostrophe, so that a spreadsheet keeps it as text."""
+
+    FORMULAS = "formulas"
+    ALL = "all"
+    """Also what it would turn into a number or a date, such as 007. The file gets a byte-order mark."""
+    NONE = "none"
 
 
 def require_replaceable(path: Path, command: str, is_own: Callable[[Path], bool], force: bool) -> None:
@@ -35,7 +65,7 @@ def first_bytes(path: Path, count: int = 4096) -> bytes:
 
 @contextmanager
 def whole_file(path: Path | None) -> Iterator[IO[bytes]]:
-    """A draft that reaches `path`, or standard output, only if the block ends without an error."""
+    """A temporary file that becomes `path`, or goes to standard output, if the block ends without error."""
     if path is None or (path.exists() and not path.is_file()):  # a pipe or a device cannot be replaced
         with (
             path.open("wb") if path else nullcontext(sys.stdout.buffer) as out,

@@ -24,9 +24,7 @@ class Spelling(Settings):
     decimal: Annotated[str, BeforeValidator(_decimal_mark)] | None = setting(
         None, "'.' or ',', where 1,234 could be read both ways."
     )
-    list_separator: Text | None = setting(
-        None, "What stands between an attribute's values: '|' in Action|Comedy."
-    )
+    list_separator: Text | None = setting(None, "What separates an attribute's values: '|' in Action|Comedy.")
 
 
 class Names(Settings):
@@ -36,9 +34,9 @@ class Names(Settings):
     score_column: Text = setting("score", "Its score.")
     embedding_column: _OptionalColumn = setting("embedding", "Its vector.")
     request_column: _OptionalColumn = setting("request_id", "The request that it belongs to.")
-    label_column: _OptionalColumn = setting("label", "What the user made of it: 0, 1 or a grade.")
+    label_column: _OptionalColumn = setting("label", "The user's feedback: 0, 1 or a grade.")
     title_column: _OptionalColumn = setting("title", "What to call it in the report.")
-    probability_column: _OptionalColumn = setting("success_probability", "Its chance of pleasing the user.")
+    probability_column: _OptionalColumn = setting("success_probability", "Its probability of success.")
     matrix_column: _OptionalColumn = setting("similarity_matrix", "Its row of precomputed similarities.")
 
 

@@ -29,7 +29,7 @@ _EXPLANATION = pa.schema(
 
 
 class Reranked(NamedTuple):
-    """A block's slates, one a request."""
+    """A block's slates, one per request."""
 
     block: Block
     slates: Sequence[Slate]
@@ -50,7 +50,7 @@ def rerank_block(block: Block, setup: Setup, catalog: OpenCatalog | None, explai
 
 @dataclass
 class Notes:
-    """How many requests had each kind of note, and one of them in words."""
+    """How many requests had each kind of note, and the first message of each kind."""
 
     counts: Counter[NoteCode] = field(default_factory=Counter)
     first: dict[NoteCode, str] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class Notes:
 
 @dataclass
 class Summary:
-    """Running means over all slates."""
+    """Sums over all slates. `before` and `after` are diversity, over the `measured` slates that have it."""
 
     requests: int = 0
     retained: float = 0.0
@@ -95,9 +95,8 @@ class Summary:
     def __str__(self) -> str:
         if not self.requests:
             return "The table has no rows."
-        before, after = (
-            total / self.measured if self.measured else None for total in (self.before, self.after)
-        )
+        before = self.before / self.measured if self.measured else None
+        after = self.after / self.measured if self.measured else None
         said = effect(before, after, self.retained / self.requests)
         return f"Reranked {counted(self.requests, 'request')}: {said}."
 
@@ -114,7 +113,7 @@ def effect(before: float | None, after: float | None, retained: float) -> str:
 
 
 class SlateRows:
-    """A row a pick: request_id, position, id, score, gain, any explanation, and the file's other columns."""
+    """One row per pick: request_id, position, id, score, gain, any explanation, and the other columns."""
 
     def __init__(self, log: Log, explain: bool) -> None:
         given = log.schema()

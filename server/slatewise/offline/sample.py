@@ -66,7 +66,7 @@ class Sample:
         self._described = self._describe(random)
 
     def items(self, *, text: bool) -> pa.RecordBatch:
-        """The videos, for a catalog. For a `text` format vectors stay float64, which prints briefly."""
+        """The videos, for a catalog. For a `text` format, vectors stay rounded float64, to print short."""
         components = pa.float64() if text else pa.float32()
         count, dim = self._vectors.shape
         offsets = of_numbers(np.arange(count + 1) * dim).cast(pa.int32())

@@ -11,12 +11,12 @@ from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 
 REDIS_TIMEOUT = 10.0
-"""A server would rather answer without a vector than wait for it. Here the opposite holds."""
+"""Seconds. A server would rather answer without a vector than wait, but an offline run should wait."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """A policy, the catalog that it names, and the slates' length; without one, all candidates."""
+    """A policy, the catalog that it names, and the slates' length. A `k` of None places all candidates."""
 
     policy: Policy
     k: int | None
@@ -42,6 +42,6 @@ class Setup:
 
 
 def require_reachable(catalog: OpenCatalog | None) -> None:
-    """Refuse results for which the catalog left out items that it may well hold."""
+    """Raise if any fetch from the catalog failed, because the slates would then lack its data."""
     if catalog is not None and (catalog.fetch_failures or catalog.dim is None):
         raise Unavailable("the catalog could not be reached, so its vectors and attributes would be missing")

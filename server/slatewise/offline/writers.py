@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from slatewise.offline.files import first_bytes
-from slatewise.offline.formats import Format, Guard
-from slatewise.offline.tables.arrays import gathered, of_texts, printable
+from slatewise.offline.files import CsvGuard, OutputFormat, first_bytes
+from slatewise.offline.tables.arrays import of_texts, printable
+from slatewise.offline.tables.batches import gathered
 
 ROW_GROUP_ROWS = 65_536
 
@@ -22,13 +22,13 @@ _CONVERTED = r"(?i)^\s*([.(]?\d|(true|false)\s*$|[a-z]{3,9}[-/ ]?\d+$)"
 
 
 def write_table(
-    file: IO[bytes], kind: Format, schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: Guard
+    file: IO[bytes], kind: OutputFormat, schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: CsvGuard
 ) -> int:
     """Write all `batches`. Returns how many cells the `guard` changed."""
     batches = gathered(batches, ROW_GROUP_ROWS)
-    if kind is Format.CSV:
+    if kind is OutputFormat.CSV:
         return _write_csv(file, schema, batches, guard)
-    if kind is Format.PARQUET:
+    if kind is OutputFormat.PARQUET:
         _write_parquet(file, schema, batches)
     else:
         _write_json_lines(file, batches)
@@ -74,7 +74,7 @@ def _json(value: Any) -> str:
 
 
 def _finite(value: Any) -> Any:
-    """With null for NaN and infinity, which JSON lacks."""
+    """Replace NaN and infinity, which JSON lacks, with null."""
     if isinstance(value, dict):
         return {name: _finite(each) for name, each in value.items()}
     if isinstance(value, list):
@@ -82,12 +82,12 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _write_csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: Guard) -> int:
+def _write_csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], guard: CsvGuard) -> int:
     import pyarrow.csv
 
     names = _guarded(of_texts(schema.names), guard)[0].to_pylist()
     flat = [pa.string() if pa.types.is_list(kind) else kind for kind in schema.types]
-    if guard is Guard.ALL:
+    if guard is CsvGuard.ALL:
         file.write("\ufeff".encode())
     changed = 0
     with pyarrow.csv.CSVWriter(file, pa.schema(zip(names, flat, strict=True))) as writer:
@@ -99,19 +99,19 @@ def _write_csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBa
 
 
 def _flat(column: pa.Array) -> pa.Array:
-    """Lists as JSON, which the table reader takes back."""
+    """Write lists as JSON text, which the table reader can read back."""
     if not pa.types.is_list(column.type):
         return column
     return of_texts(_json(entries or []) for entries in column.to_pylist())
 
 
-def _guarded(column: pa.Array, guard: Guard) -> tuple[pa.Array, int]:
+def _guarded(column: pa.Array, guard: CsvGuard) -> tuple[pa.Array, int]:
     import pyarrow.compute as pc
 
-    if guard is Guard.NONE or column.type != pa.string():
+    if guard is CsvGuard.NONE or column.type != pa.string():
         return column, 0
     risky = pc.match_substring_regex(column, _FORMULA)
-    if guard is Guard.ALL:
+    if guard is CsvGuard.ALL:
         risky = pc.or_(risky, pc.match_substring_regex(column, _CONVERTED))
     elif risky.true_count:
         risky = pc.and_not(risky, pc.match_substring_regex(column, _PLAIN_ID))

@@ -1,9 +1,10 @@
-"""Arrow columns as the engine's columns, in place where their layouts agree.
+"""Arrow columns as the engine's columns, without a copy where their layouts agree.
 
-Buffers are read directly: Arrow's own conversions import pandas wherever it is installed.
+NumPy gets its views through DLPack, because `to_numpy` and `pa.array` import pandas wherever it is
+installed, which would slow the start of every command.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,62 +14,49 @@ from numpy.typing import NDArray
 from slatewise.engine.keys import Keys
 from slatewise.engine.labels import Labels
 
-GATHER_BYTES = 2**24
 
-_NUMPY = {pa.int64(): np.int64, pa.float64(): np.float64, pa.float32(): np.float32}
+class LazyStrings:
+    """A column of text whose entries become Python strings only when they are asked for."""
 
-
-class Texts:
-    """Strings that are decoded only when they are asked for: entry i is `utf8[starts[i]:ends[i]]`."""
-
-    __slots__ = ("ends", "starts", "utf8")
-
-    def __init__(self, utf8: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64]) -> None:
-        self.utf8 = utf8
-        self.starts = starts
-        self.ends = ends
-
-    def __len__(self) -> int:
-        return len(self.starts)
+    def __init__(self, array: pa.Array) -> None:
+        self._array = array
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Texts(self.utf8, self.starts[index], self.ends[index])
-        return str(self.utf8.data[self.starts[index] : self.ends[index]], "utf-8")
+        found = self._array[index]
+        return LazyStrings(found) if isinstance(index, slice) else found.as_py() or ""
 
 
 def present(array: pa.Array) -> NDArray[np.bool_]:
     """Which entries are not null."""
-    if not array.null_count:
-        return np.ones(len(array), np.bool_)
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+    return np.from_dlpack(array.is_valid().cast(pa.uint8())).view(np.bool_)
 
 
 def numbers(array: pa.Array, blank: float) -> NDArray[Any]:
     """A column of numbers, with `blank` for nulls."""
-    stored = _buffer(array, _NUMPY[array.type], len(array))
-    return np.where(present(array), stored, blank) if array.null_count else stored
+    if array.null_count:
+        array = array.fill_null(of_numbers(np.array([blank])).cast(array.type)[0])
+    return np.from_dlpack(array)
 
 
 def lists(array: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
-    """Offsets from 0, and all lists' entries. A null list is empty."""
-    offsets = _buffer(array, np.int32, len(array) + 1).astype(np.int64)
-    if not array.null_count:
-        return offsets - offsets[0], array.values[int(offsets[0]) : int(offsets[-1])]
-    return np.append(0, np.cumsum(np.diff(offsets) * present(array))), array.flatten()
+    """Offsets from 0, and the entries of all lists. A null list is empty."""
+    return np.append(0, np.cumsum(numbers(array.value_lengths(), 0))), array.flatten()
 
 
 def keys(array: pa.Array) -> Keys:
-    """Integers or text. Null text is the empty string."""
+    """Integers or text. Null text is the empty string.
+
+    Text is read from Arrow's buffers. Python strings would add a fifth to a slate's time for each column.
+    """
     if array.type == pa.int64():
         return Keys.of_numbers(numbers(array, 0))
-    offsets = _buffer(array, np.int32, len(array) + 1).astype(np.int64)
+    if not len(array):  # an empty array need not have buffers
+        return Keys.of([])
+    _, offset_buffer, text_buffer = array.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
     starts = offsets[:-1]
-    texts = Texts(np.frombuffer(array.buffers()[2] or b"", np.uint8), starts, offsets[1:])
-    if array.null_count:
-        texts.ends = np.where(present(array), texts.ends, starts)
-    return Keys.of_spans(texts.utf8, starts, texts.ends, texts)
+    ends = np.where(present(array), offsets[1:], starts) if array.null_count else offsets[1:]
+    return Keys.of_spans(np.frombuffer(text_buffer or b"", np.uint8), starts, ends, LazyStrings(array))
 
 
 def labels(array: pa.Array) -> Labels:
@@ -91,12 +79,12 @@ def matrix(array: pa.Array, dim: int) -> NDArray[np.float32]:
 
 
 def printable(array: pa.Array) -> pa.Array:
-    """With dates and times as text, since Python's own end at the year 9999."""
+    """Dates and times as text, because Python's own types end at the year 9999. Other columns are kept."""
     return array.cast(pa.string()) if pa.types.is_temporal(array.type) else array
 
 
-def of_numbers(values: NDArray[np.int64] | NDArray[np.float64]) -> pa.Array:
-    """The other way: NumPy numbers as an Arrow column."""
+def of_numbers(values: NDArray[Any]) -> pa.Array:
+    """NumPy numbers as an Arrow column."""
     data = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
 
@@ -106,23 +94,3 @@ def of_texts(texts: Iterable[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-
-
-def gathered(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
-    """Batches joined until they have so many rows, or `GATHER_BYTES`."""
-    held: list[pa.RecordBatch] = []
-    count = size = 0
-    for batch in batches:
-        held.append(batch)
-        count, size = count + len(batch), size + batch.nbytes
-        if count >= rows or size >= GATHER_BYTES:
-            batch, held, count, size = pa.concat_batches(held), [], 0, 0
-            yield batch
-    if held:
-        yield pa.concat_batches(held)
-
-
-def _buffer(array: pa.Array, dtype: Any, count: int) -> NDArray[Any]:
-    if not len(array):  # an empty array need not have buffers
-        return np.zeros(count, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * np.dtype(dtype).itemsize)

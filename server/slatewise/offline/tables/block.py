@@ -18,8 +18,11 @@ from slatewise.offline.tables import arrays
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What a batch holds besides row, id and score, and any of request, label, probability and matrix."""
+class BlockLayout:
+    """Describes a block's batch.
+
+    It always has the fields row, id and score, and may have request, label, probability and matrix.
+    """
 
     dim: int
     """Components in the field embedding; 0 without it."""
@@ -29,7 +32,7 @@ class Layout:
     extras: tuple[str, ...]
     """The names of the fields extra0, extra1 and so on: the file's other columns, as they are."""
     label: str | None
-    """Which of those is the label."""
+    """The name of the extra column that holds the labels."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Block:
 
     batch: pa.RecordBatch
     bounds: NDArray[np.int64]
-    layout: Layout
+    layout: BlockLayout
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -76,7 +79,7 @@ class Block:
         return str(self.batch["request"][int(self.bounds[request])].as_py())
 
     def copy(self, start: int, end: int) -> Self:
-        """Some requests, without a hold on the memory of the batch that they came in."""
+        """A copy of some requests, which does not keep the whole batch in memory."""
         bounds = self.bounds[start : end + 1]
         return type(self)(
             pa.concat_batches([self.batch[bounds[0] : bounds[-1]]]), bounds - bounds[0], self.layout
@@ -88,7 +91,7 @@ class Block:
         rows = arrays.matrix(self.batch["embedding"], self.layout.dim)
         vectors = Vectors.of(rows != 0 if self.layout.bits else rows)
         filled = np.diff(arrays.lists(self.batch["embedding"])[0]) > 0
-        if not filled.all():  # to some similarities, zeros are a point like any other
+        if not filled.all():  # mark them as missing, since some similarities take zeros for a point
             first = np.repeat(self.bounds[:-1], np.diff(self.bounds))
             vectors.rows = np.where(filled, np.arange(len(rows)) - first, -1)
         return vectors
@@ -99,7 +102,7 @@ class Block:
 
 
 def _keys_in(keys: Keys, rows: slice) -> Keys:
-    return Keys(keys.words[rows], keys.source[rows])  # type: ignore[index]  # an array or `Texts`
+    return Keys(keys.words[rows], keys.source[rows])  # type: ignore[index]  # an array or `LazyStrings`
 
 
 def _vectors_in(vectors: Vectors, rows: slice) -> Vectors:

@@ -1,15 +1,15 @@
 """SQL that turns a column, as it was saved, into ids, numbers, vectors or attribute values.
 
-No expression fails. A blank cell becomes NULL, and an unreadable one becomes a value that
-`checks` refuses, so that the message can name its row.
+No expression raises an error. A blank cell becomes NULL, and an unreadable one becomes NULL or
+infinity. `checks` then finds it in the batch, so that the message can name its row.
 """
 
 import re
 from collections.abc import Sequence
 
-from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.offline.tables.database import literal
-from slatewise.offline.tables.source import Column
+from slatewise.engine.errors import quoted
+from slatewise.offline.tables.source import TableColumn, literal, trimmed
+from slatewise.offline.tables.table import TableReader
 
 _INTEGER = re.compile(r"TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER")
 _REAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\(\d+,[1-9]\d*\)")
@@ -18,11 +18,12 @@ _NESTED = ("STRUCT", "MAP", "UNION", "VARIANT")
 
 _BLANKS = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '<na>', '\\n')"
 ROUNDED_ID = r"\d\.\d+E\+\d\d"
-"""What a spreadsheet leaves of a long number."""
+"""How a spreadsheet saves a long numeric id, having lost its last digits: 1.23457E+15."""
 _SURELY_DECIMAL_COMMA = re.compile(
     r"[-+−]?(0?,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+"
     r"|\d{1,3}([. \xa0\u202f]\d{3})+,\d+|\d,\d+(?=[eE]))([eE][-+]?\d+)?"
 )
+"""Numbers such as 0,5 and 1.234,5, in which the comma cannot be a thousands separator."""
 _WHOLE_WITH_POINT = r"(-?[1-9]\d*|0)\.0"
 _EXPONENT_FORM = r"-?[1-9](\.\d+)?[eE](-0[5-9]|-[1-9]\d\d?|\+1[6-9]|\+[2-9]\d|\+[1-3]\d\d)"
 """How Python and DuckDB print very small and very large floats, as in 1e-05."""
@@ -30,32 +31,33 @@ _POSTGRES_ARRAY = r'\{(\s*("([^"\\]|\\.)*"|[^{}",]*)\s*,?)*\}'
 _QUOTED_LIST = r"""\[\s*(['"].*['"])?\s*\]"""
 
 
-def trimmed(sql: str) -> str:
-    """Text without the white space around it."""
-    return f"trim({sql}, ' \t\r\n\xa0')"
+def key(table: TableReader, column: TableColumn) -> str:
+    """An id: BIGINT where the file has integers, and otherwise text.
 
-
-def key(column: Column, head: Sequence[str]) -> str:
-    """An id: BIGINT where the file has integers, else text. 7.0 is 7, as data frames write it."""
-    _require(column, not column.is_list and not column.type.startswith(_NESTED), "one id a row")
+    If every id looks like 7.0, as pandas writes integers beside a null, it is read as 7.
+    """
+    _require(table, column, not column.is_list and not column.type.startswith(_NESTED), "one id a row")
     if _INTEGER.fullmatch(column.type):
         return f"{column.sql}::BIGINT"
     if _REAL.fullmatch(column.type):
         exact = 2**24 if column.type == "FLOAT" else 2**53
-        return f"CASE WHEN {_is_whole(column.sql, exact)} THEN {column.sql}::BIGINT END"
+        is_whole = f"abs({column.sql}) < {exact} AND {column.sql} = trunc({column.sql})"
+        return f"CASE WHEN {is_whole} THEN {column.sql}::BIGINT END"
     # Bytes that are not UTF-8 become NULL, and so are refused.
     text = trimmed(f"try(decode({column.sql}))" if column.type == "BLOB" else f"{column.sql}::VARCHAR")
-    if head and all(re.fullmatch(_WHOLE_WITH_POINT, cell) for cell in head):
+    if all_match(_WHOLE_WITH_POINT, table.head(column)):
         text = f"regexp_replace({text}, '^{_WHOLE_WITH_POINT}$', '\\1')"
     return f"CASE WHEN NOT regexp_full_match({text}, '{ROUNDED_ID}') THEN nullif({text}, '') END"
 
 
-def number(column: Column, head: Sequence[str], decimal: str | None) -> str:
-    """A DOUBLE; infinite if unreadable. The column's first cells, `head`, may settle the decimal mark."""
-    if not column.is_text:
-        _require(column, bool(_NUMERIC.fullmatch(column.type)) or column.type == '"NULL"', "numbers")
+def number(table: TableReader, column: TableColumn) -> str:
+    """A DOUBLE, which is infinite if unreadable. The column's first cells may settle its decimal mark."""
+    is_numeric = bool(_NUMERIC.fullmatch(column.type)) or column.type == '"NULL"'
+    _require(table, column, is_numeric or column.is_text, "numbers")
+    if is_numeric:
         return f"nullif({column.sql}::DOUBLE, 'nan'::DOUBLE)"
-    comma = decimal == "," if decimal else any(_SURELY_DECIMAL_COMMA.fullmatch(cell) for cell in head)
+    decimal = table.spelling.decimal
+    comma = decimal == "," if decimal else any(map(_SURELY_DECIMAL_COMMA.fullmatch, table.head(column)))
     mark, group = (",", ".") if comma else (".", ",")
     text = f"replace(lower({trimmed(column.sql)}), '−', '-')"
     # Unless the user names the mark, 1,234 is read as thousands only when a fraction follows it.
@@ -74,18 +76,24 @@ def number(column: Column, head: Sequence[str], decimal: str | None) -> str:
     return slow if comma else f"coalesce(nullif(TRY_CAST({column.sql} AS DOUBLE), 'nan'::DOUBLE), {slow})"
 
 
-def vector(column: Column) -> str:
-    """A FLOAT[]; unreadable components are NULL."""
+def vector(table: TableReader, column: TableColumn) -> str:
+    """A FLOAT[], in which unreadable components are NULL."""
+    has_numbers = column.is_list and _NUMERIC.fullmatch(column.entry.type)
+    _require(table, column, has_numbers or column.entry.is_text or "NULL" in column.type, "lists of numbers")
     if not column.is_text:
-        element = column.type.rpartition("[")[0]
-        readable = _NUMERIC.fullmatch(element) or element == "VARCHAR" or "NULL" in column.type
-        _require(column, bool(readable), "lists of numbers")
         return f"TRY_CAST({column.sql} AS FLOAT[])"
     cell = column.sql
-    # Python's and JSON's own form is cast as it is. A point after every comma rules out decimal commas.
+    # The usual form, [0.1, 0.2], is cast directly, which is much quicker than the general way.
     usual = f"starts_with({cell}, '[') AND contains({cell}, '.') AND contains({cell}, ',')"
     usual += f" AND NOT contains({cell}, '(') AND NOT ends_with({cell}, ',]')"
     return f"coalesce(CASE WHEN {usual} THEN TRY_CAST({cell} AS FLOAT[]) END, {_written_vector(cell)})"
+
+
+def dimensions(table: TableReader, column: TableColumn) -> int:
+    """The length of the first vector in `column`; 0 if it has none."""
+    sizes = f"SELECT len({vector(table, column)}) AS size FROM {table.relation}"
+    first = table.fetch(f"FROM ({sizes}) WHERE size > 0 LIMIT 1")
+    return int(first[0][0]) if first else 0
 
 
 def _written_vector(cell: str) -> str:
@@ -107,31 +115,28 @@ def _written_vector(cell: str) -> str:
     return f"CASE WHEN {broken} THEN [NULL::FLOAT] ELSE {read} END"
 
 
-def values(column: Column, head: Sequence[str], separator: str | None) -> str:
+def values(table: TableReader, column: TableColumn) -> str:
     """An attribute: VARCHAR, or VARCHAR[] where an item may have several values."""
+    _require(table, column)
     if column.is_list:
-        element = Column(column.name, "entry", column.type.rpartition("[")[0])
-        return f"list_transform({column.sql}, lambda entry: {_value(element)})"
+        return f"list_transform({column.sql}, lambda entry: {_value(column.entry)})"
     if not column.is_text:
         return _value(column)
-    text = trimmed(column.sql)
-    found = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
-    found = f"coalesce({_written_list(text, head)}, {found})"
-    all_numbers = all(re.fullmatch(r"-?[\d.]+([eE][-+]\d+)?", cell) for cell in head)
-    entry = Column(column.name, "entry", "VARCHAR")
-    return f"list_transform({found}, lambda entry: {_value(entry, all_numbers)})"
+    text, head, separator = trimmed(column.sql), table.head(column), table.spelling.list_separator
+    split = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
+    value = _value(column.entry, all_match(r"-?[\d.]+([eE][-+]\d+)?", head))
+    return f"list_transform(coalesce({_written_list(text, head)}, {split}), lambda entry: {value})"
 
 
 def _written_list(text: str, head: Sequence[str]) -> str:
     """The entries of a list as JSON, Python, NumPy or PostgreSQL writes it; NULL for other text."""
-    if head and all(re.fullmatch(r"\{.*\}", cell, re.DOTALL) for cell in head):
+    if all_match(r"\{.*\}", head):
         entries = rf"""regexp_extract_all({text}, '"([^"\\]|\\.)*"|[^{{}}",\s][^{{}}",]*')"""
         unquoted = r"""regexp_replace(nullif(entry, 'NULL'), '\\(.)|"', '\1', 'g')"""
         is_array = f"regexp_full_match({text}, '{_POSTGRES_ARRAY}') AND NOT contains({text}, '\":')"
         return f"CASE WHEN {is_array} THEN list_transform({entries}, lambda entry: {unquoted}) END"
     # In a column of titles, "[REC]" is a title. In a column of nothing but brackets, it is a list.
-    all_lists = bool(head) and all(cell.startswith("[") and cell.endswith("]") for cell in head)
-    is_list = literal("(?s)" + (r"\[.*\]" if all_lists else _QUOTED_LIST))
+    is_list = literal("(?s)" + (r"\[.*\]" if all_match(r"\[.*\]", head) else _QUOTED_LIST))
     # NumPy prints no commas between the entries.
     with_commas = rf"""regexp_replace({text}, '([''"])\s+([''"])', '\1, \2', 'g')"""
     listed = (
@@ -141,7 +146,7 @@ def _written_list(text: str, head: Sequence[str]) -> str:
     return f"CASE WHEN regexp_full_match({text}, {is_list}) THEN {listed} END"
 
 
-def unchanged(column: Column) -> str:
+def unchanged(column: TableColumn) -> str:
     """A column that is only passed on. Types that Arrow would round, or cannot write, become text."""
     kept = _NUMERIC.fullmatch(column.type.removesuffix("[]")) and "HUGEINT" not in column.type
     kept = kept or column.type in ("VARCHAR[]", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
@@ -150,7 +155,7 @@ def unchanged(column: Column) -> str:
     return column.sql if kept else _text(column)
 
 
-def _value(column: Column, all_numbers: bool = False) -> str:
+def _value(column: TableColumn, all_numbers: bool = False) -> str:
     """One attribute value, in the spelling that `slatewise_client.model.values.spelling` defines."""
     if _INTEGER.fullmatch(column.type) or column.type == "BOOLEAN":
         return _text(column)
@@ -171,16 +176,20 @@ def _value(column: Column, all_numbers: bool = False) -> str:
     return f"list_transform([{cell}], lambda text: CASE {' '.join(cases)} ELSE nfc_normalize(text) END)[1]"
 
 
-def _text(column: Column) -> str:
+def _text(column: TableColumn) -> str:
     """A cell as text. Older Parquet writers store text as plain bytes, which are read as UTF-8."""
     cast = f"{column.sql}::VARCHAR"
     return f"coalesce(try(decode({column.sql})), {cast})" if column.type == "BLOB" else cast
 
 
-def _is_whole(cell: str, below: int) -> str:
-    return f"abs({cell}) < {below} AND {cell} = trunc({cell})"
+def all_match(pattern: str, cells: Sequence[str]) -> bool:
+    """Whether there are cells, and all of them have this form."""
+    return bool(cells) and all(re.fullmatch(pattern, cell, re.DOTALL) for cell in cells)
 
 
-def _require(column: Column, holds: bool, wanted: str) -> None:
-    if not holds:
-        raise InvalidInput(f"column {quoted(column.name)} must hold {wanted}, not {column.type}")
+def _require(table: TableReader, column: TableColumn, has_type: object = True, wanted: str = "") -> None:
+    """Refuse a column that has a fault, or lacks the type that is `wanted`."""
+    if column.fault or not has_type:
+        raise table.error(
+            column.fault or f"column {quoted(column.name)} must hold {wanted}, not {column.type}"
+        )

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.cells import ROUNDED_ID
-from slatewise.offline.tables.source import Column
-from slatewise.offline.tables.table import Table
+from slatewise.offline.tables.source import TableColumn
+from slatewise.offline.tables.table import TableReader
 
 
-class Check:
+class ColumnCheck:
     """The checks on one column, which a batch holds as `field`."""
 
-    def __init__(self, table: Table, column: Column, batch: pa.RecordBatch, field: str) -> None:
+    def __init__(self, table: TableReader, column: TableColumn, batch: pa.RecordBatch, field: str) -> None:
         self._table = table
         self._column = column
         self._batch = batch
@@ -35,14 +35,19 @@ class Check:
         """Every row has a finite number from `low` to `high`. An empty cell stands for `blank`."""
         numbers = arrays.numbers(self._array, blank)
         if (index := _first(~np.isfinite(numbers))) is not None:
-            marked = re.fullmatch(r"[-+\d., ]*\d[.,]\d[\d., ]*", self._cell(index))
-            advice = "; if it is, name its decimal mark: --decimal . or --decimal ," if marked else ""
-            raise self._error(index, f"is not {'clearly ' if marked else ''}a finite number{advice}")
+            if re.fullmatch(r"[-+\d., ]*\d[.,]\d[\d., ]*", self._cell(index)):
+                advice = "if it is, name its decimal mark: --decimal . or --decimal ,"
+                raise self._error(index, f"is not clearly a finite number; {advice}")
+            raise self._error(index, "is not a finite number")
         if (index := _first((numbers < low) | (numbers > high))) is not None:
-            raise self._error(index, f"must be {low:g} or more" + f", and at most {high:g}" * (high < np.inf))
+            upper = f", and at most {high:g}" if high < np.inf else ""
+            raise self._error(index, f"must be {low:g} or more{upper}")
 
     def vectors(self, sizes: int | NDArray[np.int64], why: str, *, blanks: bool, bits: bool = False) -> None:
-        """Every row has `sizes` finite numbers or, if `blanks` are allowed, none."""
+        """Every row has `sizes` finite numbers or, if `blanks` are allowed, none.
+
+        `why` introduces the expected size in a message, as in "the first vector has".
+        """
         offsets, flat = arrays.lists(self._array)
         components = arrays.numbers(flat, np.nan)
         if not np.isfinite(components).all():

@@ -15,8 +15,8 @@ from slatewise.engine.request import Items
 from slatewise.engine.vectors import Vectors
 from slatewise.offline.reading import DEFAULT_SPELLING, Spelling
 from slatewise.offline.tables import arrays, cells
-from slatewise.offline.tables.checks import Check
-from slatewise.offline.tables.table import Table, batch_rows_for, open_table
+from slatewise.offline.tables.checks import ColumnCheck
+from slatewise.offline.tables.table import TableReader, batch_rows_for, open_table
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ItemTable:
     attributes: tuple[str, ...]
     batches: Callable[[], Iterator[Items]]
     warnings: tuple[str, ...] = ()
-    """About columns that might have been attributes."""
+    """Names the columns that were left out because they have no name."""
 
     def __iter__(self) -> Iterator[Items]:
         return self.batches()
@@ -57,7 +57,7 @@ def read_items(
         return
     if ids is None:
         raise InvalidInput(f"{path}: a .npy matrix has no ids; name their file with --ids")
-    ids, matrix = Path(ids), _mapped(path, 2, "fiub", "a matrix of numbers with a row an item")
+    ids, matrix = Path(ids), _mapped(path, 2, "fiub", "a matrix of numbers with one row per item")
     batch_rows = batch_rows or batch_rows_for(matrix.shape[1])
     if ids.suffix.lower() == ".npy":
         yield _with_matrix(_of_array(ids, batch_rows), ids, matrix, path)
@@ -66,27 +66,31 @@ def read_items(
         yield _with_matrix(_of_table(table, id_column, None, batch_rows), ids, matrix, path)
 
 
-def _of_table(table: Table, id_name: str, embedding_name: str | None, batch_rows: int | None) -> ItemTable:
+def _of_table(
+    table: TableReader, id_name: str, embedding_name: str | None, batch_rows: int | None
+) -> ItemTable:
     ids = table.require(id_name, "name the one with ids with --id-column")
-    fields, vectors, dim = {"id": table.sql(cells.key, ids)}, None, 0
+    fields, vectors, dim = {"id": cells.key(table, ids)}, None, 0
     if embedding_name:
         vectors = table.require(embedding_name, "name the one with vectors with --embedding-column")
-        fields["embedding"], dim = table.sql(cells.vector, vectors), table.dimensions(vectors)
+        fields["embedding"], dim = cells.vector(table, vectors), cells.dimensions(table, vectors)
     others = [column for column in table.columns if column not in (ids, vectors)]
-    # A header in another case than the one asked for (ID, GENRE) names the same attributes as a clean one.
+    # If the whole header is in another case (ID, EMBEDDING, GENRE), attribute names are put in lower case.
     recased = ids.name != id_name and (vectors is None or vectors.name != embedding_name)
     names = tuple(column.name.lower() if recased else column.name for column in others)
     if len(set(names)) < len(names):
         raise table.error(f"has two columns called {max(names, key=names.count)!r}; rename one")
-    fields |= {f"attribute{at}": table.sql(cells.values, column) for at, column in enumerate(others)}
+    fields |= {f"attribute{at}": cells.values(table, column) for at, column in enumerate(others)}
 
     def batches() -> Iterator[Items]:
         for batch in table.scan(fields, batch_rows or batch_rows_for(dim), vectors):
-            Check(table, ids, batch, "id").keys()
+            ColumnCheck(table, ids, batch, "id").keys()
             items = Items(ids=arrays.keys(batch["id"]))
             items.attributes = {name: arrays.labels(batch[f"attribute{at}"]) for at, name in enumerate(names)}
             if vectors and dim:
-                Check(table, vectors, batch, "embedding").vectors(dim, "the first vector has", blanks=True)
+                ColumnCheck(table, vectors, batch, "embedding").vectors(
+                    dim, "the first vector has", blanks=True
+                )
                 items.embeddings = Vectors.of(arrays.matrix(batch["embedding"], dim))
             yield items
 

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
-from slatewise.engine.policy import Policy
+from slatewise.engine.policy import Cap, Policy, Quota
 from slatewise.engine.registry import SIMILARITIES, Reads
 from slatewise.offline.reading import DEFAULT_NAMES, DEFAULT_SPELLING, Names, Spelling
 from slatewise.offline.tables import arrays, cells
-from slatewise.offline.tables.block import Block, Layout
-from slatewise.offline.tables.checks import Check
-from slatewise.offline.tables.source import Column
-from slatewise.offline.tables.table import Table, batch_rows_for, open_table
+from slatewise.offline.tables.block import Block, BlockLayout
+from slatewise.offline.tables.checks import ColumnCheck
+from slatewise.offline.tables.source import TableColumn
+from slatewise.offline.tables.table import TableReader, batch_rows_for, open_table
 
 MOST_BLOCK_ROWS = 65_536
 _OTHER_BOOLEANS = {
@@ -43,12 +43,14 @@ class Log:
     Only what `policy` reads is parsed, and labels only if the log is `labelled`.
     """
 
-    def __init__(self, table: Table, names: Names, policy: Policy, limits: Limits, labelled: bool) -> None:
+    def __init__(
+        self, table: TableReader, names: Names, policy: Policy, limits: Limits, labelled: bool
+    ) -> None:
         self.table = table
         self.warnings = list(table.left_out())
-        """Readings that are legal, but that the user may not have meant."""
+        """What the user should know about how the table was read."""
         self.names = names
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, TableColumn] = {}
         self._fields: dict[str, str] = {}
         self.layout = self._choose_fields(policy, labelled)
         if self.layout.attributes:
@@ -67,9 +69,9 @@ class Log:
 
     def schema(self) -> pa.Schema:
         """The fields of a block."""
-        return self.table.schema(self.table.select(self._fields))
+        return self.table.schema(self._fields)
 
-    def role(self, role: str) -> Column | None:
+    def role(self, role: str) -> TableColumn | None:
         """The column that has a role of `Names`, if there is one."""
         name = getattr(self.names, f"{role}_column")
         if role in ("id", "score") or name not in ("", getattr(DEFAULT_NAMES, f"{role}_column")):
@@ -77,7 +79,8 @@ class Log:
         return self.table.find(name) if name else None
 
     def __iter__(self) -> Iterator[Block]:
-        # A block has a fixed cost of about ten slates. Reordering holds several batches, so its are small.
+        # Each block costs about as much as ten slates, so blocks are large. They are smaller when rows
+        # must be reordered, because that holds several batches in memory.
         rows = batch_rows_for(self.layout.dim)
         return self.blocks(min(4 * rows, MOST_BLOCK_ROWS) if self._adjacent else rows)
 
@@ -105,7 +108,7 @@ class Log:
         where = "" if name is None else f"request {quoted(name)}, from {self.table.place(row)}: "
         return self.table.error(where + reason)
 
-    def _choose_fields(self, policy: Policy, labelled: bool) -> Layout:
+    def _choose_fields(self, policy: Policy, labelled: bool) -> BlockLayout:
         reads = {SIMILARITIES[term.kind].reads for term in policy.similarity}
         wanted = {
             "request": cells.key,
@@ -133,9 +136,11 @@ class Log:
         known = [roles[role] for role in ("request", "id", "score", "embedding", "matrix")]
         extras = [column for column in self.table.columns if column not in known]
         self._fields |= {f"extra{at}": cells.unchanged(column) for at, column in enumerate(extras)}
-        dim = self.table.dimensions(self._columns["embedding"]) if self.has("embedding") else 0
+        dim = cells.dimensions(self.table, self._columns["embedding"]) if self.has("embedding") else 0
         label = roles["label"].name if roles["label"] else None
-        return Layout(dim, Reads.BITS in reads, tuple(found), tuple(column.name for column in extras), label)
+        return BlockLayout(
+            dim, Reads.BITS in reads, tuple(found), tuple(column.name for column in extras), label
+        )
 
     def _check_rule_values(self, policy: Policy) -> None:
         """Refuse a rule that misses the table's values only by their spelling, and note an absent value."""
@@ -146,7 +151,8 @@ class Log:
                 return None
             return self.table.distinct(self._fields[f"attribute{self.layout.attributes.index(attribute)}"])
 
-        for rule in (*policy.caps, *policy.quotas):
+        rules: list[Cap | Quota] = [*policy.caps, *policy.quotas]
+        for rule in rules:
             if others := _OTHER_BOOLEANS.get(rule.value or ""):
                 for value in values_of(rule.attribute) or ():
                     if value.lower() in others:
@@ -157,8 +163,10 @@ class Log:
                         )
         self.warnings += check_rule_values(policy, values_of, str(self.table.path))
 
-    def _add(self, field: str, reader: Callable[..., str], column: Column) -> None:
-        self._columns[field], self._fields[field] = column, self.table.sql(reader, column)
+    def _add(
+        self, field: str, reader: Callable[[TableReader, TableColumn], str], column: TableColumn
+    ) -> None:
+        self._columns[field], self._fields[field] = column, reader(self.table, column)
 
     def _survey(self, policy: Policy) -> tuple[int, int, int, bool]:
         """Rows, requests, the longest request's rows, and whether each request's rows are adjacent."""
@@ -169,19 +177,21 @@ class Log:
             "SELECT sum(size), count(*), max(size) FILTER (request IS NOT NULL), bool_and(size = span) FROM ("
             f"SELECT request, count(*) size, max(row) - min(row) + 1 span FROM {self._requests()} GROUP BY 1)"
         )
-        (summary,) = self.table.fetch_during(lambda: policy.plan, query)  # the plan loads its kernels
+        (summary,) = self.table.fetch_during(lambda: policy.plan, query)  # loads kernels meanwhile
         return summary[0] or 0, summary[1], summary[2] or 0, summary[3] is not False
 
     def _requests(self) -> str:
         return f"({self.table.select({'request': self._fields['request']})})"
 
     def _places(self) -> str:
-        """Where each row goes. Those of a request keep their order, since ties go to the earlier one."""
+        """A query for the places that group rows by request. It is stable, as ties go to the earlier row."""
         firsts = f"SELECT row, min(row) OVER (PARTITION BY request) AS first FROM {self._requests()}"
         return f"SELECT row_number() OVER (ORDER BY first, row) - 1 FROM ({firsts}) ORDER BY row"
 
     def _check(self, batch: pa.RecordBatch) -> None:
-        check = {field: Check(self.table, column, batch, field) for field, column in self._columns.items()}
+        check = {
+            field: ColumnCheck(self.table, column, batch, field) for field, column in self._columns.items()
+        }
         for field in ("request", "id"):
             if field in check:
                 check[field].keys()
@@ -212,7 +222,7 @@ class Log:
     def _block(self, batch: pa.RecordBatch, bounds: NDArray[np.int64]) -> Block:
         if self.has("matrix"):
             sizes = np.repeat(np.diff(bounds), np.diff(bounds))
-            check = Check(self.table, self._columns["matrix"], batch, "matrix")
+            check = ColumnCheck(self.table, self._columns["matrix"], batch, "matrix")
             check.vectors(sizes, "its request's rows number", blanks=False)
         return Block(batch, bounds, self.layout)
 

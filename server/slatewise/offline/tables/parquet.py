@@ -1,16 +1,14 @@
-"""Parquet, which is read in place."""
+"""Opens Parquet files and folders, which are read in place."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 
 from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.offline.tables.database import literal
-from slatewise.offline.tables.source import Source, by_position
+from slatewise.offline.tables.source import Scratch, TableSource, literal
 
 _TABLE_FORMATS = {"_delta_log": "delta", "metadata/*.metadata.json*": "iceberg", ".hoodie*": "hudi"}
 """What marks the folder of a table that keeps old rows beside its current ones, and Spark's name for it."""
@@ -37,21 +35,18 @@ def _refuse_table_formats(folder: Path) -> None:
         _refuse_table_formats(folder.parent)
 
 
-def open_parquet(database: duckdb.DuckDBPyConnection, scratch: Path, parts: Sequence[Path]) -> Source:
+def open_parquet(scratch: Scratch, parts: Sequence[Path]) -> TableSource:
     """Open some files as one table."""
-    links = [scratch / f"part-{index}" for index in range(len(parts))]
+    links = [scratch.folder / f"part-{index}" for index in range(len(parts))]
     for link, part in zip(links, parts, strict=True):
-        link.symlink_to(part.resolve())  # DuckDB would take the user's own name for a pattern
+        link.symlink_to(part.resolve())  # DuckDB would take a name such as log[1] for a glob pattern
     # A file's statistics leave out NaN, so without can_have_nan DuckDB would optimise tests for it away.
     options = "hive_partitioning=false, union_by_name=true, can_have_nan=true"
     scan = f"read_parquet([{', '.join(map(literal, links))}], {options})"
-    rows = database.sql(f"FROM {scan}")
-    relation, columns = by_position(scan, rows.columns, [str(kind) for kind in rows.types])
-    lacking = _first_lacking(links, parts, rows.columns) if len(parts) > 1 else {}
-    columns = [
-        replace(each, fault=lacking.get(name)) for each, name in zip(columns, rows.columns, strict=True)
-    ]
-    return Source(relation, columns, vectors=partial(_vectors, links))
+    rows = scratch.database.sql(f"FROM {scan}")
+    source = TableSource.of(scan, rows.columns, list(map(str, rows.types)), vectors=partial(_vectors, links))
+    faults = _first_lacking(links, parts, rows.columns) if len(parts) > 1 else {}
+    return replace(source, columns=[replace(each, fault=faults.get(each.name)) for each in source.columns])
 
 
 def _first_lacking(links: Sequence[Path], parts: Sequence[Path], names: Sequence[str]) -> dict[str, str]:
@@ -64,7 +59,9 @@ def _first_lacking(links: Sequence[Path], parts: Sequence[Path], names: Sequence
             held = {name.lower() for name in file.schema_arrow.names}
             for name in names:
                 if file.metadata.num_rows and name.lower() not in held:
-                    faults.setdefault(name, f"the part {part} lacks the column {quoted(name)}; add it there")
+                    faults.setdefault(
+                        name.strip(), f"the part {part} lacks the column {quoted(name)}; add it there"
+                    )
     return faults
 
 
