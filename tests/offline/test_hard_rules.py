@@ -136,6 +136,19 @@ def test_a_value_that_the_table_lacks_is_noted(banning, write, cells):
     assert "has 'horror' in 'kind'" in outcome.err
 
 
+def test_rules_are_checked_against_a_catalog_that_supplies_their_attribute(cli, banning, write, tmp_path):
+    cli("catalog", "build", two_rows(write, "horror", "x"), "--embedding-column", "", "--out", tmp_path / "c")
+    log = write("id,score\nbanned,2\nfine,1\n", "bare.csv")
+    assert "'horror' in 'kind'" in banning(log, "Horror", catalog=tmp_path / "c").refusal
+    assert "has 'gore' in 'kind'" in banning(log, "gore", catalog=tmp_path / "c").err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_score_of_minus_infinity_leaves_its_row_out(cli, tmp_path, suffix):
+    SAVERS[suffix](pd.DataFrame({"id": ["masked", "fine"], "score": [-np.inf, 1]}), tmp_path / "log")
+    assert ids(cli("rerank", tmp_path / "log", "--lambda", 1, "--format", "jsonl")) == ["fine"]
+
+
 def test_tune_checks_rule_values_too(cli, write, generated, tmp_path):
     def tune(value):
         policy = {"caps": [{"attribute": "genre", "value": value, "max_count": 0}]}

@@ -97,6 +97,7 @@ def opened_log(
             log = stack.enter_context(
                 read_log(table, setup.policy, limits=setup.limits, labelled=labelled, **reading)
             )
+            log.warnings += setup.check_catalog(log.layout.attributes)
         yield log
 
 

@@ -1,7 +1,7 @@
 """What every request of a log is reranked with."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -39,6 +39,16 @@ class Setup:
         finally:
             if catalog is not None:
                 catalog.close()
+
+    def check_catalog(self, in_table: Collection[str]) -> list[str]:
+        """Check the rules' values against the catalog, unless all their attributes are `in_table`."""
+        from slatewise.catalog.rule_values import rule_values  # loads NumPy
+
+        if self.catalog is None or all(value.attribute in in_table for value in rule_values(self.policy)):
+            return []
+        in_place = dataclasses.replace(self.catalog, mmap=self.catalog.path is not None)
+        with dataclasses.replace(self, catalog=in_place).opened() as catalog:
+            return catalog.check_rules(self.policy) if catalog else []
 
 
 def require_reachable(catalog: OpenCatalog | None) -> None:

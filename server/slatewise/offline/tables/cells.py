@@ -1,7 +1,7 @@
 """SQL that turns a column, as it was saved, into ids, numbers, vectors or attribute values.
 
 No expression raises an error. A blank cell becomes NULL, and an unreadable one becomes NULL or
-infinity. `checks` then finds it in the batch, so that the message can name its row.
+NaN. `checks` then finds it in the batch, so that the message can name its row.
 """
 
 import re
@@ -51,7 +51,7 @@ def key(table: TableReader, column: TableColumn) -> str:
 
 
 def number(table: TableReader, column: TableColumn) -> str:
-    """A DOUBLE, which is infinite if unreadable. The column's first cells may settle its decimal mark."""
+    """A DOUBLE, which is NaN if unreadable. The column's first cells may settle its decimal mark."""
     is_numeric = bool(_NUMERIC.fullmatch(column.type)) or column.type == '"NULL"'
     _require(table, column, is_numeric or column.is_text, "numbers")
     if is_numeric:
@@ -71,7 +71,7 @@ def number(table: TableReader, column: TableColumn) -> str:
     )
     slow = (
         f"CASE WHEN {text} NOT IN {_BLANKS} "
-        f"THEN coalesce(TRY_CAST(replace({spelled}, ',', '.') AS DOUBLE), 'inf'::DOUBLE) END"
+        f"THEN coalesce(TRY_CAST(replace({spelled}, ',', '.') AS DOUBLE), 'nan'::DOUBLE) END"
     )
     return slow if comma else f"coalesce(nullif(TRY_CAST({column.sql} AS DOUBLE), 'nan'::DOUBLE), {slow})"
 

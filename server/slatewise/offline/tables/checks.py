@@ -31,10 +31,12 @@ class ColumnCheck:
             raise self._error(index, "is an id that a spreadsheet has rounded; export the column as text")
         raise self._error(index, "is not an exact id; save ids as text or integers")
 
-    def numbers(self, low: float = -np.inf, high: float = np.inf, *, blank: float = np.nan) -> None:
-        """Every row has a finite number from `low` to `high`. An empty cell stands for `blank`."""
+    def numbers(
+        self, low: float = -np.inf, high: float = np.inf, *, blank: float = np.nan, mask: float = np.nan
+    ) -> None:
+        """Every row has a finite number from `low` to `high`, or `mask`. An empty cell stands for `blank`."""
         numbers = arrays.numbers(self._array, blank)
-        if (index := _first(~np.isfinite(numbers))) is not None:
+        if (index := _first(~np.isfinite(numbers) & (numbers != mask))) is not None:
             if re.fullmatch(r"[-+\d., ]*\d[.,]\d[\d., ]*", self._cell(index)):
                 advice = "if it is, name its decimal mark: --decimal . or --decimal ,"
                 raise self._error(index, f"is not clearly a finite number; {advice}")

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from slatewise.catalog.rule_values import check_rule_values, rule_values
 from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
-from slatewise.engine.policy import Cap, Policy, Quota
+from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, Reads
 from slatewise.offline.reading import DEFAULT_NAMES, DEFAULT_SPELLING, Names, Spelling
 from slatewise.offline.tables import arrays, cells
@@ -53,8 +54,7 @@ class Log:
         self._columns: dict[str, TableColumn] = {}
         self._fields: dict[str, str] = {}
         self.layout = self._choose_fields(policy, labelled)
-        if self.layout.attributes:
-            self._check_rule_values(policy)
+        self._check_rule_values(policy)
         self.rows, self.requests, longest, self._adjacent = self._survey(policy)
         if longest > limits.max_candidates:
             advice = "" if self.has("request") else "; name the column of requests with --request-column"
@@ -144,23 +144,21 @@ class Log:
 
     def _check_rule_values(self, policy: Policy) -> None:
         """Refuse a rule that misses the table's values only by their spelling, and note an absent value."""
-        from slatewise.catalog.rule_values import check_rule_values
 
         def values_of(attribute: str) -> Iterator[str] | None:
             if attribute not in self.layout.attributes:
                 return None
             return self.table.distinct(self._fields[f"attribute{self.layout.attributes.index(attribute)}"])
 
-        rules: list[Cap | Quota] = [*policy.caps, *policy.quotas]
-        for rule in rules:
-            if others := _OTHER_BOOLEANS.get(rule.value or ""):
-                for value in values_of(rule.attribute) or ():
-                    if value.lower() in others:
-                        raise self.table.error(
-                            f"a rule names {rule.value!r}, which does not match {quoted(value)} in "
-                            f"{quoted(rule.attribute)}; write true and false in the table, "
-                            f"or give the rule the value {quoted(value)}"
-                        )
+        for rule in rule_values(policy):
+            found = values_of(rule.attribute) if rule.text in _OTHER_BOOLEANS else None
+            for cell in found or ():
+                if cell.lower() in _OTHER_BOOLEANS[rule.text]:
+                    raise self.table.error(
+                        f"{rule.field}: {rule.text!r} does not match {quoted(cell)} in "
+                        f"{quoted(rule.attribute)}; write true and false in the table, "
+                        f"or give the rule the value {quoted(cell)}"
+                    )
         self.warnings += check_rule_values(policy, values_of, str(self.table.path))
 
     def _add(
@@ -195,7 +193,7 @@ class Log:
         for field in ("request", "id"):
             if field in check:
                 check[field].keys()
-        check["score"].numbers()
+        check["score"].numbers(mask=-np.inf)
         if "label" in check:
             check["label"].numbers(0, blank=0)
         if "probability" in check:
