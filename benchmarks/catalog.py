@@ -25,7 +25,7 @@ from benchmarks.data import candidates
 from benchmarks.timing import micros, print_table, race, verdict
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.catalog.redis.load import load
-from slatewise.engine.keys import Keys
+from slatewise.engine.columns import Keys
 from slatewise.engine.limits import Budget
 from slatewise_client.v1 import rerank_pb2 as pb
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub

@@ -15,8 +15,8 @@ import numpy as np
 import slatewise
 from benchmarks.data import candidates
 from benchmarks.timing import print_table, race, verdict
-from slatewise.engine.pipeline import warm_up
-from slatewise.engine.solve import solve, solve_long
+from slatewise.engine.kernels.solve import solve, solve_long
+from slatewise.engine.loading import warm_up
 
 LONGEST = 2.5  # "about 2 s"
 QUICK_REFUSAL = 0.25

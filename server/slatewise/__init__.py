@@ -7,11 +7,10 @@ from slatewise_client.model.errors import InvalidInput, LimitExceeded, Slatewise
 from slatewise_client.model.slate import NoteCode, Slate
 
 if TYPE_CHECKING:
+    from slatewise.engine.embeddings import SimilarityMatrix
     from slatewise.engine.limits import Limits
-    from slatewise.engine.matrix import SimilarityMatrix
-    from slatewise.engine.pipeline import warm_up
     from slatewise.engine.policy import Policy
-    from slatewise.library import rerank, rerank_batch
+    from slatewise.library import rerank, rerank_batch, warm_up
     from slatewise_client.model.vectors import PackedVectors, Vectors
 
 __version__ = "0.1.0"
@@ -37,11 +36,11 @@ _HOMES = {
     "Limits": "slatewise.engine.limits",
     "PackedVectors": "slatewise_client.model.vectors",
     "Policy": "slatewise.engine.policy",
-    "SimilarityMatrix": "slatewise.engine.matrix",
+    "SimilarityMatrix": "slatewise.engine.embeddings",
     "Vectors": "slatewise_client.model.vectors",
     "rerank": "slatewise.library",
     "rerank_batch": "slatewise.library",
-    "warm_up": "slatewise.engine.pipeline",
+    "warm_up": "slatewise.library",
 }
 
 

@@ -6,14 +6,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from slatewise.engine.batch import Batch
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.embeddings import matrix_of
 from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits
-from slatewise.engine.matrix import matrix_of
-from slatewise.engine.pipeline import run
-from slatewise.engine.policy import Policy
-from slatewise.engine.recent import policy_for
+from slatewise.engine.loading import warm_up as warm_up
+from slatewise.engine.pipeline import Batch, run
+from slatewise.engine.policy import Policy, policy_for
 from slatewise.engine.request import Catalog, Items, Request
 from slatewise_client.model.arguments import (
     as_count,

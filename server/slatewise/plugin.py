@@ -1,12 +1,12 @@
 """What a plug-in's strategy or similarity is written with. See docs/plugins.md."""
 
-from slatewise.engine.column import values_of
+from slatewise.engine.kernels.attribute import codes_of, values_of
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.rows import add_row
+from slatewise.engine.kernels.space import Space, column_of, compare_with
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.engine.registry import Reads, SimilarityKind, Strategy
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.similarity.custom import vectors_of
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.space import Space, column_of, compare_with
-from slatewise.engine.strategies.run import Run
 from slatewise.jit.arena import filled, floats, ints, new, zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct
@@ -44,12 +44,24 @@ __all__ = [
     "zeroed",
 ]
 
+FAN = TILE
+"""A similarity compares each item of `left` with so many items of `right`."""
+
+
+@inline
+def vectors_of(space: Space, one: int, other: int) -> tuple[Singles, Singles]:
+    """Two items' vectors as float32, whatever their dtype. They last until the next call."""
+    rows = space.rows
+    both = zeroed(rows.scratch)
+    add_row(rows, one, rows.scale[one], both)
+    add_row(rows, other, rows.scale[other], both[rows.width :])
+    return both[: rows.dim], both[rows.width : rows.width + rows.dim]
+
 
 @inline
 def intents_of(run: Run, item: int) -> Indices:
     """The intents that an item serves. They are numbered from 0."""
-    column = run.intents.column
-    return column.codes[column.offsets[item] : column.offsets[item + 1]]
+    return codes_of(run.intents.column, item)
 
 
 @inline
@@ -67,4 +79,4 @@ def intent_targets(run: Run) -> Floats:
 @inline
 def success_probabilities(run: Run) -> Floats:
     """How likely each item is to please a user who has one of its intents."""
-    return run.intents.chance
+    return run.intents.probabilities

@@ -16,7 +16,7 @@ import numpy as np
 import slatewise
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.catalog.file.build import build
-from slatewise.engine.errors import InvalidInput, Unavailable
+from slatewise_client.model.errors import InvalidInput, Unavailable
 from tests.catalog import plain_format as plain
 from tests.catalog.tables import ListTable, look_up
 

@@ -4,11 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Items
-from slatewise.engine.vectors import Vectors
+from slatewise_client.model.vectors import Vectors
 
 
 class ListTable:

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from slatewise.catalog import CatalogConfig
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 
 
 @pytest.mark.parametrize(

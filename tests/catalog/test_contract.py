@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from slatewise.engine.errors import InvalidInput, LimitExceeded
 from slatewise.engine.limits import Budget, Limits
+from slatewise_client.model.errors import InvalidInput, LimitExceeded
 from tests.catalog.tables import ListTable, assert_numbered, look_up, numbered, values_of, videos
 
 ERROR_BY_DTYPE = {"float32": 2**-24, "float16": 2**-11, "int8": 0.5 / 127 + 1e-6}

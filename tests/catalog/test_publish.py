@@ -11,7 +11,7 @@ import pytest
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.catalog.file.build import build
 from slatewise.catalog.file.format import Snapshot
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 from tests.catalog import plain_format as plain
 from tests.catalog.tables import ListTable, assert_numbered, look_up, numbered, videos
 from tests.support.programs import ROOT

@@ -6,7 +6,7 @@ import pytest
 
 from slatewise.catalog import CatalogConfig, CatalogInfo
 from slatewise.catalog.redis.load import describe, load
-from slatewise.engine.errors import InvalidInput, Unavailable
+from slatewise_client.model.errors import InvalidInput, Unavailable
 from tests.catalog.redis_servers import RedisServer, free_port
 from tests.catalog.tables import ListTable, look_up, values_of, videos
 from tests.support.certificates import make_certificate

@@ -6,8 +6,8 @@ import pytest
 
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.redis.load import load
-from slatewise.engine.errors import LimitExceeded
 from slatewise.engine.limits import Budget, Limits
+from slatewise_client.model.errors import LimitExceeded
 from tests.catalog.tables import ListTable, assert_numbered, look_up, numbered, values_of
 from tests.support.server import eventually
 

@@ -5,7 +5,7 @@ from redis.crc import key_slot
 
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.redis.load import load
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 from tests.catalog.redis_servers import ClusterNode, running_cluster
 from tests.catalog.tables import assert_numbered, look_up, numbered
 from tests.support.server import eventually

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import slatewise
 from slatewise.engine import registry
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
+from slatewise_client.model.errors import InvalidInput
 from tests.engine import generate
 from tests.engine.generate import STRATEGIES, examples, requests, seeds
 from tests.support import reference_rules

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 import slatewise
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 from tests.engine import generate
 from tests.engine.generate import OVER_SIMILARITIES, STRATEGIES, examples, requests, seeds
 from tests.support.reference import checked, notes_of

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import slatewise
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.request import Found
-from slatewise.engine.vectors import Vectors
 from slatewise_client.model.values import spelling
+from slatewise_client.model.vectors import Vectors
 from tests.engine.generate import examples
 from tests.support.reference import notes_of
 

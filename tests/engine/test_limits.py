@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import slatewise
-from slatewise.engine.errors import LimitExceeded
 from slatewise.engine.limits import Limits
+from slatewise_client.model.errors import LimitExceeded
 from tests.engine import generate
 
 NAMES = [f"item-{index}" for index in range(20)]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import slatewise
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
+from slatewise_client.model.errors import InvalidInput
 from tests.engine import generate
 from tests.support.reference import checked
 

@@ -94,8 +94,8 @@ sys.exit(pytest.main(["-q", "--noconftest", "-k", "any_mix or short_length", "{t
 EVERY_FLOAT16 = """
 import numpy as np
 from slatewise.jit.kernel import entry
-from slatewise.engine.similarity.dots import KERNELS
-from slatewise.engine.vectors import Dtype
+from slatewise.engine.kernels.dots import KERNELS
+from slatewise_client.model.vectors import Dtype
 
 add = KERNELS[Dtype.FLOAT16].add
 

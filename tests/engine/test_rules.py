@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import slatewise
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 from tests.engine.generate import examples
 from tests.support.reference import checked, notes_of
 

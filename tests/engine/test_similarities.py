@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import slatewise
-from slatewise.engine.vectors import Vectors
+from slatewise_client.model.vectors import Vectors
 from tests.engine import generate
 from tests.engine.generate import examples, requests, seeds
 from tests.support.reference import checked

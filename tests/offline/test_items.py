@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from slatewise.engine.errors import InvalidInput
-from slatewise.engine.keys import Keys
+from slatewise.engine.columns import Keys
 from slatewise.offline.tables import Spelling, read_items
+from slatewise_client.model.errors import InvalidInput
 
 
 def read(path, **options):

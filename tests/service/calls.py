@@ -11,10 +11,9 @@ import pytest
 from google.protobuf.json_format import ParseDict
 
 from slatewise.catalog.file.build import build
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.request import Items
-from slatewise.engine.vectors import Vectors
+from slatewise_client.model.vectors import Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
 

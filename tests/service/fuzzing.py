@@ -7,7 +7,7 @@ import numpy as np
 
 from slatewise.engine.policy import MISSING_EMBEDDINGS, NORMALIZATIONS, VALUE_DISTRIBUTIONS
 from slatewise.engine.registry import STRATEGIES
-from slatewise.engine.vectors import Dtype
+from slatewise_client.model.vectors import Dtype
 from slatewise_client.v1 import rerank_pb2 as pb
 
 ODD_FLOATS = [0, -0.0, 1, -1, 1e-320, 1e-25, 1e25, 1e9, -1e9, 1e308, -1e308, math.inf, -math.inf, math.nan]

@@ -1,8 +1,9 @@
 import pytest
 
-from slatewise.engine.errors import InvalidInput
-from slatewise.engine.policy import Cap, Policy
+from slatewise.engine.policy import Policy
+from slatewise.engine.rules.caps import Cap
 from slatewise.service.config import load_config, parse_config
+from slatewise_client.model.errors import InvalidInput
 
 FULL = """
 catalogs:

@@ -17,8 +17,7 @@ import yaml
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
-from slatewise.engine.errors import InvalidInput
-from slatewise.engine.keys import Keys
+from slatewise.engine.columns import Keys
 from slatewise.engine.limits import Budget
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.config import parse_config
@@ -28,6 +27,7 @@ from slatewise.service.routes import Routes
 from slatewise.service.servicer import describe
 from slatewise.service.size_precheck import charge_parsing
 from slatewise.service.wire import delimited, text_keys
+from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing
 from tests.service.calls import BATCH, RERANK, TIMEOUT, build_catalog, channel

@@ -6,8 +6,8 @@ import signal
 import grpc
 import pytest
 
-from slatewise.engine.errors import InvalidInput
 from slatewise.service.tls import Certificates
+from slatewise_client.model.errors import InvalidInput
 from tests.service.calls import TIMEOUT, connected, request, under_load
 from tests.support.certificates import make_certificate
 from tests.support.server import eventually, running_server

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator
 
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.settings import Flag, Settings, Text, as_text, number, setting, whole
+from slatewise_client.model.errors import InvalidInput
 
 DEFAULT_PREFIX = "slatewise"
 

@@ -6,7 +6,7 @@ costs one cache miss. No probe goes past `MAX_PROBES`, so a damaged table cannot
 
 import numpy as np
 
-from slatewise.engine.key_format import mixed
+from slatewise.engine.kernels.keys import mixed
 from slatewise.jit.bits import address_of, prefetch, shift_right
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import InIntTable, Ints, IntTable

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from slatewise.catalog.index import add_rows, find_rows
 from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, ItemSource
-from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.key_format import EMPTY_TEXT
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.kernels.keys import EMPTY_TEXT
 from slatewise.engine.request import Items
 from slatewise.engine.settings import check_text, checker, one_of
-from slatewise.engine.vectors import Dtype
+from slatewise_client.model.errors import InvalidInput, quoted
+from slatewise_client.model.vectors import Dtype
 
 _ZEROS = bytes(2**22)
 _SAFE_PEAKS = {"float32": (2.0**-30, 2.0**30), "float16": (2.0**-8, 2.0**15)}

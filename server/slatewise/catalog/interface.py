@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from pydantic import BeforeValidator
 
-from slatewise.engine.errors import quoted
 from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Text
+from slatewise_client.model.errors import quoted
 
 if TYPE_CHECKING:  # These import Numba.
-    from slatewise.engine.keys import Keys
+    from slatewise.engine.columns import Keys
     from slatewise.engine.limits import Budget
     from slatewise.engine.request import Found, Items
 

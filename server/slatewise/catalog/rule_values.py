@@ -5,12 +5,12 @@ says `horror`, or `{horror,cult}` in one cell.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from slatewise.catalog.interface import OpenCatalog
-from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.policy import Cap, Policy, Quota
+from slatewise.engine.policy import Policy
+from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.model.values import spelling
 
 _IN_WORD = r"""[^\s,;|/:>{}\[\]()"']"""
@@ -44,12 +44,11 @@ class ValueSearch:
 
 def rule_values(policy: Policy) -> list[RuleValue]:
     """The values that a policy's rules name."""
-    rules: dict[str, Sequence[Cap | Quota]] = {"caps": policy.caps, "quotas": policy.quotas}
     return [
-        RuleValue(f"{kind}[{index}].value", rule.attribute, rule.value)
-        for kind, listed in rules.items()
-        for index, rule in enumerate(listed)
-        if rule.value
+        RuleValue(f"{name}.value" if getattr(rule, "value", None) else name, condition.attribute, text)
+        for name, rule in policy.rules.items()
+        for condition in rule.conditions
+        for text in condition.any_of
     ]
 
 

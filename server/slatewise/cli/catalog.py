@@ -15,8 +15,8 @@ from slatewise.catalog import CatalogConfig, CatalogInfo
 from slatewise.catalog.interface import ItemSource
 from slatewise.cli.flags import with_flags
 from slatewise.cli.progress import progress_bar
-from slatewise.engine.errors import InvalidInput, quoted, unknown
 from slatewise.offline.reading import Spelling
+from slatewise_client.model.errors import InvalidInput, quoted, unknown
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from slatewise.cli.main import main
-from slatewise.engine.errors import Unavailable
+from slatewise_client.model.errors import Unavailable
 
 
 @contextmanager

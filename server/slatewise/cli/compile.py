@@ -12,9 +12,9 @@ from typing import Annotated
 import typer
 
 import slatewise
-from slatewise.engine.errors import InvalidInput, SlatewiseError
 from slatewise.jit import cache
 from slatewise.jit.levels import LEVELS, Level
+from slatewise_client.model.errors import InvalidInput, SlatewiseError
 
 app = typer.Typer(add_completion=False)
 

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from slatewise.catalog import open_catalog
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, is_plug_in
 from slatewise.service.config import Config, load_config
+from slatewise_client.model.errors import InvalidInput
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from slatewise.cli.child_server import child_server
-from slatewise.engine.errors import Unavailable
 from slatewise_client import Client, Slate, SlatewiseError
+from slatewise_client.model.errors import Unavailable
 
 app = typer.Typer(add_completion=False)
 

@@ -16,10 +16,10 @@ import typer
 from slatewise.catalog import CatalogConfig
 from slatewise.cli.flags import Command, with_flags
 from slatewise.cli.progress import progress_bar
-from slatewise.engine.errors import InvalidInput, NotFound, unknown
 from slatewise.engine.policy import Policy
 from slatewise.offline.reading import Names, Spelling
 from slatewise.offline.setup import Setup
+from slatewise_client.model.errors import InvalidInput, NotFound, unknown
 
 if TYPE_CHECKING:
     from slatewise.offline.tables.log import Log

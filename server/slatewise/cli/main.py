@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import slatewise
-from slatewise.engine.errors import SlatewiseError
 from slatewise.service.logs import without_secrets
+from slatewise_client.model.errors import SlatewiseError
 
 COMMANDS = {
     "demo": "See a real server turn a repetitive ranking into a diverse one.",

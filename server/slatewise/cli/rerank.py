@@ -10,9 +10,9 @@ import typer
 from slatewise.cli import log_options
 from slatewise.cli.flags import ForceOption, with_policy_flags
 from slatewise.cli.progress import progress_bar
-from slatewise.engine.errors import InvalidInput
 from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
 from slatewise.offline.setup import Setup
+from slatewise_client.model.errors import InvalidInput
 
 if TYPE_CHECKING:
     from slatewise.offline.rerank import Reranked

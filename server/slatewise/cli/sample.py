@@ -10,8 +10,8 @@ import typer
 
 from slatewise.cli.flags import ForceOption
 from slatewise.cli.progress import progress_bar
-from slatewise.engine.errors import InvalidInput
 from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
+from slatewise_client.model.errors import InvalidInput
 
 app = typer.Typer(add_completion=False)
 

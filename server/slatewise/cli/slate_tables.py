@@ -11,10 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from slatewise.catalog import OpenCatalog
-from slatewise.engine.slate import Explanation, Slate
 from slatewise.offline.rerank import Reranked, effect
 from slatewise.offline.shown import descriptions, readable
 from slatewise.offline.tables.block import Block
+from slatewise_client.model.slate import Explanation, Slate
 
 DESCRIBING_COLUMNS = 3
 FILE_WIDTH = 160

@@ -11,10 +11,10 @@ import typer
 from slatewise.cli import log_options
 from slatewise.cli.flags import ForceOption, with_flags
 from slatewise.cli.progress import progress_bar
-from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.policy import Policy
 from slatewise.offline.files import first_bytes, require_replaceable, whole_file
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, make_plan
+from slatewise_client.model.errors import InvalidInput, quoted
 
 if TYPE_CHECKING:
     from slatewise.offline.tuning.findings import Findings

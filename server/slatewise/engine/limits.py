@@ -1,12 +1,10 @@
-"""How much a request may ask for."""
+"""How much a request may ask for, and the sizes from which its needs are estimated."""
 
-from typing import Annotated
+from contextlib import AbstractContextManager, nullcontext
+from typing import Annotated, NamedTuple
 
-from slatewise.engine.errors import LimitExceeded
-from slatewise.engine.settings import (
-    Settings,
-    whole,
-)
+from slatewise.engine.settings import Settings, whole
+from slatewise_client.model.errors import LimitExceeded
 
 
 class Limits(Settings):
@@ -62,3 +60,45 @@ class Budget:
             f"the request needs more work than the {self.work:,.0f} units that the call had left of "
             f"{self.limits.max_work:,} (max_work), perhaps {work:,.0f}; {_ADVICE}"
         )
+
+    def long_work(self) -> AbstractContextManager[bytearray]:
+        """Entered around a selection that may take milliseconds. A server overrides it.
+
+        Any thread may set the one byte that it gives, and selection then stops before its next slot.
+        """
+        return nullcontext(bytearray(1))
+
+
+class Shape(NamedTuple):
+    """The sizes of one request."""
+
+    candidates: int
+    slots: int
+    history: int
+    lookback: int
+    """0 when it is unset."""
+    dim: int
+    widest: int
+    """The most values that one item has of one attribute."""
+    types: int
+    """How many intents there are, at most."""
+    capacity: int
+    dot: float
+    """Nanoseconds for one inner product of two rows."""
+    pins: int = 0
+
+
+DEFAULT_HISTORY = 10
+"""How much history counts for similarity without a `lookback`. A long scroll would saturate it."""
+
+
+def window(shape: Shape) -> int:
+    """The most items that a candidate is compared with for one slot."""
+    if shape.lookback:
+        return min(shape.lookback, shape.history + shape.slots)
+    return min(shape.history, DEFAULT_HISTORY) + shape.slots
+
+
+def slides(shape: Shape) -> int:
+    """How many times an item drops out of the lookback while the slate is filled."""
+    return min(shape.slots, max(0, shape.history + shape.slots - shape.lookback)) if shape.lookback else 0

@@ -8,7 +8,9 @@ from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
-from slatewise.engine.errors import InvalidInput
+from slatewise.engine.kernels.space import Space
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.engine.registry import (
     SIMILARITIES,
     STRATEGIES,
@@ -17,13 +19,11 @@ from slatewise.engine.registry import (
     is_plug_in,
     load_failure,
 )
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.similarity.space import Space
-from slatewise.engine.strategies.run import Run
 from slatewise.jit.errors import KernelError
 from slatewise.jit.kernel import Kernel, compile_package
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Indices
+from slatewise_client.model.errors import InvalidInput
 
 SCORE_ORDER = Strategy("slatewise.engine.strategies.score_order")
 
@@ -76,8 +76,8 @@ def _prepare_strategy(module: Any) -> None:
 
 def _prepare_similarity(module: Any, kind: SimilarityKind) -> None:
     _compile(module, "compare", Space, int, Indices, Indices, Floats, returns=None)
-    if kind.recalls:
-        _compile(module, "recall", Space, float, Floats, returns=None)
+    if kind.caches_first_pick:
+        _compile(module, "cached_similarities", Space, float, Floats, returns=None)
     module.cost = getattr(module, "cost", _default_similarity_cost)
     _require_nanoseconds(module.cost, _TRIAL_SHAPE)
 

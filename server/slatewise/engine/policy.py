@@ -1,17 +1,21 @@
 """How to choose a slate: every policy field, with its default and its range, declared once."""
 
 import dataclasses
+import pickle
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar, get_args, get_type_hints
+from functools import cache, lru_cache
+from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
 
-from slatewise.engine.errors import InvalidInput
+from slatewise.engine.kernels.relevance import NORMALIZATIONS
+from slatewise.engine.kernels.utility import VALUE_DISTRIBUTIONS
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads
+from slatewise.engine.rules.base import Rule
+from slatewise.engine.rules.caps import Cap
+from slatewise.engine.rules.near_duplicates import DuplicateFilter
+from slatewise.engine.rules.quotas import Quota
 from slatewise.engine.settings import (
-    Flag,
     Settings,
     Text,
-    Value,
     checker,
     list_of,
     number,
@@ -19,15 +23,13 @@ from slatewise.engine.settings import (
     setting,
     whole,
 )
+from slatewise.jit.lazy import cached_property
+from slatewise_client.model.errors import InvalidInput
 
-if TYPE_CHECKING:
-    from slatewise.engine.plan import Plan
-
-NORMALIZATIONS = ("robust", "min_max", "z_score", "rank", "none")
 MISSING_EMBEDDINGS = ("keep_rank", "last", "reject")
-VALUE_DISTRIBUTIONS = ("bernoulli", "uniform", "beta", "exponential", "pareto")
 MAX_SIMILARITIES = 8
 MAX_RULES = 32
+_CACHED_POLICIES = 256
 
 _Rule = TypeVar("_Rule")
 Rules = Annotated[tuple[_Rule, ...], list_of(MAX_RULES), "adds"]
@@ -47,42 +49,6 @@ class Similarity(Settings):
         if (SIMILARITIES[self.kind].reads is Reads.ATTRIBUTE) != (self.attribute is not None):
             problem = "required by" if self.attribute is None else "has no meaning for"
             raise InvalidInput(f"attribute: {problem} the {self.kind} similarity")
-
-
-class Cap(Settings):
-    """At most `max_count` items share a value in any `window` neighbouring slots (0: the whole slate)."""
-
-    attribute: Text
-    max_count: Annotated[int, whole(0)]
-    value: Value | None = None
-    window: Annotated[int, whole(0)] = 0
-    soft: Flag = False
-
-    def __post_init__(self) -> None:
-        if self.max_count == 0 and self.value is None:
-            raise InvalidInput("max_count: 0 would ban every value; set `value` to ban one")
-
-    def slots_for(self, count: int) -> float:
-        """The fewest neighbouring slots that can hold `count` items of one capped value."""
-        if count <= self.max_count:
-            return count
-        if self.window == 0 or self.max_count == 0:
-            return float("inf")
-        windows, rest = divmod(count - 1, self.max_count)
-        return windows * max(self.window, self.max_count) + rest + 1
-
-
-class Quota(Settings):
-    """At least `min_count` items have this value in the first `within` slots (0: the whole slate)."""
-
-    attribute: Text
-    value: Value
-    min_count: Annotated[int, whole(1)]
-    within: Annotated[int, whole(0)] = 0
-
-    def __post_init__(self) -> None:
-        if 0 < self.within < self.min_count:
-            raise InvalidInput(f"min_count: {self.min_count} items do not fit within {self.within} slots")
 
 
 class Policy(Settings):
@@ -121,7 +87,8 @@ class Policy(Settings):
             object.__setattr__(self, "similarity", (Similarity(),))
         self._check_strategy()
         self._check_values()
-        self._check_quotas()
+        for name, rule in self.rules.items():
+            rule.check(name, self.rules)
 
     def override(self, fields: Mapping[str, Any]) -> Self:
         """This policy with `fields` in place of its own, except `Rules`, which add to its own."""
@@ -138,28 +105,24 @@ class Policy(Settings):
                 changes[name] = check(name, base[name]) + check(name, changes[name])
         return cls(**base | changes)
 
-    @property
-    def attributes(self) -> tuple[str, ...]:
-        """The names of the attributes that this policy reads."""
-        named = (*self.ruled_attributes, *(term.attribute for term in self.similarity), self.intent_attribute)
-        return tuple(dict.fromkeys(name for name in named if name is not None))
-
-    @property
-    def ruled_attributes(self) -> tuple[str, ...]:
-        """The names of those that its caps and quotas read."""
-        named = [cap.attribute for cap in self.caps] + [quota.attribute for quota in self.quotas]
-        return tuple(dict.fromkeys(named))
+    @cached_property
+    def rules(self) -> Mapping[str, Rule]:
+        """Every rule by the name that messages and metrics give it, such as "caps[0]"."""
+        rules = {
+            f"{field}[{index}]": rule
+            for field in _lists_of_rules()
+            for index, rule in enumerate(getattr(self, field))
+        }
+        if self.max_similarity is not None:
+            rules["max_similarity"] = DuplicateFilter(self.max_similarity)
+        return rules
 
     @cached_property
-    def plan(self) -> "Plan":
-        """What the engine works out from a policy once. Reusing a policy reuses it."""
-        from slatewise.engine.plan import Plan  # it loads Numba, which checking a policy does not need
-
-        return Plan(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A plan holds addresses, which mean nothing in a copy or in another process."""
-        return {name: value for name, value in vars(self).items() if name != "plan"}
+    def attributes(self) -> tuple[str, ...]:
+        """The names of the attributes that this policy reads."""
+        ruled = (name for rule in self.rules.values() for name in rule.attributes)
+        named = (*ruled, *(term.attribute for term in self.similarity), self.intent_attribute)
+        return tuple(dict.fromkeys(name for name in named if name is not None))
 
     def _check_strategy(self) -> None:
         strategy = STRATEGIES[self.strategy]
@@ -180,16 +143,39 @@ class Policy(Settings):
         if self.value_distribution == "pareto" and (self.value_shape or 0) <= 1:
             raise InvalidInput("value_shape: a pareto index must be above 1, or values have no mean")
 
-    def _check_quotas(self) -> None:
-        for index, quota in enumerate(self.quotas):
-            for cap_index, cap in enumerate(self.caps):
-                binds = not cap.soft and (cap.attribute, cap.value) == (quota.attribute, quota.value)
-                if binds and cap.slots_for(quota.min_count) > (quota.within or 2**63):
-                    raise InvalidInput(f"quotas[{index}]: asks for more items than caps[{cap_index}] allows")
-
 
 @cache
 def _lists_of_rules() -> dict[str, Callable[[str, Any], Any]]:
     """A check for each field of `Policy` that is declared as `Rules`."""
     hints = get_type_hints(Policy, include_extras=True)
     return {name: checker(hint) for name, hint in hints.items() if "adds" in get_args(hint)}
+
+
+def policy_for(base: Policy | Mapping[str, Any] | None, fields: dict[str, Any]) -> Policy:
+    """`base` with `fields` over it, from a cache: checking and compiling a policy outlasts most slates."""
+    if not fields and isinstance(base, Policy):
+        return base
+    try:
+        return _cached_by_value(base, **fields)
+    except TypeError:  # Rules come as lists and mappings, which have no hash.
+        pass
+    policy, mapping = (base, None) if isinstance(base, Policy) else (None, base)
+    try:
+        # Unlike ==, a pickle tells 0 from False at any depth, and the caller cannot change it later.
+        pickled = pickle.dumps((mapping, fields))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return _layered(base, **fields)
+    return _cached_by_pickle(policy, pickled)
+
+
+def _layered(base: Any, /, **fields: Any) -> Policy:
+    return Policy.layered(base.to_mapping() if isinstance(base, Policy) else base or {}, fields)
+
+
+_cached_by_value = lru_cache(_CACHED_POLICIES, typed=True)(_layered)
+
+
+@lru_cache(_CACHED_POLICIES)
+def _cached_by_pickle(policy: Policy | None, pickled: bytes) -> Policy:
+    mapping, fields = pickle.loads(pickled)
+    return _layered(mapping if policy is None else policy, **fields)

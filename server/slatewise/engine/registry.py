@@ -9,11 +9,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 
 
 class Strategy(NamedTuple):
-    """A module with the kernels that `strategies.run` describes."""
+    """A module with the kernels that `kernels.strategy` describes."""
 
     module: str
     over_intents: bool = False
@@ -37,7 +37,7 @@ class Reads(Enum):
 
 
 class SimilarityKind(NamedTuple):
-    """A module with the `compare` kernel that `similarity.space` describes."""
+    """A module with the `compare` kernel that `kernels.space` describes."""
 
     module: str
     reads: Reads = Reads.VECTORS
@@ -45,8 +45,8 @@ class SimilarityKind(NamedTuple):
     """No pair is less similar than this. The closer it is, the fewer pairs MMR compares."""
     zero_is_missing: bool = False
     """An all-zero vector stands for no vector."""
-    recalls: bool = False
-    """The module has the `recall` kernel too."""
+    caches_first_pick: bool = False
+    """The module has the `cached_similarities` kernel too."""
 
 
 def is_plug_in(entry: Strategy | SimilarityKind) -> bool:
@@ -138,9 +138,9 @@ SIMILARITIES = Registry(
     "slatewise.similarities",
     SimilarityKind,
     cosine=SimilarityKind(
-        "slatewise.engine.similarity.cosine", lowest=-1, zero_is_missing=True, recalls=True
+        "slatewise.engine.similarity.cosine", lowest=-1, zero_is_missing=True, caches_first_pick=True
     ),
-    dot=SimilarityKind("slatewise.engine.similarity.dot", zero_is_missing=True, recalls=True),
+    dot=SimilarityKind("slatewise.engine.similarity.dot", zero_is_missing=True, caches_first_pick=True),
     euclidean=SimilarityKind("slatewise.engine.similarity.euclidean", lowest=0),
     hamming=SimilarityKind("slatewise.engine.similarity.hamming", Reads.BITS, lowest=0),
     jaccard=SimilarityKind("slatewise.engine.similarity.jaccard", Reads.ATTRIBUTE, lowest=0),

@@ -1,23 +1,24 @@
-"""What the engine is asked: columns of items, and where to find the columns that are missing."""
+"""What the engine is asked, and the checks on it: columns of items, and where to find the missing ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
-from slatewise.engine.limits import Budget
-from slatewise.engine.vectors import Vectors
+from slatewise.engine.columns import NO_FLOATS, Keys, Labels
+from slatewise.engine.kernels.context import first_outside
+from slatewise.engine.limits import Budget, Limits
+from slatewise_client.model.errors import InvalidInput, quoted, wrong_length
+from slatewise_client.model.vectors import Vectors
 
 
 @dataclass(slots=True)
 class Items:
     """Items as columns. Numbers are contiguous float64. The engine checks lengths and values."""
 
-    scores: NDArray[np.float64] | None = None
+    scores: NDArray[np.float64] = field(default_factory=lambda: NO_FLOATS)
     embeddings: Vectors | None = None
     ids: Keys | None = None
     attributes: Mapping[str, Labels] | None = None
@@ -65,3 +66,49 @@ class Catalog(Protocol):
 
     def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
         """Fetch some of its columns. Copies and fetches are charged to `budget` before they are made."""
+
+
+def item_name(items: Items, index: int) -> str:
+    """How messages refer to an item."""
+    return f"item {index}" if items.ids is None else f"item {index} (id {quoted(items.ids.text(index))})"
+
+
+def check_request(request: Request, limits: Limits) -> None:
+    """Check lengths and limits. Kernels trust them. Attributes are checked later, when they are read."""
+    count = len(request.candidates.scores)
+    if count > limits.max_candidates:
+        limits.check("candidates", count, "max_candidates")
+    _check_items(request.candidates, count, "", limits)
+    if request.intents:
+        limits.check("intents", len(request.intents), "max_intents")
+    if (history := request.history) is not None:
+        if history.ids is None and (history.embeddings or history.attributes or len(history.scores)):
+            raise InvalidInput("history: needs ids")
+        limits.check("history", len(history.ids or ()), "max_history")
+        _check_items(history, len(history.ids or ()), "history.", limits)
+
+
+def _check_items(items: Items, count: int, prefix: str, limits: Limits) -> None:
+    if items.ids is not None and len(items.ids.words) != count:
+        raise wrong_length(f"{prefix}ids", len(items.ids), count)
+    if (vectors := items.embeddings) is not None:
+        if len(vectors.data if vectors.rows is None else vectors.rows) != count:
+            raise wrong_length(f"{prefix}embeddings", len(vectors), count)
+        if vectors.dim > limits.max_dimensions or (count and not vectors.dim):
+            limits.check(f"{prefix}embeddings.dim", vectors.dim, "max_dimensions")
+            raise InvalidInput(f"{prefix}embeddings.dim: must be at least 1")
+    if (matrix := items.similarity_matrix) is not None:
+        if prefix:
+            raise InvalidInput(f"{prefix}similarity_matrix: only candidates have one")
+        if (len(matrix), matrix.dim) != (count, count) and len(matrix) + count:
+            raise InvalidInput(
+                f"similarity_matrix: must be {count} x {count}, not {len(matrix)} x {matrix.dim}"
+            )
+    if (probabilities := items.success_probabilities) is not None:
+        name = f"{prefix}success_probabilities"
+        if len(probabilities) != count:
+            raise wrong_length(name, len(probabilities), count)
+        if (index := first_outside.call(probabilities, 0.0, 1.0)) >= 0:
+            raise InvalidInput(
+                f"{name}: {item_name(items, index)} has {probabilities[index]}, which is not in [0, 1]"
+            )

@@ -20,7 +20,7 @@ import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field, GetPydanticSchema, TypeAdapter, ValidationError
 from pydantic_core import ArgsKwargs, core_schema
 
-from slatewise.engine.errors import InvalidInput, quoted, unknown
+from slatewise_client.model.errors import InvalidInput, quoted, unknown
 
 MAX_TEXT = 1024
 

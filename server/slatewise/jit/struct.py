@@ -64,24 +64,28 @@ S = TypeVar("S", bound=Struct)
 
 
 class Packed:
-    """A `Struct` filled in from Python. Kernels reach it by `at(packed.address, kind)` while this lives."""
+    """A `Struct` filled in from Python. Kernels reach it by `at(packed.address, kind)` while this lives.
+
+    A field that is not given, or is None, is zero or empty.
+    """
 
     def __init__(self, kind: type[Struct], **values: Any) -> None:
         codes = ""
         flat: list[Any] = []
         for name, field in kind.numba_type.fields.items():
-            value = values[name]
+            value = values.get(name)
             if isinstance(field, Span):
-                codes += "q" * (1 + value.ndim)
-                flat += (value.ctypes.data, *value.shape)
+                codes += "q" * (1 + field.ndim)
+                flat += [0] * (1 + field.ndim) if value is None else (value.ctypes.data, *value.shape)
             elif isinstance(field, _Pointer):
                 codes += "q"
-                flat.append(value.address)
+                flat.append(0 if value is None else value.address)
             else:
                 codes += {types.int64: "q", types.float64: "d", types.boolean: "?"}[field]
-                flat.append(value)
-        self._kept = (values, memory := np.frombuffer(struct.pack(codes, *flat), np.uint8))
-        self.address: int = memory.ctypes.data
+                flat.append(value or 0)
+        self._values = values  # The struct points into these.
+        self.memory = np.frombuffer(struct.pack(codes, *flat), np.uint8)
+        self.address: int = self.memory.ctypes.data
 
 
 @intrinsic  # type: ignore[untyped-decorator]

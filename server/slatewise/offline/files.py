@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, BinaryIO
 
 from slatewise.catalog.drafts import replacing
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 
 
 class OutputFormat(StrEnum):

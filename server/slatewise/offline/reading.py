@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from slatewise.engine.errors import quoted
 from slatewise.engine.settings import Settings, Text, as_text, setting
+from slatewise_client.model.errors import quoted
 
 
 def _decimal_mark(value: Any) -> str:

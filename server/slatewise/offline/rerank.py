@@ -12,16 +12,16 @@ import pyarrow as pa
 
 from slatewise.catalog import OpenCatalog
 from slatewise.engine import pipeline
-from slatewise.engine.errors import SlatewiseError
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Request
-from slatewise.engine.slate import NoteCode, Slate
 from slatewise.offline.files import first_bytes
 from slatewise.offline.setup import Setup, require_reachable
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import Log, RequestRefused
 from slatewise.offline.writers import written_columns
+from slatewise_client.model.errors import SlatewiseError
+from slatewise_client.model.slate import NoteCode, Slate
 
 _EXPLANATION = pa.schema(
     {"score_rank": pa.int64(), "closest_id": pa.string(), "similarity": pa.float64(), "rule": pa.string()}

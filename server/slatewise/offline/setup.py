@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from slatewise.catalog import CatalogConfig, OpenCatalog, open_catalog
-from slatewise.engine.errors import Unavailable
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
+from slatewise_client.model.errors import Unavailable
 
 REDIS_TIMEOUT = 10.0
 """Seconds. A server would rather answer without a vector than wait, but an offline run should wait."""

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from slatewise.catalog import OpenCatalog
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.limits import Budget
 from slatewise.offline.tables.arrays import of_numbers, printable
 from slatewise.offline.tables.block import Block

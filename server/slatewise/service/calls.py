@@ -7,10 +7,10 @@ from time import monotonic, perf_counter
 import grpc
 from grpc import StatusCode
 
-from slatewise.engine.errors import NotFound, SlatewiseError, Unavailable
 from slatewise.service.logs import log_bug
 from slatewise.service.metrics import Metrics, RpcMetrics
 from slatewise.service.workers import TICK_SECONDS, Workers
+from slatewise_client.model.errors import NotFound, SlatewiseError, Unavailable
 
 Answer = Callable[[bytes, grpc.ServicerContext], bytes]
 

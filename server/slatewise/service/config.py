@@ -15,7 +15,6 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BeforeValidator
 
 from slatewise.catalog import CatalogConfig
-from slatewise.engine.errors import InvalidInput, quoted, unknown
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.settings import (
@@ -27,6 +26,7 @@ from slatewise.engine.settings import (
     number,
 )
 from slatewise.service.strict_yaml import MAX_BYTES, parse_yaml
+from slatewise_client.model.errors import InvalidInput, quoted, unknown
 
 DEFAULT = "default"
 """The policy of a request that names none. It exists even if the file leaves it out."""

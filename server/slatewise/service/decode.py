@@ -7,15 +7,14 @@ import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
-from slatewise.engine.errors import InvalidInput
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.limits import Limits
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.request import Items, Request
-from slatewise.engine.vectors import Dtype, Vectors
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.wire import Wire, malformed, text_keys
+from slatewise_client.model.errors import InvalidInput
+from slatewise_client.model.vectors import Dtype, Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 
 _CANDIDATES = pb.RerankRequest.CANDIDATES_FIELD_NUMBER

@@ -9,14 +9,13 @@ from math import nan
 
 import numpy as np
 
-from slatewise.engine.empty import NO_KEYS
-from slatewise.engine.keys import Keys
+from slatewise.engine.columns import NO_KEYS, Keys
 from slatewise.engine.limits import Budget
-from slatewise.engine.slate import Explanation, Slate
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InFloats, InInts, InIntTable
 from slatewise.service.routes import Route
 from slatewise.service.wire import DELIMITED, FIXED64, delimited, put_double, put_varint
+from slatewise_client.model.slate import Explanation, Slate
 from slatewise_client.v1 import rerank_pb2 as pb
 
 _INDICES = pb.RerankResponse.INDICES_FIELD_NUMBER

@@ -13,7 +13,7 @@ from grpc import StatusCode
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 import slatewise
-from slatewise.engine import pipeline
+from slatewise.engine.loading import warm_up
 from slatewise.jit.kernel import stop_compiler_leak
 from slatewise.service.calls import framed
 from slatewise.service.health import HealthAndReflection
@@ -96,7 +96,7 @@ class Server:
         thresholds = gc.get_threshold()
         gc.set_threshold(20_000)  # Collect less often while the compiler makes its millions of objects.
         stop_compiler_leak()
-        pipeline.warm_up()
+        warm_up()
         prepare_policies(self._reloader.servicer.routes.config)
         gc.set_threshold(*thresholds)
         gc.freeze()  # Otherwise each full collection would stall a call while it walks Numba's objects.

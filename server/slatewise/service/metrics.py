@@ -10,8 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 import slatewise
 from slatewise.catalog import OpenCatalog
-from slatewise.engine.slate import NoteCode, Slate
 from slatewise.service.tally import Histogram, Labelling, SeriesRegistry
+from slatewise_client.model.slate import NoteCode, Slate
 
 _MICROSECONDS = [50, 100, 150, 250, 500, 750, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000]
 _SECONDS = [*(bound / 1e6 for bound in _MICROSECONDS), 0.1, 0.25, 0.5, 1, 2.5, 5, 10]

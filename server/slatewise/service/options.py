@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.settings import Settings, Text, number, one_of, setting, whole
+from slatewise_client.model.errors import InvalidInput
 
 Port = Annotated[int, whole(0, 65535)]
 Seconds = Annotated[float, number(0, 1_000_000)]

@@ -12,13 +12,14 @@ from prometheus_client.registry import Collector
 
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.rule_values import check_policies
-from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
+from slatewise.engine.compiled_policy import compile_policy
 from slatewise.service.config import Config, parse_config, read_config
 from slatewise.service.logs import log, log_bug
 from slatewise.service.metrics import Metrics, catalog_metrics
 from slatewise.service.options import ServerOptions
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.servicer import Servicer
+from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
 
 SETTLE_SECONDS = 0.1
 
@@ -156,7 +157,7 @@ def prepare_policies(config: Config) -> None:
     """Work out each policy's plan before a call needs it, which also shows up a broken plug-in."""
     for name, policy in config.policies.items():
         try:
-            policy.plan  # noqa: B018
+            compile_policy(policy)
         except InvalidInput as error:
             raise InvalidInput(f"policies.{name}: {error}") from None
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from slatewise.catalog import CatalogConfig, open_catalog
-from slatewise.engine.errors import InvalidInput, NotFound, quoted, unknown
 from slatewise.engine.policy import Policy
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
 from slatewise.service.metrics import Metrics
+from slatewise_client.model.errors import InvalidInput, NotFound, quoted, unknown
 from slatewise_client.v1 import rerank_pb2 as pb
 
 MAX_CACHED_OVERRIDES = 1024

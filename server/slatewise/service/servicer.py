@@ -5,8 +5,8 @@ from grpc import ServicerContext
 
 import slatewise
 from slatewise.engine import pipeline
-from slatewise.engine.batch import Batch
 from slatewise.engine.limits import Budget
+from slatewise.engine.pipeline import Batch
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
 from slatewise.service.calls import Answer, require_caller, status_of
 from slatewise.service.columns import CandidateColumns

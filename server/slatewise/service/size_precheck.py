@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 
-from slatewise.engine.errors import LimitExceeded
 from slatewise.engine.limits import Budget
 from slatewise.jit.kernel import inline, long_entry
 from slatewise.jit.types import InBytes, InIntTable, Ints
 from slatewise.service.wire import DELIMITED, FIXED32, FIXED64, MALFORMED, VARINT, Wire, malformed, next_field
+from slatewise_client.model.errors import LimitExceeded
 from slatewise_client.v1.rerank_pb2 import RerankRequest
 
 SMALL_MESSAGE = 2**19

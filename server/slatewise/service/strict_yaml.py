@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from slatewise.engine.errors import InvalidInput, quoted
+from slatewise_client.model.errors import InvalidInput, quoted
 
 MAX_BYTES = 2**20
 MAX_NODES = 200_000

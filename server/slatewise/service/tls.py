@@ -10,7 +10,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import PublicKeyAlgorithmOID
 
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 
 
 class Certificates:

@@ -7,12 +7,12 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from slatewise.engine.errors import InvalidInput
-from slatewise.engine.key_format import set_key
+from slatewise.engine.kernels.keys import set_key
 from slatewise.engine.limits import Limits
 from slatewise.jit.bits import shift_right
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InBytes, IntTable
+from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1.rerank_pb2 import Pin, RerankRequest
 from slatewise_client.wire import nested
 

@@ -23,8 +23,8 @@ from slatewise.catalog.drafts import replacing
 from slatewise.catalog.file.format import ALIGNMENT, FILE_NAME, MAGIC, PREAMBLE, Manifest, checksum
 from slatewise.catalog.intake import EncodedVectors, IdIndex, check_table, checked_batches
 from slatewise.catalog.interface import CatalogInfo, ItemSource, new_version
-from slatewise.engine.errors import InvalidInput
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Labels
+from slatewise_client.model.errors import InvalidInput
 
 _DRAFT = f".{FILE_NAME}.{{}}.draft"
 

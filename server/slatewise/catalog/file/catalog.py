@@ -11,17 +11,16 @@ from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.index import find_rows
 from slatewise.catalog.interface import CatalogInfo
 from slatewise.catalog.rule_values import ValueSearch, check_rule_values
-from slatewise.engine.errors import Unavailable
-from slatewise.engine.key_format import EMPTY_TEXT
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.kernels.keys import EMPTY_TEXT
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found
-from slatewise.engine.vectors import Dtype, Vectors
 from slatewise.jit.bits import address_of, prefetch
 from slatewise.jit.kernel import entry
 from slatewise.jit.types import InByteTable, InInts, InIntTable, Ints, IntTable
+from slatewise_client.model.errors import Unavailable
+from slatewise_client.model.vectors import Dtype, Vectors
 
 _WORK_PER_ID = 20
 _CACHED_BYTES = 2**24

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.interface import DTYPES, MAX_DIM, MAX_ITEMS, AttributeNames, CatalogInfo
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.settings import Settings, Text, list_of, number, one_of, whole
+from slatewise_client.model.errors import InvalidInput
 
 FILE_NAME = "catalog.slatewise"
 MAGIC = b"SLATECAT"

@@ -18,11 +18,11 @@ from slatewise.catalog.redis.entries import Entries, Faults, decode
 from slatewise.catalog.redis.layout import RedisLayout, item_keys
 from slatewise.catalog.redis.load import sample_values
 from slatewise.catalog.rule_values import check_rule_values, rule_values
-from slatewise.engine.errors import Unavailable, quoted
-from slatewise.engine.keys import Keys
+from slatewise.engine.columns import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Found
+from slatewise_client.model.errors import Unavailable, quoted
 
 _WORK_PER_ID = 50
 _WORK_PER_FETCHED_FIELD = 2_000

@@ -14,7 +14,7 @@ from redis.retry import Retry
 
 from slatewise.catalog.config import CatalogConfig
 from slatewise.catalog.redis.layout import META_FIELDS, RedisLayout, meta_key, read_meta
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 
 PASSWORD_VARIABLE = "SLATEWISE_REDIS_PASSWORD"
 FAILURES = (RedisError, RedisClusterException)

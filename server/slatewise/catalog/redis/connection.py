@@ -20,7 +20,7 @@ from slatewise.catalog.config import CatalogConfig
 from slatewise.catalog.redis.client import RedisClient, explain
 from slatewise.catalog.redis.layout import META_FIELDS, RedisLayout, meta_key, read_meta
 from slatewise.catalog.redis.node import RedisNode, RedisSocket
-from slatewise.engine.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput
 
 Reply = list[bytes | None] | Exception | None
 """The fields of a hash; an error if the key is no hash; None if it was not fetched."""

@@ -17,10 +17,10 @@ from slatewise.catalog.interface import DTYPES
 from slatewise.catalog.redis.connection import Reply
 from slatewise.catalog.redis.fields import AttributeFields
 from slatewise.catalog.redis.layout import RedisLayout
-from slatewise.engine.errors import quoted
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Found
-from slatewise.engine.vectors import Dtype, Vectors
+from slatewise_client.model.errors import quoted
+from slatewise_client.model.vectors import Dtype, Vectors
 
 UNREACHABLE, ABSENT, PRESENT = 0, 1, 2
 """An entry's state. One that is malformed is unreachable too: its attributes are not known."""

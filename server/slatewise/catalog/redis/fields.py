@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.redis.layout import decode_values, utf8
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.limits import Budget
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InBytes, InIntTable, Ints

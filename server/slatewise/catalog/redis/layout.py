@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from slatewise.catalog.interface import DTYPES, MAX_DIM, AttributeNames, CatalogInfo
-from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.engine.settings import Settings, Text, number, one_of, whole
+from slatewise_client.model.errors import InvalidInput, quoted
 
 FORMAT = 1
 META_FIELDS = (b"format", b"dim", b"dtype", b"attributes", b"version", b"built_at")

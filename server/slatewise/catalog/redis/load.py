@@ -23,8 +23,8 @@ from slatewise.catalog.redis.layout import (
     meta_key,
     utf8,
 )
-from slatewise.engine.errors import InvalidInput, Unavailable
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Labels
+from slatewise_client.model.errors import InvalidInput, Unavailable
 
 _SOCKET_SECONDS = 30.0
 _SAMPLE_SOCKET_SECONDS = 2.0

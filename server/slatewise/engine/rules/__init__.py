@@ -1,1 +1,1 @@
-"""Business rules, which the selection loop applies slot by slot."""
+"""Business rules, one per file. `base.Rule` is their Python side, and `kernels.rule` their compiled side."""

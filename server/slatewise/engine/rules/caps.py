@@ -1,45 +1,133 @@
-"""Which values a cap has no room for in one slot, given the history, the slate and the pins ahead."""
+"""Caps: at most two items per creator, no two neighbours on one topic, or none that is sold out.
 
-from slatewise.engine.column import values_of
-from slatewise.engine.rules.marks import ANY_VALUE, ATTRIBUTE, COUNT, NO_ITEM, SPAN, Rules, column_for
-from slatewise.jit.kernel import kernel
+Items fall into groups, which are the values of an attribute or the one set of matching items. Before
+each slot the cap finds the groups that are full, and it objects to their items.
+"""
+
+import math
+from typing import Annotated
+
+from slatewise.engine.kernels.attribute import codes_of
+from slatewise.engine.kernels.context import EMPTY
+from slatewise.engine.kernels.rule import ALLOWED, FINAL, HARD, SOFT, ActiveRule
+from slatewise.engine.limits import Shape
+from slatewise.engine.rules.base import Condition, Rule
+from slatewise.engine.settings import Flag, Text, Value, whole
+from slatewise.jit.arena import flags, indices, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Bytes, Indices, Ints
+from slatewise_client.model.errors import InvalidInput
+
+
+class Cap(Rule):
+    """At most `max_count` items share a value in any `window` neighbouring slots (0: the whole slate)."""
+
+    attribute: Text
+    max_count: Annotated[int, whole(0)]
+    value: Value | None = None
+    window: Annotated[int, whole(0)] = 0
+    soft: Flag = False
+
+    def __post_init__(self) -> None:
+        if self.max_count == 0 and self.grouped_by:
+            raise InvalidInput("max_count: 0 would ban every value; set `value` to ban one")
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return () if self.value is None else (Condition(self.attribute, (self.value,)),)
+
+    @property
+    def grouped_by(self) -> str | None:
+        return self.attribute if self.value is None else None
+
+    @property
+    def hard(self) -> bool:
+        return not self.soft
+
+    @property
+    def history_read(self) -> int:
+        return max(0, self.window - 1)
+
+    def slots_for(self, count: int) -> float:
+        """The fewest neighbouring slots that can hold `count` items of one group."""
+        if count <= self.max_count:
+            return count
+        if self.window == 0 or self.max_count == 0:
+            return math.inf
+        windows, rest = divmod(count - 1, self.max_count)
+        return windows * max(self.window, self.max_count) + rest + 1
+
+    def cost(self, shape: Shape, pair: float) -> float:
+        counted = min(self.window, shape.history + shape.slots) if self.window else shape.slots
+        windows = (1 + min(shape.pins, self.window)) * (1 + shape.pins)
+        return shape.slots * counted * windows * (6 + 4 * shape.widest)
+
+
+class State(Struct):
+    max_count: int
+    window: int
+    soft: bool
+    only_group: Indices  # Just 0, the group of all matching items.
+    counts: Indices  # By group. All are 0 between calls.
+    is_full: Bytes  # By group.
+    full_groups: Indices
+    full_count: int
+
+
+@inline
+def _groups_of(rule: ActiveRule, state: State, item: int) -> Indices:
+    if item == EMPTY:
+        return state.only_group[:0]
+    return state.only_group[: rule.matches[item]] if len(rule.matches) else codes_of(rule.column, item)
 
 
 @kernel
-def _bar_full_values(rules: Rules, cap: int, start: int, end: int) -> None:
-    """Mark the values that have reached the cap in `timeline[start:end]`."""
-    caps, items = rules.job.setup.caps, rules.job.timeline[start:end]
-    column, base, only = column_for(rules, caps, cap), rules.base[caps[cap, ATTRIBUTE]], rules.cap_codes[cap]
-    codes, tally, marks, most = column.codes, rules.tally[base:], rules.marks[base:], caps[cap, COUNT]
-    for item in items:
-        for position in values_of(column, item) if item >= 0 else range(0):
-            code = codes[position]
-            tally[code] += 1
-            if tally[code] == most and (only == ANY_VALUE) | (only == code):
-                if not marks[code] & ~rules.lasting:
-                    rules.barred[rules.barred_count] = base + code
-                    rules.barred_count += 1
-                marks[code] |= 1 << cap
-    for item in items:
-        for position in values_of(column, item) if item >= 0 else range(0):
-            tally[codes[position]] = 0
+def start(rule: ActiveRule, state: State) -> None:
+    arena, groups = rule.context.arena, 1 if len(rule.matches) else rule.column.table.size
+    state.only_group, state.counts = zeroed(indices(arena, 1)), zeroed(indices(arena, groups))
+    state.is_full, state.full_groups, state.full_count = (
+        zeroed(flags(arena, groups)),
+        indices(arena, groups),
+        0,
+    )
 
 
 @kernel
-def bar(rules: Rules, slot: int) -> None:
-    """Set the caps' marks for an empty slot."""
-    for value in rules.barred[: rules.barred_count]:
-        rules.marks[value] &= rules.lasting
-    rules.barred_count = 0
-    job = rules.job
-    caps, timeline, here = job.setup.caps, job.timeline, job.history + slot
-    for cap in range(len(caps)):
-        window = caps[cap, SPAN]
-        if rules.cap_codes[cap] == NO_ITEM:
-            continue
-        if window == 0:
-            _bar_full_values(rules, cap, job.history, len(timeline) if len(job.pinned) else here)
-        # Of the windows that hold this slot, the fullest end here or at a pin.
-        for end in range(here, min(here + window, len(timeline) if len(job.pinned) else here + 1)):
-            if end == here or timeline[end] >= 0:
-                _bar_full_values(rules, cap, max(0, end + 1 - window), end + 1)
+def _mark_full_groups(rule: ActiveRule, state: State, items: Ints) -> None:
+    """Mark the groups that reach the cap within a stretch of the timeline."""
+    for item in items:
+        for group in _groups_of(rule, state, item):
+            state.counts[group] += 1
+            if state.counts[group] == state.max_count and not state.is_full[group]:
+                state.is_full[group], state.full_groups[state.full_count] = 1, group
+                state.full_count += 1
+    for item in items:
+        for group in _groups_of(rule, state, item):
+            state.counts[group] = 0
+
+
+@kernel
+def advance(rule: ActiveRule, state: State) -> None:
+    for group in state.full_groups[: state.full_count]:
+        state.is_full[group] = 0
+    state.full_count = 0
+    context, timeline = rule.context, rule.context.timeline
+    here = context.history + context.slot
+    filled_to = len(timeline) if len(context.pinned) else here + 1  # Only pins lie ahead.
+    if state.window == 0:
+        _mark_full_groups(rule, state, timeline[context.history : filled_to])
+    # Of the windows that hold this slot, the fullest end here or at a pin.
+    for end in range(here, min(here + state.window, filled_to)):
+        if end == here or timeline[end] != EMPTY:
+            _mark_full_groups(rule, state, timeline[max(0, end + 1 - state.window) : end + 1])
+
+
+@kernel
+def objects(rule: ActiveRule, state: State, item: int) -> int:
+    for group in _groups_of(rule, state, item):
+        if state.is_full[group] or state.max_count == 0:
+            if state.soft:
+                return SOFT
+            return HARD if state.window else FINAL
+    return ALLOWED

@@ -1,59 +1,78 @@
-"""`max_similarity`. Only a candidate that is about to win is compared, and with each item once."""
+"""`max_similarity`: no pick may be too like an item of the history, a pin or an earlier pick.
 
-from slatewise.engine.job import Job
-from slatewise.engine.similarity.space import compare_to_each
-from slatewise.jit.arena import floats, indices, new, zeroed
+Only a candidate that is about to win is compared, and with each of those originals only once.
+"""
+
+from slatewise.engine.kernels.context import EMPTY, PINNED, slate_of
+from slatewise.engine.kernels.rule import ALLOWED, FINAL, ActiveRule
+from slatewise.engine.kernels.space import compare_to_each
+from slatewise.engine.limits import Shape
+from slatewise.engine.rules.base import Rule
+from slatewise.jit.arena import floats, indices, zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Indices
 
-_STEP = 16
-_REPEATS = 2**32 - 1
+_BATCH = 16
+_IS_DUPLICATE = 2**32 - 1
 
 
-class Originals(Struct):
-    """The items that no pick may resemble: the history, the pins and the picks so far."""
+class DuplicateFilter(Rule):
+    """Leaves out candidates that are more similar than this to an original."""
 
-    job: Job
-    items: Indices
+    compares = True
+
+    max_similarity: float
+
+    def cost(self, shape: Shape, pair: float) -> float:
+        return shape.candidates * (shape.history + shape.slots) * pair
+
+
+class State(Struct):
+    max_similarity: float
+    originals: Indices
     count: int
-    cleared: Indices  # by candidate: how many of them it is known not to resemble, or _REPEATS
+    cleared: Indices  # By candidate: how many originals it is known not to resemble, or _IS_DUPLICATE.
     similarities: Floats
 
 
 @inline
-def add_original(originals: Originals, item: int) -> None:
-    """Keep later picks away from an item."""
-    if originals.job.space.present[item]:
-        originals.items[originals.count] = item
-        originals.count += 1
+def _add_original(rule: ActiveRule, state: State, item: int) -> None:
+    if item != EMPTY and rule.context.space.present[item]:
+        state.originals[state.count] = item
+        state.count += 1
 
 
 @kernel
-def new_originals(job: Job) -> Originals:
-    """Start from what is in the timeline."""
-    originals = new(job.arena, Originals)
-    originals.job, originals.items = job, indices(job.arena, len(job.timeline) + len(job.pinned))
-    originals.cleared = zeroed(indices(job.arena, len(job.scores)))
-    originals.similarities = floats(job.arena, _STEP)
-    for item in job.timeline:
-        if item >= 0:
-            add_original(originals, item)
-    return originals
+def start(rule: ActiveRule, state: State) -> None:
+    context = rule.context
+    state.originals, state.count = indices(context.arena, len(context.timeline) + len(context.pinned)), 0
+    state.cleared = zeroed(indices(context.arena, len(context.scores)))
+    state.similarities = floats(context.arena, _BATCH)
 
 
 @kernel
-def is_near_duplicate(originals: Originals, item: int) -> bool:
-    """Whether a candidate is more similar to some original than the policy allows."""
-    job = originals.job
-    if originals.cleared[item] == _REPEATS:
-        return True
-    for start in range(originals.cleared[item], originals.count if job.space.present[item] else 0, _STEP):
-        some = originals.items[start : min(start + _STEP, originals.count)]
-        compare_to_each(job.space, item, some, originals.similarities)
-        for similarity in originals.similarities[: len(some)]:
-            if similarity > job.setup.max_similarity:
-                originals.cleared[item] = _REPEATS
-                return True
-    originals.cleared[item] = originals.count
-    return False
+def advance(rule: ActiveRule, state: State) -> None:
+    context = rule.context
+    if context.slot == 0:
+        for item in context.timeline:
+            _add_original(rule, state, item)
+    elif context.status[slate_of(context)[context.slot - 1]] != PINNED:
+        _add_original(rule, state, slate_of(context)[context.slot - 1])
+
+
+@kernel
+def objects(rule: ActiveRule, state: State, item: int) -> int:
+    space = rule.context.space
+    if state.cleared[item] == _IS_DUPLICATE:
+        return FINAL
+    if space.present[item]:
+        for first in range(state.cleared[item], state.count, _BATCH):
+            originals = state.originals[first : min(first + _BATCH, state.count)]
+            compare_to_each(space, item, originals, state.similarities)
+            for similarity in state.similarities[: len(originals)]:
+                if similarity > state.max_similarity:
+                    state.cleared[item] = _IS_DUPLICATE
+                    return FINAL
+    state.cleared[item] = state.count
+    return ALLOWED

@@ -1,8 +1,8 @@
 """The cosine of the angle between two vectors. Negative values are kept."""
 
-from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.rows import add_anchor_products, inner_products
-from slatewise.engine.similarity.space import Space
+from slatewise.engine.kernels.rows import add_first_pick_products, inner_products
+from slatewise.engine.kernels.space import Space
+from slatewise.engine.limits import Shape
 from slatewise.jit.kernel import kernel
 from slatewise.jit.types import Floats, Indices
 
@@ -13,8 +13,8 @@ def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Fl
 
 
 @kernel
-def recall(space: Space, weight: float, out: Floats) -> None:
-    add_anchor_products(space.rows, space.rows.units, 1.0, weight, out)
+def cached_similarities(space: Space, weight: float, out: Floats) -> None:
+    add_first_pick_products(space.rows, space.rows.units, 1.0, weight, out)
 
 
 def cost(shape: Shape) -> float:

@@ -1,8 +1,8 @@
 """The raw inner product of two vectors."""
 
-from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.rows import LARGEST, add_anchor_products, inner_products
-from slatewise.engine.similarity.space import Space
+from slatewise.engine.kernels.rows import LARGEST, add_first_pick_products, inner_products
+from slatewise.engine.kernels.space import Space
+from slatewise.engine.limits import Shape
 from slatewise.jit.kernel import kernel
 from slatewise.jit.types import Floats, Indices
 
@@ -13,8 +13,8 @@ def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Fl
 
 
 @kernel
-def recall(space: Space, weight: float, out: Floats) -> None:
-    add_anchor_products(space.rows, space.rows.vectors, LARGEST, weight, out)
+def cached_similarities(space: Space, weight: float, out: Floats) -> None:
+    add_first_pick_products(space.rows, space.rows.vectors, LARGEST, weight, out)
 
 
 def cost(shape: Shape) -> float:

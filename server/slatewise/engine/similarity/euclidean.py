@@ -2,10 +2,10 @@
 
 import math
 
-from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.rows import LARGEST, Rows, add_row, inner_products, squared_length
-from slatewise.engine.similarity.space import Space
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.rows import LARGEST, Rows, add_row, inner_products, squared_length
+from slatewise.engine.kernels.space import Space
+from slatewise.engine.limits import Shape
 from slatewise.jit.arena import zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.types import Floats, Indices
@@ -32,10 +32,10 @@ def _squared_difference(rows: Rows, one: int, other: int) -> float:
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     rows = space.rows
     inner_products(rows, rows.vectors, left, right, LARGEST, out)
-    for fan in range(len(left)):
-        one = left[fan]
+    for tile in range(len(left)):
+        one = left[tile]
         own = _length(rows, one) ** 2
-        for pair in range(FAN * fan, FAN * fan + FAN):
+        for pair in range(TILE * tile, TILE * tile + TILE):
             lengths = own + _length(rows, right[pair]) ** 2
             squared = lengths - 2 * out[pair]
             out[pair] = _squared_difference(rows, one, right[pair]) if squared < _CLOSE * lengths else squared

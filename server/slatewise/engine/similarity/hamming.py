@@ -1,8 +1,8 @@
 """1 - the share of bits in which two binary rows differ."""
 
-from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.space import Space
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.space import Space
+from slatewise.engine.limits import Shape
 from slatewise.jit.bits import count_ones, load_word, shift_right
 from slatewise.jit.kernel import kernel
 from slatewise.jit.types import Floats, Indices
@@ -19,7 +19,7 @@ def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Fl
     padding = ((1 << (-dim % 8)) - 1) << (8 * (size - 1 - final))
     mask = shift_right(-1, 8 * counted) << (8 * counted) & ~padding
     for pair in range(len(right)):
-        one, other = address[left[pair // FAN]], address[right[pair]]
+        one, other = address[left[pair // TILE]], address[right[pair]]
         differing = count_ones((load_word(one + final) ^ load_word(other + final)) & mask)
         for at in range(0, final, 8):
             differing += count_ones(load_word(one + at) ^ load_word(other + at))

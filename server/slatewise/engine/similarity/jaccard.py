@@ -1,9 +1,9 @@
 """The values of an attribute that two items share, over those that either has. Two empty sets give 0."""
 
-from slatewise.engine.column import Column, values_of
-from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.space import Space, column_of
+from slatewise.engine.kernels.attribute import Column, values_of
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.space import Space, column_of
+from slatewise.engine.limits import Shape
 from slatewise.jit.bits import count_ones
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.types import Floats, Indices
@@ -25,7 +25,7 @@ def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Fl
     column = column_of(space, attribute)
     signatures, offsets, exact = column.signatures, column.offsets, column.table.size <= 64
     for pair in range(len(right)):
-        one, other = left[pair // FAN], right[pair]
+        one, other = left[pair // TILE], right[pair]
         shared = count_ones(signatures[one] & signatures[other])
         if not exact and shared:
             shared = _shared(column, one, other)

@@ -1,8 +1,8 @@
 """The request's own n x n matrix: row i, column j is how similar candidate i is to an earlier j."""
 
-from slatewise.engine.shape import Shape
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.space import Space
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.space import Space
+from slatewise.engine.limits import Shape
 from slatewise.jit.kernel import kernel
 from slatewise.jit.types import Floats, Indices
 
@@ -12,7 +12,7 @@ def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Fl
     matrix, source, count = space.matrix, space.source, space.candidates
     left_stride, right_stride = (1, count) if space.swapped else (count, 1)
     for pair in range(len(right)):
-        out[pair] = matrix[source[left[pair // FAN]] * left_stride + source[right[pair]] * right_stride]
+        out[pair] = matrix[source[left[pair // TILE]] * left_stride + source[right[pair]] * right_stride]
 
 
 def cost(shape: Shape) -> float:

@@ -11,10 +11,10 @@ falls as S grows, so a stale one gives an upper bound. So does that of the most 
 
 import math
 
-from slatewise.engine.column import values_of
-from slatewise.engine.intents.model import SMOOTHING, add_shares, divergence
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.attribute import values_of
+from slatewise.engine.kernels.intents import SMOOTHING, add_shares, divergence
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.jit.arena import floats, new, zeroed
 from slatewise.jit.bits import lower
 from slatewise.jit.kernel import inline, kernel

@@ -1,6 +1,6 @@
 """The capacity-aware selection of Peng et al. 2023: the user will use only the best few items.
 
-    gain(i) = λ r(i) + (1 - λ) (the rise in the slate's expected value; see `intents.worth`)
+    gain(i) = λ r(i) + (1 - λ) (the rise in the slate's expected value; see `kernels.utility`)
 
 scaled so that the largest rise on an empty slate is 1. Rises only fall as S grows, so a stale gain
 is an upper bound. At λ = 0 nothing but the rise orders the items, however small it gets, so
@@ -9,9 +9,16 @@ logarithms are compared.
 
 import math
 
-from slatewise.engine.intents.worth import Worth, forget, log_rise_of, new_worth, observe, rise_of
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.kernels.utility import (
+    Utility,
+    forget,
+    log_marginal_gain,
+    marginal_gain,
+    new_utility,
+    observe,
+)
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.jit.arena import new
 from slatewise.jit.kernel import kernel
 from slatewise.jit.struct import Struct
@@ -19,8 +26,8 @@ from slatewise.jit.types import Indices
 
 
 class State(Struct):
-    worth: Worth
-    largest_rise: float
+    utility: Utility
+    largest_gain: float
     first: int
     last: int
 
@@ -28,24 +35,25 @@ class State(Struct):
 @kernel
 def start(run: Run) -> State:
     state = new(run.arena, State)
-    state.worth, state.first = new_worth(run.arena, run.intents, len(run.shown)), -1
+    state.utility, state.first = new_utility(run.arena, run.intents, len(run.shown)), -1
     largest = 0.0
     for item in run.ordinary:
-        largest = max(largest, rise_of(state.worth, item))
-    state.largest_rise = largest if largest > 0 else 1.0
+        largest = max(largest, marginal_gain(state.utility, item))
+    state.largest_gain = largest if largest > 0 else 1.0
     run.logarithmic = run.relevance_weight == 0
     return state
 
 
 @kernel
 def refine(run: Run, state: State, items: Indices) -> None:
-    weight, worth = run.relevance_weight, state.worth
+    weight, utility = run.relevance_weight, state.utility
     for item in items:
         if run.logarithmic:
-            run.gain[item] = log_rise_of(worth, item) - math.log(state.largest_rise)
+            run.gain[item] = log_marginal_gain(utility, item) - math.log(state.largest_gain)
         else:
             run.gain[item] = (
-                weight * run.relevance[item] + (1 - weight) * rise_of(worth, item) / state.largest_rise
+                weight * run.relevance[item]
+                + (1 - weight) * marginal_gain(utility, item) / state.largest_gain
             )
         run.seen[item] = run.last
 
@@ -54,10 +62,10 @@ def refine(run: Run, state: State, items: Indices) -> None:
 def advance(run: Run, state: State) -> bool:
     again = state.first != run.first
     if again:
-        forget(state.worth)
+        forget(state.utility)
         state.first = state.last = run.first
     for item in run.shown[state.last : run.last]:
-        observe(state.worth, item)
+        observe(state.utility, item)
     state.last = run.last
     if again:
         refine(run, state, run.pool)

@@ -9,11 +9,11 @@ In a narrow cone, the similarity of unrelated items takes the place of the 0.
 
 import numpy as np
 
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.similarity.rows import align_row
-from slatewise.engine.similarity.space import compare_with
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.rows import align_row
+from slatewise.engine.kernels.space import compare_with
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.jit.arena import filled, floats, ints, new, singles
 from slatewise.jit.bits import higher
 from slatewise.jit.kernel import inline, kernel, reduction
@@ -28,7 +28,7 @@ class State(Struct):
     unit: float  # keeps inner products of any size within float32
     place: Ints  # by candidate: its place in the pool
     covered: Singles  # by place: max(0, max over S)
-    first_rise: Floats  # by place: its rise on an empty slate
+    first_gain: Floats  # by place: its rise on an empty slate
     scale: float
     column: Floats
     first: int
@@ -36,7 +36,7 @@ class State(Struct):
 
 
 @reduction
-def _rise(similarity: Singles, covered: Singles) -> float:
+def _marginal_gain(similarity: Singles, covered: Singles) -> float:
     total = 0.0
     for start in range(0, len(covered), 1024):  # short float32 sums are quick and keep their digits
         row, floor, part = similarity[start : start + 1024], covered[start : start + 1024], np.float32(0)
@@ -62,7 +62,7 @@ def _compare_all(run: Run, state: State) -> None:
     pool, count, similarity, column = run.pool, len(run.pool), state.similarity, state.column
     symmetric, shrink = len(run.space.matrix) == 0, 1 / state.unit
     width = run.space.rows.width if location(run.space.rows) else 1
-    size = FAN * max(1, min(16, _TILE_COMPONENTS // FAN // width))
+    size = TILE * max(1, min(16, _TILE_COMPONENTS // TILE // width))
     for start in range(0, count, size):
         tile = pool[start : start + size]
         for item in tile[: size if width > 1 else 0]:
@@ -90,7 +90,7 @@ def start(run: Run) -> State:
     arena, pool, count = run.arena, run.pool, len(run.pool)
     state = new(arena, State)
     state.similarity, state.covered = singles(arena, count * count), singles(arena, count)
-    state.first_rise, state.column = floats(arena, count), floats(arena, count)
+    state.first_gain, state.column = floats(arena, count), floats(arena, count)
     state.place, state.first = ints(arena, len(run.relevance)), -1
     for place in range(count):
         state.place[pool[place]] = place
@@ -104,9 +104,9 @@ def start(run: Run) -> State:
     _uncover(run, state)
     largest = 0.0
     for place in range(count):
-        state.first_rise[place] = _rise(_row(state, place), state.covered)
+        state.first_gain[place] = _marginal_gain(_row(state, place), state.covered)
         if state.covered[place] < np.inf:
-            largest = max(largest, state.first_rise[place])
+            largest = max(largest, state.first_gain[place])
     state.scale = 1 / largest if largest > 0 else 0.0
     return state
 
@@ -119,7 +119,7 @@ def advance(run: Run, state: State) -> bool:
         state.first = state.last = run.first
         for place in range(len(run.pool)):
             item = run.pool[place]
-            run.gain[item], run.seen[item] = _gain(run, state, item, state.first_rise[place]), run.first
+            run.gain[item], run.seen[item] = _gain(run, state, item, state.first_gain[place]), run.first
     shrink = 1 / state.unit
     for earlier in run.shown[state.last : run.last]:
         compare_with(run.space, run.pool, earlier, column)
@@ -132,7 +132,7 @@ def advance(run: Run, state: State) -> bool:
 @kernel
 def refine(run: Run, state: State, items: Indices) -> None:
     for item in items:
-        rise = _rise(_row(state, state.place[item]), state.covered)
+        rise = _marginal_gain(_row(state, state.place[item]), state.covered)
         run.gain[item], run.seen[item] = _gain(run, state, item, rise), run.last
 
 

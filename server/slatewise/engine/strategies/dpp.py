@@ -2,25 +2,25 @@
 
     gain(i) = λ r(i) + (1 - λ) log(the variance of i that S leaves unexplained)
 
-under the kernel (1 + cos) / 2. That variance is half the squared residual of `basis`. Once it is
+under the kernel (1 + cos) / 2. That variance is half the squared residual of `gram_schmidt`. Once it is
 noise it counts as a constant, so that such items follow in score order.
 """
 
 import math
 
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.strategies.basis import (
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.gram_schmidt import (
     EXHAUSTED,
     WHOLE,
-    Basis,
+    GramSchmidt,
     catch_up,
     direction_cost,
     extend,
     memory,
-    new_basis,
+    new_gram_schmidt,
 )
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.types import Indices
 
@@ -31,12 +31,12 @@ def gain(relevance_weight: float, relevance: float, residual: float) -> float:
 
 
 @kernel
-def start(run: Run) -> Basis:
-    return new_basis(run)
+def start(run: Run) -> GramSchmidt:
+    return new_gram_schmidt(run)
 
 
 @kernel
-def advance(run: Run, basis: Basis) -> bool:
+def advance(run: Run, basis: GramSchmidt) -> bool:
     """Every direction depends on those before it, so when S loses its oldest item, all start again."""
     again = basis.first != run.first
     if again:
@@ -52,7 +52,7 @@ def advance(run: Run, basis: Basis) -> bool:
 
 
 @kernel
-def refine(run: Run, basis: Basis, items: Indices) -> None:
+def refine(run: Run, basis: GramSchmidt, items: Indices) -> None:
     catch_up(run, basis, items)
     for item in items:
         run.gain[item] = gain(run.relevance_weight, run.relevance[item], basis.residual[item])
@@ -65,4 +65,4 @@ def cost(shape: Shape, pair: float) -> tuple[float, float]:
 
 
 def refine_cost(shape: Shape, pair: float) -> float:
-    return FAN * pair + 30
+    return TILE * pair + 30

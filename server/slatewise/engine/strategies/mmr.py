@@ -6,10 +6,10 @@ The maximum over part of S is no larger than the maximum over all of it, so a ga
 only part of S is an upper bound. Most candidates never need to see the rest.
 """
 
-from slatewise.engine.shape import Shape, slides
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.strategies.nearest import Nearest, follow, look_further, new_nearest
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.nearest import Nearest, follow, look_further, new_nearest
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.types import Indices
 
@@ -49,4 +49,4 @@ def cost(shape: Shape, pair: float) -> tuple[float, float]:
 
 
 def refine_cost(shape: Shape, pair: float) -> float:
-    return FAN * pair + 10
+    return TILE * pair + 10

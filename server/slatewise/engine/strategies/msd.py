@@ -5,9 +5,9 @@
 Gains rise as S grows, so a stale one bounds nothing: every candidate meets every pick.
 """
 
-from slatewise.engine.shape import Shape, slides, window
-from slatewise.engine.similarity.space import compare_with
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.space import compare_with
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape, slides, window
 from slatewise.jit.arena import floats, new, zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct

@@ -1,7 +1,7 @@
 """What every strategy comes to at λ = 1: gain = r. It needs neither vectors nor intents."""
 
-from slatewise.engine.shape import Shape
-from slatewise.engine.strategies.run import Run
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import Shape
 from slatewise.jit.arena import new
 from slatewise.jit.kernel import kernel
 from slatewise.jit.struct import Struct

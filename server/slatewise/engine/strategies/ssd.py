@@ -8,20 +8,20 @@ back, and the later directions stay as they are.
 
 import math
 
-from slatewise.engine.shape import Shape, slides
-from slatewise.engine.similarity.dots import FAN
-from slatewise.engine.strategies.basis import (
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.gram_schmidt import (
     EXHAUSTED,
-    Basis,
+    GramSchmidt,
     catch_up,
     direction_cost,
     extend,
     kept,
     memory,
-    new_basis,
+    new_gram_schmidt,
     squared_shares,
 )
-from slatewise.engine.strategies.run import MOST_REFINED, Run
+from slatewise.engine.kernels.strategy import MOST_REFINED, Run
+from slatewise.engine.limits import Shape, slides
 from slatewise.jit.arena import filled
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.types import Indices
@@ -34,26 +34,26 @@ def gain(relevance_weight: float, relevance: float, residual: float) -> float:
 
 
 @kernel
-def start(run: Run) -> Basis:
-    return new_basis(run)
+def start(run: Run) -> GramSchmidt:
+    return new_gram_schmidt(run)
 
 
 @kernel
-def _add_back(run: Run, basis: Basis, position: int) -> None:
+def _add_back(run: Run, basis: GramSchmidt, position: int) -> None:
     """Undo one direction's projection, in the candidates that have seen it."""
-    items, positions = basis.others, filled(basis.fans.right, position)
+    items, positions = basis.others, filled(basis.batch.right, position)
     for start in range(0, len(run.pool), MOST_REFINED):
         count = 0
         for item in run.pool[start : start + MOST_REFINED]:
             items[count] = item
             count += run.seen[item] > position
-        shares = squared_shares(run, basis, items[:count], positions[: FAN * count])
-        for fan in range(count):
-            basis.residual[items[fan]] += shares[FAN * fan]
+        shares = squared_shares(run, basis, items[:count], positions[: TILE * count])
+        for tile in range(count):
+            basis.residual[items[tile]] += shares[TILE * tile]
 
 
 @kernel
-def advance(run: Run, basis: Basis) -> bool:
+def advance(run: Run, basis: GramSchmidt) -> bool:
     while basis.last < run.last:
         extend(run, basis, run.reach[basis.last])
     if basis.first == run.first:
@@ -75,7 +75,7 @@ def advance(run: Run, basis: Basis) -> bool:
 
 
 @kernel
-def refine(run: Run, basis: Basis, items: Indices) -> None:
+def refine(run: Run, basis: GramSchmidt, items: Indices) -> None:
     catch_up(run, basis, items)
     for item in items:
         run.gain[item] = gain(run.relevance_weight, run.relevance[item], basis.residual[item])
@@ -87,4 +87,4 @@ def cost(shape: Shape, pair: float) -> tuple[float, float]:
 
 
 def refine_cost(shape: Shape, pair: float) -> float:
-    return FAN * pair + 30
+    return TILE * pair + 30

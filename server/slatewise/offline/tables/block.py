@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from slatewise.engine.keys import Keys
-from slatewise.engine.labels import Labels
+from slatewise.engine.columns import Keys, Labels
 from slatewise.engine.request import Items
-from slatewise.engine.vectors import Vectors
 from slatewise.offline.tables import arrays
+from slatewise_client.model.vectors import Vectors
 
 
 @dataclass(frozen=True)

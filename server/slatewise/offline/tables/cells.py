@@ -7,9 +7,9 @@ NaN. `checks` then finds it in the batch, so that the message can name its row.
 import re
 from collections.abc import Sequence
 
-from slatewise.engine.errors import quoted
 from slatewise.offline.tables.source import TableColumn, literal, trimmed
 from slatewise.offline.tables.table import TableReader
+from slatewise_client.model.errors import quoted
 
 _INTEGER = re.compile(r"TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER")
 _REAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\(\d+,[1-9]\d*\)")

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.cells import ROUNDED_ID
 from slatewise.offline.tables.source import TableColumn
 from slatewise.offline.tables.table import TableReader
+from slatewise_client.model.errors import InvalidInput, quoted
 
 
 class ColumnCheck:

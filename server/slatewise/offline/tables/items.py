@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.errors import InvalidInput, quoted
-from slatewise.engine.keys import Keys
+from slatewise.engine.columns import Keys
 from slatewise.engine.request import Items
-from slatewise.engine.vectors import Vectors
 from slatewise.offline.reading import DEFAULT_SPELLING, Spelling
 from slatewise.offline.tables import arrays, cells
 from slatewise.offline.tables.checks import ColumnCheck
 from slatewise.offline.tables.table import TableReader, batch_rows_for, open_table
+from slatewise_client.model.errors import InvalidInput, quoted
+from slatewise_client.model.vectors import Vectors
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.catalog.rule_values import check_rule_values, rule_values
-from slatewise.engine.errors import InvalidInput, SlatewiseError, quoted
+from slatewise.engine.compiled_policy import compile_policy
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, Reads
@@ -19,6 +19,7 @@ from slatewise.offline.tables.block import Block, BlockLayout
 from slatewise.offline.tables.checks import ColumnCheck
 from slatewise.offline.tables.source import TableColumn
 from slatewise.offline.tables.table import TableReader, batch_rows_for, open_table
+from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
 
 MOST_BLOCK_ROWS = 65_536
 _OTHER_BOOLEANS = {
@@ -175,7 +176,7 @@ class Log:
             "SELECT sum(size), count(*), max(size) FILTER (request IS NOT NULL), bool_and(size = span) FROM ("
             f"SELECT request, count(*) size, max(row) - min(row) + 1 span FROM {self._requests()} GROUP BY 1)"
         )
-        (summary,) = self.table.fetch_during(lambda: policy.plan, query)  # loads kernels meanwhile
+        (summary,) = self.table.fetch_during(lambda: compile_policy(policy), query)  # loads kernels meanwhile
         return summary[0] or 0, summary[1], summary[2] or 0, summary[3] is not False
 
     def _requests(self) -> str:

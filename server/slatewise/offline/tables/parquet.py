@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.tables.source import Scratch, TableSource, literal
+from slatewise_client.model.errors import InvalidInput, quoted
 
 _TABLE_FORMATS = {"_delta_log": "delta", "metadata/*.metadata.json*": "iceberg", ".hoodie*": "hudi"}
 """What marks the folder of a table that keeps old rows beside its current ones, and Spark's name for it."""

@@ -13,13 +13,13 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.files import first_bytes
 from slatewise.offline.reading import Spelling
 from slatewise.offline.tables.batches import reordered, with_column
 from slatewise.offline.tables.parquet import open_parquet, parts_in
 from slatewise.offline.tables.source import Scratch, TableColumn, TableSource, folded, trimmed
 from slatewise.offline.tables.text import open_text
+from slatewise_client.model.errors import InvalidInput, quoted
 
 HEAD_ROWS = 1000
 """How many cells of a column are sampled to see how it is written."""

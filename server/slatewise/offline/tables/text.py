@@ -15,8 +15,8 @@ from pathlib import Path
 
 import duckdb
 
-from slatewise.engine.errors import InvalidInput, quoted
 from slatewise.offline.tables.source import Scratch, TableSource, folded, literal
+from slatewise_client.model.errors import InvalidInput, quoted
 
 HEAD_LINES = 100
 """How far down a header may be."""

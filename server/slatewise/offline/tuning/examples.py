@@ -8,13 +8,13 @@ import numpy as np
 
 from slatewise.catalog import OpenCatalog
 from slatewise.engine.policy import Policy
-from slatewise.engine.slate import Measures, Slate
 from slatewise.offline.rerank import rerank_block
 from slatewise.offline.setup import Setup
 from slatewise.offline.shown import descriptions, readable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.source import folded
 from slatewise.offline.tuning.plan import HELD_OUT, SweepPlan, half_of, request_hash
+from slatewise_client.model.slate import Measures, Slate
 
 SAMPLE_SIZE = 21
 MOST_PICKS = 20

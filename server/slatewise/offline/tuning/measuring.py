@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from slatewise.catalog import OpenCatalog
 from slatewise.engine import pipeline
-from slatewise.engine.errors import LimitExceeded, SlatewiseError
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Items, Request
-from slatewise.engine.slate import NoteCode, Slate
 from slatewise.offline.rerank import Notes
 from slatewise.offline.setup import require_reachable
 from slatewise.offline.tables.block import Block
@@ -20,6 +18,8 @@ from slatewise.offline.tables.log import RequestRefused
 from slatewise.offline.tuning.exposure import ItemCounts
 from slatewise.offline.tuning.intervals import paired_sums
 from slatewise.offline.tuning.plan import HALVES, SweepPlan, half_of
+from slatewise_client.model.errors import LimitExceeded, SlatewiseError
+from slatewise_client.model.slate import NoteCode, Slate
 
 SLATE_MEASURES = ("diversity", "relevance_retained", "intent_coverage")
 LABEL_MEASURES = ("ndcg", "hit_rate", "value")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from slatewise.engine.errors import InvalidInput
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import STRATEGIES
 from slatewise.offline.setup import Setup
+from slatewise_client.model.errors import InvalidInput
 
 WEIGHTS = (0.995, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 """Values of λ. They are closer together near 1, where some strategies already spend a whole budget."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from slatewise.catalog import OpenCatalog
-from slatewise.engine.errors import quoted
 from slatewise.offline.rerank import counted
 from slatewise.offline.shown import GENERATED_BY, GENERATED_COLUMN
 from slatewise.offline.tables.log import Log
@@ -19,6 +18,7 @@ from slatewise.offline.tuning.measuring import MEASURES, SLATE_MEASURES, HalfTot
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, SweepPlan
 from slatewise.offline.tuning.trials import HalfResult, Trial
 from slatewise.offline.tuning.workers import cores, measure_blocks
+from slatewise_client.model.errors import quoted
 
 BLOCK_ROWS = 4096
 WORK_PER_WORKER = 4_000_000

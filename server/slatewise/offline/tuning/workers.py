@@ -11,10 +11,10 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 
 from slatewise.catalog import OpenCatalog
-from slatewise.engine.errors import Unavailable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tuning.measuring import SweepTotals, measure_block
 from slatewise.offline.tuning.plan import SweepPlan
+from slatewise_client.model.errors import Unavailable
 
 
 def cores() -> int:

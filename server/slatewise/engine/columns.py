@@ -1,0 +1,153 @@
+"""The forms in which the engine takes ids and attributes."""
+
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.engine.kernels.keys import read_groups, read_spans, read_values
+from slatewise.jit.objects import KNOWN
+from slatewise_client.model.columns import as_attribute, as_entries, as_ids, as_text, take
+from slatewise_client.model.errors import InvalidInput
+
+# A kernel is given one of these in place of a column that is absent.
+NO_FLOATS = np.empty(0, np.float64)
+NO_SINGLES = np.empty(0, np.float32)
+NO_INTS = np.empty(0, np.int64)
+NO_KEYS = np.empty((0, 2), np.int64)
+
+_USUAL_VALUES = 4  # Room for so many values per item is tried first.
+
+
+class KeySource(Protocol):
+    """The values that keys were made from. Read only for answers and messages."""
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+class Keys:
+    """A column of ids or values: `words[i]` is the key of `source[i]`."""
+
+    __slots__ = ("source", "words")
+
+    def __init__(self, words: NDArray[np.int64], source: KeySource) -> None:
+        self.words = words
+        self.source = source
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @classmethod
+    def of(cls, values: Any, field: str = "ids") -> Self:
+        """From a column of ids."""
+        entries = values if type(values) is list else as_entries(values, field)
+        if isinstance(entries, list):
+            # The kernel checks types as it reads, so a plain list needs no pass in Python.
+            words = np.empty((len(entries), 2), np.int64)
+            if read_values.call(id(entries), KNOWN.address, words):
+                return cls(words, entries)
+        elif entries.dtype.kind == "i" or (entries.dtype.kind == "u" and entries.itemsize < 8):
+            return cls.of_numbers(entries)
+        elif entries.dtype.kind == "u":
+            return cls.of(entries.tolist())
+        return cls._of_texts(as_ids(entries, field))
+
+    @classmethod
+    def of_numbers(cls, numbers: NDArray[np.integer[Any]]) -> Self:
+        """From integers that fit int64."""
+        words = np.zeros((len(numbers), 2), np.int64)
+        words[:, 0] = numbers
+        return cls(words, numbers)
+
+    @classmethod
+    def of_spans(
+        cls, utf8: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64], source: KeySource
+    ) -> Self:
+        """From text in a buffer, as Arrow holds it: entry i is `utf8[starts[i]:ends[i]]`."""
+        words = np.empty((len(starts), 2), np.int64)
+        read_spans.call(utf8, starts, ends, words)
+        return cls(words, source)
+
+    @classmethod
+    def _of_texts(cls, values: Any) -> Self:
+        """The slow way, which also takes other kinds of integer, huge ones and lone surrogates."""
+        texts = [as_text(value).encode("utf-8", "surrogatepass") for value in values]
+        ends = np.cumsum(list(map(len, texts)), dtype=np.int64)
+        return cls.of_spans(
+            np.frombuffer(b"".join(texts), np.uint8), ends - np.diff(ends, prepend=0), ends, values
+        )
+
+    def take(self, indices: NDArray[np.integer[Any]]) -> list[Any]:
+        """The caller's own values at `indices`."""
+        return take(self.source, indices)
+
+    def text(self, index: int) -> str:
+        """One value as text."""
+        return as_text(self.source[index])
+
+
+class Labels:
+    """Item i owns `values[offsets[i]:offsets[i + 1]]`, or `values[i]` when there are no offsets.
+
+    The empty string is no value, and a value that an item repeats counts once.
+    """
+
+    __slots__ = ("offsets", "values")
+
+    def __init__(self, values: Keys, offsets: NDArray[np.int64] | None = None) -> None:
+        self.values = values
+        self.offsets = offsets
+
+    def __len__(self) -> int:
+        return len(self.values.words) if self.offsets is None else len(self.offsets) - 1
+
+    @property
+    def offsets_or_empty(self) -> NDArray[np.int64]:
+        """The offsets as kernels take them."""
+        return NO_INTS if self.offsets is None else self.offsets
+
+    @classmethod
+    def of(cls, column: Any, field: str) -> Self:
+        """From one entry per item: a value, a list of values, or a null."""
+        entries = column if type(column) is list else as_entries(column, field)
+        if isinstance(entries, list):
+            if (labels := cls._of_plain_list(entries)) is not None:
+                return labels
+        elif entries.dtype.kind == "i":
+            return cls(Keys.of_numbers(entries))
+        values, counts = as_attribute(entries, field)
+        keys = Keys.of(values, field)
+        return cls(keys) if counts is None else cls.counted(keys, np.array(counts, np.int64), field)
+
+    @classmethod
+    def _of_plain_list(cls, column: list[Any]) -> Self | None:
+        """Read strings, integers, lists of them and None in place. Any other entry gives None."""
+        words = np.empty((len(column), 2), np.int64)
+        if read_values.call(id(column), KNOWN.address, words):
+            return cls(Keys(words, column))
+        offsets, count = np.empty(len(column) + 1, np.int64), _USUAL_VALUES * len(column)
+        while count > len(words):  # A second pass is needed if the first had too little room.
+            words = np.empty((count, 2), np.int64)
+            count = read_groups.call(id(column), KNOWN.address, offsets, words)
+        return None if count < 0 else cls(Keys(words[:count], _Grouped(column, offsets)), offsets)
+
+    @classmethod
+    def counted(cls, values: Keys, counts: NDArray[np.integer[Any]], field: str) -> Self:
+        """From all items' values, of which item i owns the next `counts[i]`."""
+        offsets = np.zeros(len(counts) + 1, np.int64)
+        np.add.accumulate(counts, dtype=np.int64, out=offsets[1:])
+        if offsets[-1] != len(values):
+            raise InvalidInput(f"{field}: counts add up to {offsets[-1]}, but there are {len(values)} values")
+        return cls(values, offsets)
+
+
+class _Grouped:
+    """The values of a list whose entries are values or lists of them, as if they were in one list."""
+
+    def __init__(self, column: list[Any], offsets: NDArray[np.int64]) -> None:
+        self._column, self._offsets = column, offsets
+
+    def __getitem__(self, index: int) -> Any:
+        item = int(self._offsets.searchsorted(index, "right")) - 1
+        entry = self._column[item]
+        return entry[index - self._offsets[item]] if type(entry) is list else entry

@@ -1,0 +1,192 @@
+"""Everything that can be worked out from a policy alone, once, for all the requests that use it."""
+
+import secrets
+import sys
+import weakref
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from slatewise.engine.columns import Keys
+from slatewise.engine.kernels.conditions import ConditionParams
+from slatewise.engine.kernels.context import FINITE, PolicyParams, StrategyKernels
+from slatewise.engine.kernels.relevance import NORMALIZATIONS
+from slatewise.engine.kernels.rule import RULE_KERNELS, ActiveRule, RuleParams
+from slatewise.engine.kernels.utility import value_model
+from slatewise.engine.loading import SCORE_ORDER, compiled_module
+from slatewise.engine.policy import Policy
+from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
+from slatewise.engine.rules.base import Condition, Rule
+from slatewise.jit.struct import Packed
+from slatewise_client.model.errors import quoted
+
+LAMBDA_SCHEDULE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
+"""The values of λ that a relevance floor tries. Retention is not monotone in λ, so none is skipped."""
+
+_HASH_SEED = secrets.randbits(63)  # No result depends on it.
+
+
+@dataclass(slots=True)
+class AttributeUse:
+    """What a policy does with one attribute."""
+
+    name: str
+    label: str
+    """How messages refer to it."""
+    required_by: str = ""
+    """What cannot do without it. That is empty if only the similarity reads it."""
+    column: int | None = None
+    """Its place among the attributes whose values are numbered, if its own are."""
+    conditions: list[Packed] = field(default_factory=list)
+    history_read: int = 0
+
+
+class CompiledPolicy:
+    """A policy's kernels, what it needs of a request, and its `PolicyParams` at `address`."""
+
+    def __init__(self, policy: Policy) -> None:
+        weight, floor = policy.relevance_weight, policy.min_relevance_retained
+        self.lambda_schedule = (weight, *(each for each in LAMBDA_SCHEDULE if floor and each > weight))
+        self.floor = floor - 1e-12 if floor else 0.0  # A slate in score order meets 1, however sums round.
+        self.lookback, self.capacity = policy.lookback or 0, policy.capacity
+        self.reads_ranks, self.reads_intents = policy.normalization == "rank", bool(policy.intent_attribute)
+
+        strategy = STRATEGIES[policy.strategy] if weight < 1 else SCORE_ORDER
+        self.strategy = compiled_module(policy.strategy, strategy)
+        kinds = [SIMILARITIES[term.kind] for term in policy.similarity]
+        self.similarities = [
+            compiled_module(term.kind, SIMILARITIES[term.kind]) for term in policy.similarity
+        ]
+        reads = {kind.reads for kind in kinds}
+        self.reads_bits, self.reads_matrix = Reads.BITS in reads, Reads.MATRIX in reads
+        self.reads_vectors = self.reads_bits or Reads.VECTORS in reads
+        self.cosine_only = all(term.kind == "cosine" for term in policy.similarity)
+        self.compared_attributes = {term.attribute for term in policy.similarity if term.attribute}
+
+        self.rules = policy.rules
+        self.hard_attributes = {name for rule in self.rules.values() if rule.hard for name in rule.attributes}
+        self.compares_for_rule = any(rule.compares for rule in self.rules.values())
+        self.hard_similarity = self.compares_for_rule or policy.missing_embeddings == "reject"
+        self.needs_similarity = self.compares_for_rule or _compares(strategy)
+
+        self._uses = {name: AttributeUse(name, f"attributes[{quoted(name)}]") for name in policy.attributes}
+        self.attributes = tuple(self._uses.values())
+        self._columns = 0
+        self._item_sets: dict[tuple[Condition, ...], int] = {}
+        self._rule_states: list[Packed] = []  # Kernels point into these two lists.
+        self._rule_params = [self._pack_rule(name, rule) for name, rule in self.rules.items()]
+        if policy.intent_attribute is not None:
+            self._column(policy.intent_attribute)
+            self._uses[policy.intent_attribute].required_by = "the policy"
+
+        weights = np.array([term.weight for term in policy.similarity])
+        weights /= weights.max()  # Their sum might overflow otherwise.
+        weights /= weights.sum()
+        terms = [
+            (
+                module.compare.address,
+                self._column(term.attribute),
+                module.cached_similarities.address if kind.caches_first_pick else 0,
+            )
+            for module, term, kind in zip(self.similarities, policy.similarity, kinds, strict=True)
+        ]
+        lowest = weights * [kind.lowest for kind in kinds]
+        self._params = Packed(
+            PolicyParams,
+            strategy=_strategy_kernels(strategy),
+            score_order=_strategy_kernels(SCORE_ORDER),
+            lambda_schedule=np.array(self.lambda_schedule),
+            floor=self.floor,
+            normalization=NORMALIZATIONS.index(policy.normalization),
+            stretches=_compares(strategy) and policy.normalization == "robust",
+            cone_power=strategy.cone_power,
+            lookback=self.lookback,
+            min_score=-FINITE if policy.min_score is None else policy.min_score,
+            missing_last=policy.missing_embeddings == "last",
+            zero_is_missing=any(kind.zero_is_missing for kind in kinds),
+            cosine_only=self.cosine_only,
+            terms=np.array(terms, np.int64),
+            weights=weights,
+            lowest=sum(lowest),
+            lowest_uncached=sum(lowest[[not kind.caches_first_pick for kind in kinds]]),
+            caches_first_pick=any(kind.caches_first_pick for kind in kinds),
+            attributes=self._columns,
+            item_sets=len(self._item_sets),
+            rules=np.array([params.address for params in self._rule_params], np.int64),
+            homogeneity=policy.homogeneity,
+            value_model=value_model(policy.value_distribution, policy.value_shape or 1.0, policy.capacity),
+            hash_seed=_HASH_SEED,
+        )
+        self.address = self._params.address
+
+    def _pack_rule(self, name: str, rule: Rule) -> Packed:
+        for attribute in rule.attributes:
+            use = self._uses[attribute]
+            use.required_by, use.history_read = (
+                use.required_by or name,
+                max(use.history_read, rule.history_read),
+            )
+        module = sys.modules[type(rule).__module__]
+        addresses = {}
+        for kernel_name, (parameters, returns) in RULE_KERNELS.items():
+            if (kernel := getattr(module, kernel_name, None)) is not None:
+                kernel.require(ActiveRule, module.State, *parameters, returns=returns)
+                addresses[kernel_name] = kernel.address
+        state = Packed(module.State, **vars(rule) | rule.derived_state(self.rules))
+        self._rule_states.append(state)
+        return Packed(
+            RuleParams,
+            **addresses,
+            state=state.memory,
+            item_set=self._item_set(rule.conditions),
+            attribute=self._column(rule.grouped_by),
+            compares=rule.compares,
+        )
+
+    def _column(self, attribute: str | None) -> int:
+        """Have an attribute's values numbered. Returns its place among the columns, or -1 for None."""
+        if attribute is None:
+            return -1
+        use = self._uses[attribute]
+        if use.column is None:
+            use.column, self._columns = self._columns, self._columns + 1
+        return use.column
+
+    def _item_set(self, conditions: tuple[Condition, ...]) -> int:
+        """Have a list of conditions evaluated. Returns its place among the item sets, or -1 for none."""
+        if conditions and conditions not in self._item_sets:
+            index = self._item_sets[conditions] = len(self._item_sets)
+            for condition in conditions:
+                keys = np.unique(Keys.of(list(condition.any_of)).words, axis=0)
+                params = Packed(ConditionParams, item_set=index, any_of=keys)
+                self._uses[condition.attribute].conditions.append(params)
+        return self._item_sets.get(conditions, -1)
+
+
+_compiled: dict[int, CompiledPolicy] = {}  # By the `id` of a policy, whose own hash is slow.
+
+
+def compile_policy(policy: Policy) -> CompiledPolicy:
+    """The compiled form of a policy. It is made once, and kept for as long as the policy lives."""
+    compiled = _compiled.get(id(policy))
+    if compiled is None:
+        compiled = _compiled.setdefault(id(policy), CompiledPolicy(policy))
+        weakref.finalize(policy, _compiled.pop, id(policy), None)
+    return compiled
+
+
+def _compares(strategy: Strategy) -> bool:
+    return strategy is not SCORE_ORDER and not strategy.over_intents
+
+
+@cache
+def _strategy_kernels(strategy: Strategy) -> Packed:
+    module = compiled_module("", strategy)
+    return Packed(
+        StrategyKernels,
+        start=module.start.address,
+        advance=module.advance.address,
+        refine=module.refine.address if hasattr(module, "refine") else 0,
+        compares=_compares(strategy),
+    )

@@ -1,0 +1,101 @@
+"""Reads a solved workspace: what was missing, relaxed or unmet, and why each pick is where it is."""
+
+import math
+
+import numpy as np
+
+from slatewise.engine.columns import Keys
+from slatewise.engine.kernels.explain import SelectionCounts, explain_picks, read_counts, read_rules
+from slatewise.engine.kernels.measures import measure_intents
+from slatewise.engine.kernels.slot_choice import BY_GAIN, BY_MISSING_VECTOR, BY_PIN, BY_RULE
+from slatewise.engine.request import item_name
+from slatewise.engine.workspace import Workspace
+from slatewise_client.model.errors import InvalidInput, quoted
+from slatewise_client.model.slate import Explanation, Measures, NoteCode
+from slatewise_client.model.values import spelling
+
+_REASONS = {BY_GAIN: "", BY_PIN: "pin", BY_MISSING_VECTOR: "missing_embeddings"}
+
+
+def note_selection(workspace: Workspace) -> None:
+    """Note what selection had to work around. Raises if the policy rejects missing vectors."""
+    counts = SelectionCounts(*read_counts.call(workspace.address))
+    if counts.missing:
+        first = item_name(workspace.request.candidates, counts.first_missing)
+        text = f"candidates with a missing or all-zero vector: {counts.missing}, the first being {first}"
+        if workspace.policy.missing_embeddings == "reject":
+            raise InvalidInput(f"embeddings: {text} (missing_embeddings is reject)")
+        workspace.note(NoteCode.EMBEDDINGS_MISSING, counts.missing, text)
+    text = "recent items of history that have no vector, and so do not count for similarity"
+    workspace.note(NoteCode.HISTORY_UNKNOWN, counts.history_missing, f"{text}: {counts.history_missing}")
+    workspace.note(NoteCode.PIN_UNMET, counts.pins_unmet)
+    workspace.note(NoteCode.SCORES_OUTLYING, counts.outliers)
+
+
+def note_rules(workspace: Workspace) -> None:
+    """Note the rules that gave way or fell short."""
+    rules = workspace.compiled.rules
+    counts = np.empty((len(rules), 2), np.int64)
+    relaxed_slots = read_rules.call(workspace.address, counts)
+    relaxed_rules = []
+    for (name, rule), (relaxed, unmet) in zip(rules.items(), counts.tolist(), strict=True):
+        if relaxed:
+            relaxed_rules.append(name)
+        if unmet and (note := rule.note(name, unmet)) is not None:
+            workspace.notes.append(note)
+    if relaxed_slots:
+        text = f"slots in which a soft cap gave way: {relaxed_slots} ({', '.join(relaxed_rules)})"
+        workspace.note(NoteCode.CAP_RELAXED, relaxed_slots, text)
+
+
+def refused_pin(workspace: Workspace) -> InvalidInput:
+    """The error for a pinned item that a hard rule has no room for."""
+    counts, ids = SelectionCounts(*read_counts.call(workspace.address)), workspace.request.candidates.ids
+    assert ids is not None
+    name, rule = list(workspace.compiled.rules.items())[counts.refused_by]
+    pin, attributes = quoted(ids.text(counts.refused_pin)), ", ".join(map(quoted, rule.attributes))
+    return InvalidInput(
+        f"pins: {pin} breaks a hard {type(rule).__name__.lower()}, {name} on {attributes}, "
+        "by itself or with earlier pins or the history"
+    )
+
+
+def with_intent_measures(workspace: Workspace, values: Keys, measures: Measures) -> Measures:
+    """Add the measures of intents, whose names are among the candidates' `values`."""
+    origins, shares = np.empty(workspace.types, np.int64), np.empty(workspace.types)
+    found, coverage, divergence, gamma, expected = measure_intents.call(workspace.address, origins, shares)
+    names = map(spelling, values.take(origins[:found]))
+    return Measures(
+        *measures[:4],
+        intent_shares=dict(zip(names, shares[:found].tolist(), strict=True)),
+        intent_coverage=coverage,
+        intent_divergence=divergence,
+        fitted_homogeneity=None if math.isnan(gamma) else gamma,
+        expected_value=expected,
+    )
+
+
+def explanations(workspace: Workspace, ids: list[str] | list[int] | None) -> list[Explanation]:
+    """One for each pick. `ids` are the picks' own."""
+    facts, similarities = np.empty((len(workspace.picks), 3), np.int64), np.empty(len(workspace.picks))
+    explain_picks.call(workspace.address, facts, similarities)
+    history = None if workspace.request.history is None else workspace.request.history.ids
+    rule_names = list(workspace.compiled.rules)
+
+    def id_at(position: int) -> str | int | None:
+        if position < 0 and history is not None:
+            return history.take(np.array([len(history) + position]))[0]  # type: ignore[no-any-return]
+        return None if ids is None else ids[position - 1]
+
+    def describe(reason: int) -> str:
+        if reason < BY_RULE:
+            return _REASONS[reason]
+        rule, relaxed = divmod(reason - BY_RULE, 2)
+        return f"{rule_names[rule]} relaxed" if relaxed else rule_names[rule]
+
+    return [
+        Explanation(rank, closest, id_at(closest), similarity, describe(reason))
+        if closest
+        else Explanation(rank, None, None, None, describe(reason))
+        for (rank, closest, reason), similarity in zip(facts.tolist(), similarities.tolist(), strict=True)
+    ]

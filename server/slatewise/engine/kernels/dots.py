@@ -1,0 +1,130 @@
+"""The arithmetic on stored rows, compiled once for each dtype. Rows have at least `WIDTH` components.
+
+A row that is not a whole number of lanes ends with a load of its last 16 components, in which those
+that were already counted are set to zero. So nothing is read past a row's end.
+"""
+
+from typing import Any, NamedTuple
+
+from slatewise.jit.bits import prefetch
+from slatewise.jit.kernel import Kernel, by_address, kernel
+from slatewise.jit.simd import WIDTH, add_into, last, load, multiply_add, scaled_sums, sums, zeros
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, Ints
+from slatewise_client.model.vectors import Dtype
+
+TILE = 4
+"""Rows are compared one against four, so that the one is loaded once and the multipliers stay busy."""
+
+
+class Side(Struct):
+    """Numbered rows: where each is, and what to multiply it by."""
+
+    address: Ints
+    factor: Floats
+
+
+def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
+    size = Dtype(left_dtype).row_bytes(1)
+
+    def dots(
+        ones: Side, left: Indices, fours: Side, right: Indices, dim: int, most: float, out: Floats
+    ) -> None:
+        """out[p] = row left[p // TILE] of `ones` · row right[p] of `fours`, cut to ±`most`."""
+        left_rows, left_factor, right_rows, right_factor = (
+            ones.address,
+            ones.factor,
+            fours.address,
+            fours.factor,
+        )
+        rest, lead = dim % WIDTH, min(6, 1 + 384 // dim)
+        for item in left[:lead]:
+            for at in range(0, min(dim * size + 63, 1024), 64):
+                prefetch(left_rows[item] + at)
+        for tile in range(len(left)):
+            p = TILE * tile
+            row, ahead = left_rows[left[tile]], left_rows[left[min(tile + lead, len(left) - 1)]]
+            w, x, y, z = right[p], right[p + 1], right[p + 2], right[p + 3]
+            a = b = c = d = zeros()
+            prefetch(ahead + dim * size - 1)
+            for at in range(0, dim - rest, WIDTH):
+                prefetch(ahead + at * size)
+                lanes = load(row, at, left_dtype)
+                a = multiply_add(lanes, load(right_rows[w], at, right_dtype), a)
+                b = multiply_add(lanes, load(right_rows[x], at, right_dtype), b)
+                c = multiply_add(lanes, load(right_rows[y], at, right_dtype), c)
+                d = multiply_add(lanes, load(right_rows[z], at, right_dtype), d)
+            if rest:
+                lanes = last(load(row, dim - WIDTH, left_dtype), rest)
+                a = multiply_add(lanes, load(right_rows[w], dim - WIDTH, right_dtype), a)
+                b = multiply_add(lanes, load(right_rows[x], dim - WIDTH, right_dtype), b)
+                c = multiply_add(lanes, load(right_rows[y], dim - WIDTH, right_dtype), c)
+                d = multiply_add(lanes, load(right_rows[z], dim - WIDTH, right_dtype), d)
+            factors = (right_factor[w], right_factor[x], right_factor[y], right_factor[z])
+            products = scaled_sums((a, b, c, d), left_factor[left[tile]], factors, most)
+            out[p], out[p + 1], out[p + 2], out[p + 3] = products
+
+    dots.__qualname__ = f"dots_{left_dtype}_{right_dtype}"
+    return kernel(dots)
+
+
+def _squares_kernel(dtype: int) -> Kernel[..., None]:
+    def squares(rows: Ints, first_pick: int, dim: int, out: Floats, products: Floats) -> None:
+        """Each row's squared length, and its product with the row at `first_pick`, as `dots` sums it."""
+        final, rest = len(rows) - 1, dim % WIDTH
+        for p in range(0, len(rows), 2):
+            q = min(p + 1, final)
+            a = b = c = d = zeros()
+            for at in range(0, dim - rest, WIDTH):
+                one, other, lanes = (
+                    load(rows[p], at, dtype),
+                    load(rows[q], at, dtype),
+                    load(first_pick, at, dtype),
+                )
+                a, b = multiply_add(one, one, a), multiply_add(other, other, b)
+                c, d = multiply_add(one, lanes, c), multiply_add(other, lanes, d)
+            if rest:
+                at, lanes = dim - WIDTH, load(first_pick, dim - WIDTH, dtype)
+                one, other = last(load(rows[p], at, dtype), rest), last(load(rows[q], at, dtype), rest)
+                a, b = multiply_add(one, one, a), multiply_add(other, other, b)
+                c, d = multiply_add(one, lanes, c), multiply_add(other, lanes, d)
+            out[p], out[q], products[p], products[q] = sums((a, b, c, d))
+
+    squares.__qualname__ = f"squares_{dtype}"
+    return kernel(squares)
+
+
+def _add_kernel(dtype: int) -> Kernel[..., None]:
+    def add(row: int, weight: float, dim: int, total: int) -> None:
+        """Add `weight` times the row at one address to the float32 row at another."""
+        rest = dim % WIDTH
+        for at in range(0, dim - rest, WIDTH):
+            add_into(total, at, load(row, at, dtype), weight)
+        if rest:
+            add_into(total, dim - WIDTH, last(load(row, dim - WIDTH, dtype), rest), weight)
+
+    add.__qualname__ = f"add_{dtype}"
+    return kernel(add)
+
+
+class RowKernels(NamedTuple):
+    """Those of one dtype."""
+
+    dots: Any
+    dots_with_float32: Any
+    squares: Any
+    add: Any
+
+
+def _kernels(dtype: int) -> RowKernels:
+    dots = _dots_kernel(dtype, dtype)
+    mixed = dots if dtype == Dtype.FLOAT32 else _dots_kernel(dtype, int(Dtype.FLOAT32))
+    return RowKernels(dots, mixed, _squares_kernel(dtype), _add_kernel(dtype))
+
+
+KERNELS = {dtype: _kernels(int(dtype)) for dtype in Dtype if dtype is not Dtype.BINARY}
+float32_dots, _, _float32_squares, float32_add = KERNELS[Dtype.FLOAT32]
+
+dots_at = by_address(float32_dots.function)
+squares_at = by_address(_float32_squares.function)
+add_at = by_address(float32_add.function)

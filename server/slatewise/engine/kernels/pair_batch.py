@@ -1,0 +1,72 @@
+"""Lays out the comparisons that candidates have yet to make, in the shape that similarities take."""
+
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.strategy import MOST_REFINED, Run
+from slatewise.jit.arena import floats, indices, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices
+
+_BUCKETS = 128
+
+
+class PairBatch(Struct):
+    """A batch of comparisons: each candidate against the next TILE items of S that it has not seen."""
+
+    numbers: Indices  # by position in `Run.shown`: what stands for that item, with TILE - 1 to spare
+    right: Indices  # TILE of those for each candidate
+    values: Floats
+    sorted: Indices  # scratch for `split_by_lag`
+    starts: Indices  # and for `_group_by_seen`
+
+
+@kernel
+def new_pair_batch(run: Run) -> PairBatch:
+    """Room for the comparisons of one call of `refine`."""
+    batch = new(run.arena, PairBatch)
+    batch.numbers = indices(run.arena, len(run.shown) + TILE)
+    batch.right, batch.values = (
+        indices(run.arena, MOST_REFINED * TILE),
+        floats(run.arena, MOST_REFINED * TILE),
+    )
+    batch.sorted, batch.starts = indices(run.arena, 2 * MOST_REFINED), indices(run.arena, _BUCKETS + 1)
+    return batch
+
+
+@inline
+def split_by_lag(run: Run, batch: PairBatch, items: Indices) -> tuple[Indices, Indices]:
+    """The candidates that lack only the newest item of S, four of which can share a tile; and the others."""
+    seen, newest, near, far = run.seen, run.last - 1, batch.sorted, batch.sorted[MOST_REFINED:]
+    count = 0
+    for index in range(len(items)):
+        near[count] = far[index - count] = items[index]
+        count += seen[items[index]] == newest
+    return near[:count], far[: len(items) - count]
+
+
+@kernel
+def _group_by_seen(run: Run, batch: PairBatch, items: Indices) -> None:
+    """A counting sort, on the low bits of `seen` alone: neighbours are all that matter."""
+    seen, starts, copy = run.seen, zeroed(batch.starts), batch.right
+    for index in range(len(items)):
+        copy[index] = items[index]
+        starts[seen[items[index]] % _BUCKETS + 1] += 1
+    for bucket in range(_BUCKETS):
+        starts[bucket + 1] += starts[bucket]
+    for item in copy[: len(items)]:
+        bucket = seen[item] % _BUCKETS
+        items[starts[bucket]] = item
+        starts[bucket] += 1
+
+
+@inline
+def lay_out_tiles(run: Run, batch: PairBatch, items: Indices) -> Indices:
+    """What each candidate meets next. Long rows are taken in an order that keeps those of S in the cache."""
+    if run.long_rows and len(items) > TILE:
+        _group_by_seen(run, batch, items)
+    seen, numbers, right = run.seen, batch.numbers, batch.right
+    for tile in range(len(items)):
+        start, at = seen[items[tile]], TILE * tile
+        w, x, y, z = numbers[start], numbers[start + 1], numbers[start + 2], numbers[start + 3]
+        right[at], right[at + 1], right[at + 2], right[at + 3] = w, x, y, z
+    return right[: TILE * len(items)]

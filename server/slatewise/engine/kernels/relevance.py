@@ -1,0 +1,114 @@
+"""Turns scores on any scale into relevance that can be traded against similarity."""
+
+import math
+import sys
+
+from slatewise.engine.kernels.outliers import TIGHT, OrdinaryScores, half_gap
+from slatewise.jit.arena import Arena, flags, floats, new, zeroed
+from slatewise.jit.bits import higher, lower
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, InFloats, InInts
+
+NORMALIZATIONS = ("robust", "min_max", "z_score", "rank", "none")
+ROBUST, MIN_MAX, Z_SCORE, RANK, NONE = range(len(NORMALIZATIONS))
+
+SHORT_LIST = 10
+"""Up to so many ordinary scores, `robust` is `min_max`: they are too few to tell what is typical."""
+
+_MOST_TRIMMED = 3
+_FARTHEST = 1e300  # An outlier's relevance stops here, so that gains stay finite.
+_LOWEST = -sys.float_info.max
+
+
+class Scale(Struct):
+    """Maps a score to (score * shrink - zero) / unit."""
+
+    shrink: float  # It is 0.5 where a difference of two scores would overflow, and otherwise 1.
+    zero: float
+    unit: float
+
+
+@inline
+def scaled(scale: Scale, score: float) -> float:
+    """A score on this scale. When all ordinary scores are equal, every score is 1."""
+    value = (score * scale.shrink - scale.zero) / scale.unit if scale.unit > 0 else 1.0
+    return float(lower(higher(value, -_FARTHEST), _FARTHEST))
+
+
+@inline
+def as_weight(scale: Scale, score: float) -> float:
+    """A scaled score cut to [0, 1], so that no outlier outweighs the best ordinary score."""
+    return float(lower(higher(scaled(scale, score), 0.0), 1.0))
+
+
+@kernel
+def min_max_scale(arena: Arena, low: float, high: float) -> Scale:
+    """The scale on which `low` is 0 and `high` is 1."""
+    scale = new(arena, Scale)
+    scale.shrink = 1.0 if high - low < math.inf else 0.5
+    scale.zero, scale.unit = low * scale.shrink, high * scale.shrink - low * scale.shrink
+    return scale
+
+
+@kernel
+def robust_scale(arena: Arena, scores: InFloats, ordinary: OrdinaryScores) -> Scale:
+    """Min-max over the leading scores, with the few highest and lowest left out of the spread.
+
+    What is left is stretched to the length that the whole would have if scores were evenly spread.
+    """
+    best, last = ordinary.leaders, len(ordinary.leaders) - 1
+    if len(best) <= SHORT_LIST or scores[best[0]] == scores[best[last]]:
+        return min_max_scale(arena, ordinary.low, ordinary.high)
+    scale = min_max_scale(arena, scores[best[last]], scores[best[0]])
+    trimmed = min(_MOST_TRIMMED, last // 5)
+    inner = half_gap(scores[best[trimmed]], scores[best[last - trimmed]])
+    share = inner / half_gap(scores[best[0]], scores[best[last]])
+    if share > 1 / TIGHT:  # Otherwise only ties or a cold-start cluster are left.
+        scale.unit *= min(1.0, share * last / (last - 2 * trimmed))
+    return scale
+
+
+@kernel
+def _standardize(relevance: Floats, ordinary: Indices) -> None:
+    mean = variance = 0.0
+    for item in ordinary:
+        mean += relevance[item]
+    mean /= len(ordinary)
+    for item in ordinary:
+        variance += (relevance[item] - mean) ** 2
+    deviation = math.sqrt(variance / len(ordinary))
+    if deviation > 0:
+        for item in range(len(relevance)):
+            relevance[item] = (relevance[item] - mean) / deviation
+
+
+@kernel
+def _rank(arena: Arena, scores: InFloats, ordinary: Indices, ascending: InInts, relevance: Floats) -> None:
+    """Spread the ordinary candidates evenly over [0, 1]. Equal scores share the best of their ranks."""
+    is_ordinary = zeroed(flags(arena, len(scores)))
+    for item in ordinary:
+        is_ordinary[item] = 1
+    rank, better, previous = 0, 0, math.inf
+    for place in range(len(ascending) - 1, -1, -1):
+        item = ascending[place]
+        if is_ordinary[item]:
+            better = rank if scores[item] < previous else better
+            relevance[item] = 1 - better / max(len(ordinary) - 1, 1)
+            rank, previous = rank + 1, scores[item]
+
+
+@kernel
+def normalize(
+    arena: Arena, scores: InFloats, ordinary: Indices, scale: Scale, normalization: int, ascending: InInts
+) -> Floats:
+    """Each candidate's relevance. Ranks need the candidates in `ascending` order of score."""
+    relevance = floats(arena, len(scores))
+    for item in range(len(scores)):
+        score = scores[item]
+        relevance[item] = higher(score, _LOWEST) if normalization == NONE else scaled(scale, score)
+    if normalization == Z_SCORE:
+        _standardize(relevance, ordinary)
+    elif normalization == RANK:
+        _rank(arena, scores, ordinary, ascending, relevance)
+    return relevance

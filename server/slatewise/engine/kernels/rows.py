@@ -1,0 +1,201 @@
+"""Every item's vector inside a kernel: where it lies, read in place, and how long it is."""
+
+import math
+
+import numpy as np
+
+from slatewise.engine.kernels.dots import KERNELS, RowKernels, Side, add_at, dots_at, squares_at
+from slatewise.jit.arena import (
+    Arena,
+    bytes_at,
+    filled,
+    flags,
+    floats,
+    ints,
+    new,
+    singles,
+    zeroed,
+)
+from slatewise.jit.bits import address_of, higher, lower
+from slatewise.jit.kernel import inline, kernel, reduction
+from slatewise.jit.simd import WIDTH
+from slatewise.jit.struct import Packed, Struct
+from slatewise.jit.types import (
+    Floats,
+    InByteTable,
+    Indices,
+    InFloats,
+    InInts,
+    InSingles,
+    Ints,
+    Singles,
+)
+from slatewise_client.model.vectors import Dtype
+
+# Between these squared lengths, float32 products neither overflow nor lose anything that matters.
+SHORTEST, LONGEST = 1e-30, 1e30
+LARGEST = 1e290  # beyond any inner product of vectors that pass the checks
+
+
+class RowFormat(Struct):
+    """The kernels of one dtype. Bits have none."""
+
+    bits: int
+    dots: int
+    dots_with_float32: int
+    squares: int
+    add: int
+
+
+_FORMATS: dict[Dtype, Packed] = {}
+
+
+def format_of(dtype: Dtype) -> Packed:
+    """The `RowFormat` of a dtype. Jobs point into it, so the first one stays, whatever threads race."""
+    if dtype not in _FORMATS:
+        addresses = [each.address for each in KERNELS[dtype]] if dtype in KERNELS else [0] * 4
+        kernels = dict(zip(RowKernels._fields, addresses, strict=True))
+        _FORMATS.setdefault(dtype, Packed(RowFormat, bits=dtype.row_bytes(8), **kernels))
+    return _FORMATS[dtype]
+
+
+class Rows(Struct):
+    format: RowFormat
+    dim: int  # as the caller counts it
+    width: int  # as kernels count it: shorter rows are copied and padded with zeros
+    address: Ints
+    inverse: Floats  # 1 / the stored row's length; 0 for a row of zeros
+    scale: Floats  # the vector is the stored row times this
+    units: Side  # the rows at length 1
+    vectors: Side  # the rows at their true length
+    first_pick: int  # the likely first pick, or -1
+    with_first_pick: Floats  # by item: its stored row times the first_pick's
+    nothing: int  # a row of zeros, which items without a vector point to
+    scratch: Singles  # two float32 rows
+
+
+@inline
+def inner_products(rows: Rows, side: Side, left: Indices, right: Indices, most: float, out: Floats) -> None:
+    """out[p] = item left[p // TILE] · item right[p], as `rows.units` or `rows.vectors`, cut to ±`most`."""
+    dots_at(rows.format.dots, side, left, side, right, rows.width, most, out)
+
+
+@kernel
+def add_first_pick_products(rows: Rows, side: Side, most: float, weight: float, out: Floats) -> None:
+    """Add `weight` times what `inner_products` gives for each candidate and the first pick, exactly."""
+    products, factor, own = rows.with_first_pick, side.factor, side.factor[rows.first_pick]
+    for item in range(len(out)):
+        out[item] += weight * higher(lower(products[item] * (factor[item] * own), most), -most)
+
+
+@inline
+def add_row(rows: Rows, item: int, weight: float, total: Singles) -> None:
+    """Add `weight` times an item's stored row to `total`."""
+    add_at(rows.format.add, rows.address[item], weight, rows.width, address_of(total))
+
+
+@reduction
+def squared_length(row: Singles) -> float:
+    """Of a float32 row."""
+    total = np.float32(0)
+    for index in range(len(row)):
+        total += row[index] * row[index]
+    return float(total)
+
+
+@kernel
+def new_rows(arena: Arena, stored: RowFormat, items: int, dim: int) -> Rows:
+    """Rows for items that have no vectors yet."""
+    rows = new(arena, Rows)
+    rows.format, rows.dim, rows.first_pick = stored, dim, -1
+    rows.width = max(dim, WIDTH if stored.dots else 64)
+    rows.nothing = address_of(zeroed(singles(arena, rows.width)))
+    rows.address = filled(ints(arena, items), rows.nothing)
+    rows.inverse, rows.scale = zeroed(floats(arena, items)), filled(floats(arena, items), 1.0)
+    rows.units, rows.vectors = new(arena, Side), new(arena, Side)
+    rows.units.address, rows.units.factor = rows.address, rows.inverse
+    rows.vectors.address, rows.vectors.factor = rows.address, rows.scale
+    rows.scratch, rows.with_first_pick = singles(arena, 2 * rows.width), floats(arena, items)
+    return rows
+
+
+@kernel
+def place_rows(
+    arena: Arena, rows: Rows, first: int, last: int, data: InByteTable, chosen: InInts, scales: InFloats
+) -> None:
+    """Point items `first` to `last` at the rows of some `Vectors`."""
+    stored, size = data.shape
+    if size != (rows.dim * rows.format.bits + 7) // 8 or (len(chosen) or stored) != last - first:
+        raise ValueError("vectors do not have the shape that they claim")
+    address, start = rows.address[first:last], address_of(data)
+    for item in range(len(address)):
+        row = chosen[item] if len(chosen) else item
+        if 0 <= row < stored:
+            address[item] = start + row * size
+            rows.scale[first + item] = scales[row] if row < len(scales) else 1.0
+    if rows.dim < rows.width:
+        padded = rows.width * rows.format.bits // 8
+        copies = zeroed(flags(arena, len(address) * padded))
+        for item in range(len(address)):
+            if address[item] != rows.nothing:
+                original = bytes_at(address[item], size)
+                for byte in range(size):
+                    copies[item * padded + byte] = original[byte]
+                address[item] = address_of(copies) + item * padded
+
+
+@kernel
+def align_row(arena: Arena, rows: Rows, item: int) -> None:
+    """Point an item at an aligned copy of its row. A load that straddles two cache lines costs double."""
+    if rows.address[item] % 32 and rows.format.dots:
+        original = bytes_at(rows.address[item], rows.width * rows.format.bits // 8)
+        copy = flags(arena, len(original))
+        for byte in range(len(original)):
+            copy[byte] = original[byte]
+        rows.address[item] = address_of(copy)
+
+
+@kernel
+def copy_stored_lengths(rows: Rows, chosen: InInts, norms: InSingles) -> None:
+    """Take the lengths that a catalog stored."""
+    inverse = rows.inverse[: len(chosen)]
+    for item in range(len(chosen)):
+        inverse[item] = norms[chosen[item]] if 0 <= chosen[item] < len(norms) else 0.0
+    for item in range(len(inverse)):
+        inverse[item] = 1 / inverse[item] if inverse[item] > 0 else 0.0
+
+
+@kernel
+def _is_zero(rows: Rows, item: int) -> bool:
+    row = zeroed(rows.scratch[: rows.width])
+    add_row(rows, item, 1.0, row)
+    others = 0
+    for index in range(len(row)):
+        others += row[index] != 0
+    return others == 0
+
+
+@kernel
+def measure_lengths(rows: Rows, first: int, last: int) -> bool:
+    """Compute the rows' lengths. False if some row is not finite, or is too long or short to multiply.
+
+    Reading the rows is what takes the time, so the same pass compares them with the first_pick.
+    """
+    inverse, first_pick = rows.inverse[first:last], rows.address[max(rows.first_pick, 0)]
+    squares_at(
+        rows.format.squares,
+        rows.address[first:last],
+        first_pick,
+        rows.width,
+        inverse,
+        rows.with_first_pick[first:],
+    )
+    unusual = 0
+    for item in range(len(inverse)):
+        usual = (inverse[item] >= SHORTEST) & (inverse[item] <= LONGEST)
+        inverse[item] = 1 / math.sqrt(inverse[item]) if usual else 0.0
+        unusual += not usual
+    for item in range(first, last if unusual else first):
+        if rows.inverse[item] == 0 and not _is_zero(rows, item):
+            return False
+    return True

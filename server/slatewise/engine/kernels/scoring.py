@@ -1,0 +1,156 @@
+"""Everything that is derived from a request once, whatever λ is: who is eligible, and how relevant."""
+
+import math
+
+from slatewise.engine.kernels.cone import similarity_stretch
+from slatewise.engine.kernels.context import OPEN, PINNED, REMOVED, Context
+from slatewise.engine.kernels.intents import complete_likelihoods, complete_probabilities
+from slatewise.engine.kernels.outliers import OrdinaryScores, find_ordinary
+from slatewise.engine.kernels.pins import keep_eligible_pins
+from slatewise.engine.kernels.ranking import best_by_score, leaders
+from slatewise.engine.kernels.relevance import (
+    ROBUST,
+    SHORT_LIST,
+    Scale,
+    as_weight,
+    min_max_scale,
+    normalize,
+    robust_scale,
+)
+from slatewise.engine.kernels.rule import activate_rules
+from slatewise.engine.limits import DEFAULT_HISTORY
+from slatewise.jit.arena import flags, floats, indices, zeroed
+from slatewise.jit.kernel import kernel
+from slatewise.jit.struct import location
+from slatewise.jit.types import Indices
+
+
+@kernel
+def _list_candidates(context: Context) -> None:
+    """Apply `min_score`, which also removes masks, and list the pool and the eligible candidates."""
+    scores, status, min_score = context.scores, context.status, context.policy.min_score
+    pool, eligible = indices(context.arena, len(scores)), indices(context.arena, len(scores))
+    ineligible = 0
+    for item in range(len(scores)):
+        status[item] = REMOVED if (scores[item] < min_score) & (status[item] != PINNED) else status[item]
+        pool[item] = eligible[item] = item
+        ineligible += status[item] > PINNED
+    context.pool, context.eligible = pool, eligible
+    if ineligible:
+        pool_size = eligible_size = 0
+        for item in range(len(scores)):
+            pool[pool_size] = eligible[eligible_size] = item
+            pool_size += status[item] != REMOVED
+            eligible_size += status[item] <= PINNED
+        context.pool, context.eligible = pool[:pool_size], eligible[:eligible_size]
+
+
+@kernel
+def _find_missing_vectors(context: Context) -> None:
+    space, present, policy = context.space, context.space.present, context.policy
+    if location(space.rows):
+        address, inverse, no_row = space.rows.address, space.rows.inverse, space.rows.nothing
+        zero_is_a_point = not policy.zero_is_missing
+        for item in range(len(present)):
+            present[item] &= (address[item] != no_row) & (zero_is_a_point | (inverse[item] > 0))
+    if policy.strategy.compares:
+        compared = min(context.history, policy.lookback or DEFAULT_HISTORY)
+        for item in range(len(present) - compared, len(present)):
+            context.history_missing += not present[item]
+    missing = 0
+    for item in range(space.candidates):
+        missing += present[item] == 0
+    context.any_missing = missing > 0
+    if missing:
+        for item in context.eligible:
+            context.first_missing = context.first_missing if context.missing else item
+            context.missing += not present[item]
+
+
+@kernel
+def take_off_scale(context: Context, item: int) -> None:
+    """Keep a candidate's score out of the scale of relevance, and out of the relevance floor."""
+    if len(context.off_scale) == 0:
+        context.off_scale = zeroed(flags(context.arena, len(context.scores)))
+    context.off_scale[item] = 1
+
+
+@kernel
+def _on_scale(context: Context, items: Indices) -> Indices:
+    if len(context.off_scale) == 0:
+        return items
+    kept, count = indices(context.arena, len(items)), 0
+    for item in items:
+        kept[count] = item
+        count += not context.off_scale[item]
+    return kept[:count]
+
+
+@kernel
+def _find_top(context: Context, best: Indices) -> None:
+    """Find the top k by score. They are usually among the leaders, `best`, which are in order already."""
+    arena, eligible = context.arena, _on_scale(context, context.eligible)
+    top, count = indices(arena, len(best)), 0
+    for item in best:
+        top[count] = item
+        count += context.status[item] == OPEN
+    wanted = min(context.slots, len(eligible))
+    if count < wanted:
+        top = best_by_score(arena, context.scores, eligible, wanted)
+    context.top = context.top_on_scale = top[:wanted]
+    if len(context.off_scale):
+        context.top = best_by_score(arena, context.scores, context.eligible, context.slots)
+
+
+@kernel
+def _drop_outliers(context: Context, items: Indices, ordinary: OrdinaryScores) -> None:
+    scores, low, high, outliers = context.scores, ordinary.low, ordinary.high, 0
+    for item in items:
+        outliers += (scores[item] < low) | (scores[item] > high)
+    context.ordinary, context.outliers = items, outliers
+    if outliers:
+        kept, count = indices(context.arena, len(items)), 0
+        for item in items:
+            kept[count] = item
+            count += low <= scores[item] <= high
+        context.ordinary = kept[:count]
+
+
+@kernel
+def _complete_intents(context: Context, scale: Scale) -> None:
+    arena, intents, weights = context.arena, context.intents, floats(context.arena, len(context.scores))
+    for item in range(len(weights)):
+        weights[item] = as_weight(scale, context.scores[item])
+    complete_likelihoods(arena, intents, context.ordinary, weights, context.policy.homogeneity)
+    complete_probabilities(arena, intents, context.ordinary, weights, context.space.source)
+
+
+@kernel
+def score_candidates(context: Context, k: int) -> None:
+    """Settle who can be picked, and turn scores into relevance."""
+    arena, scores, policy = context.arena, context.scores, context.policy
+    activate_rules(context)
+    keep_eligible_pins(context)
+    for item in context.pinned:
+        take_off_scale(context, item)
+    _list_candidates(context)
+    context.slots = min(k, len(context.eligible))
+    if context.comparable:
+        _find_missing_vectors(context)
+
+    on_scale = _on_scale(context, context.pool)
+    best = leaders(arena, scores, on_scale, -math.inf, math.inf)
+    _find_top(context, best)
+    ordinary = find_ordinary(arena, scores, on_scale, best)
+    _drop_outliers(context, on_scale, ordinary)
+
+    context.min_max = min_max_scale(arena, ordinary.low, ordinary.high)
+    scale = robust_scale(arena, scores, ordinary) if policy.normalization == ROBUST else context.min_max
+    context.relevance = normalize(
+        arena, scores, context.ordinary, scale, policy.normalization, context.ascending
+    )
+    context.stretch = 1.0
+    if policy.stretches and len(ordinary.leaders) > SHORT_LIST:
+        context.stretch = similarity_stretch(arena, context.space, ordinary.leaders)
+    if location(context.intents):
+        _complete_intents(context, scale)

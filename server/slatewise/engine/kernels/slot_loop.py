@@ -1,0 +1,170 @@
+"""Fills the slate one slot at a time with the allowed item of highest gain."""
+
+import math
+
+from slatewise.engine.kernels.context import EMPTY, OPEN, Context, OutOfWork, StrategyKernels, slate_of
+from slatewise.engine.kernels.lazy_greedy import exact_gain, new_lazy_greedy
+from slatewise.engine.kernels.max_tree import (
+    MaxTree,
+    bit_of,
+    close,
+    is_open,
+    new_max_tree,
+    refresh,
+    refresh_around,
+)
+from slatewise.engine.kernels.pins import count_unmet_pins, move_pin_up, place_pins
+from slatewise.engine.kernels.ranking import best_by_score
+from slatewise.engine.kernels.rows import align_row
+from slatewise.engine.kernels.rule import advance_rules, finish_rules, start_rules
+from slatewise.engine.kernels.slot_choice import BY_PIN, Selection, choose
+from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.limits import DEFAULT_HISTORY
+from slatewise.jit.arena import filled, indices, ints, new, zeroed
+from slatewise.jit.kernel import by_address, inline, kernel
+from slatewise.jit.simd import WIDTH
+from slatewise.jit.struct import Struct, location
+from slatewise.jit.types import Floats, Indices
+
+_LONG_ROW = 256  # A few rows with so many components fill the first-level cache.
+
+
+@by_address
+def _start_strategy(run: Run) -> Struct:
+    raise NotImplementedError
+
+
+@by_address
+def _advance_strategy(run: Run, state: Struct) -> bool:
+    raise NotImplementedError
+
+
+@kernel
+def _new_run(context: Context, relevance_weight: float, compares: bool) -> Run:
+    """What the strategy sees, with S still empty."""
+    arena, space, policy = context.arena, context.space, context.policy
+    run = new(arena, Run)
+    run.arena, run.space, run.intents, run.lookback = arena, space, context.intents, policy.lookback
+    run.pool, run.ordinary, run.relevance = context.pool, context.ordinary, context.relevance
+    # Weighing similarity f times more ranks candidates as this lower λ does.
+    weight_of_similarity = context.stretch**policy.cone_power
+    run.relevance_weight = relevance_weight / (1 + (weight_of_similarity - 1) * (1 - relevance_weight))
+    run.unrelated = 1 - 1 / context.stretch
+    run.long_rows = location(space.rows) != 0 and space.rows.width >= _LONG_ROW
+    run.seen = zeroed(indices(arena, len(context.scores)))
+    history = min(context.history, DEFAULT_HISTORY) if compares and not policy.lookback else context.history
+    run.shown, run.reach = indices(arena, history + context.slots), ints(arena, history + context.slots)
+    if compares and context.any_missing:
+        pool, count = indices(arena, len(context.pool)), 0
+        for item in context.pool:
+            pool[count] = item
+            count += space.present[item]
+        run.pool = pool[:count]
+    return run
+
+
+@kernel
+def _tree_of_open_candidates(context: Context) -> MaxTree:
+    tree, status = new_max_tree(context.arena, len(context.scores)), context.status
+    open_bits = tree.open
+    for block in range(len(open_bits)):
+        bits = 0
+        for item in range(block * WIDTH, min(block * WIDTH + WIDTH, len(status))):
+            bits |= bit_of(item) if status[item] == OPEN else 0
+        open_bits[block] = bits
+    return tree
+
+
+@kernel
+def _take_out_vectorless(context: Context, tree: MaxTree) -> Indices:
+    """Candidates without a vector have no gain, so they leave the tree. Returns them in score order."""
+    waiting, count = indices(context.arena, len(context.eligible)), 0
+    for item in context.eligible:
+        if not context.space.present[item] and is_open(tree, item):
+            close(tree, item)
+            waiting[count] = item
+            count += 1
+    return best_by_score(context.arena, context.scores, waiting[:count], count)
+
+
+@inline
+def _extend_compared(selection: Selection, position: int) -> None:
+    """Add the item at a position of the timeline to S, and drop the one that leaves the lookback."""
+    context, run, compares = selection.context, selection.greedy.run, selection.compares
+    timeline, present = context.timeline, context.space.present
+    if not compares or present[timeline[position]]:
+        run.shown[run.last], run.reach[run.last] = timeline[position], run.first
+        run.last += 1
+        if compares and location(context.space.rows):
+            align_row(context.arena, context.space.rows, timeline[position])
+    if 0 < run.lookback <= position:
+        run.first += not compares or present[timeline[position - run.lookback]] != 0
+
+
+@kernel
+def _new_selection(context: Context, strategy: StrategyKernels, relevance_weight: float) -> Selection:
+    """Start the strategy, with the history as S."""
+    run, tree = _new_run(context, relevance_weight, strategy.compares), _tree_of_open_candidates(context)
+    run.gain = tree.gain[: len(context.scores)]
+    selection = new(context.arena, Selection)
+    selection.context, selection.compares = context, strategy.compares
+    greedy = selection.greedy = new_lazy_greedy(context, run, tree)
+    if context.any_missing and (strategy.compares or context.policy.missing_last):
+        selection.waiting = _take_out_vectorless(context, tree)
+    for position in range(len(context.timeline) - len(run.shown), context.history):
+        _extend_compared(selection, position)
+    greedy.state, greedy.refine = _start_strategy(strategy.start, run), strategy.refine
+    return selection
+
+
+@inline
+def _gain_of(selection: Selection, item: int) -> float:
+    run = selection.greedy.run
+    if selection.compares and not run.space.present[item]:
+        return float(run.relevance_weight * run.relevance[item])
+    gain = exact_gain(selection.greedy, item)
+    return math.exp(gain) if run.logarithmic else gain
+
+
+@kernel
+def _fill_slots(selection: Selection, strategy: StrategyKernels, gains: Floats) -> None:
+    context, greedy, slate = selection.context, selection.greedy, slate_of(selection.context)
+    for slot in range(context.slots):
+        if len(context.cancelled) and context.cancelled[0]:
+            raise OutOfWork
+        if _advance_strategy(strategy.advance, greedy.run, greedy.state) or slot == 0:
+            refresh(greedy.tree)
+        advance_rules(context, slot)
+
+        item = slate[slot]  # A pin is here already.
+        if item == EMPTY:
+            item = choose(selection)
+        if item == EMPTY:
+            item = move_pin_up(context, slot)
+        if item == EMPTY:
+            break
+
+        slate[slot], gains[slot], context.length = item, _gain_of(selection, item), slot + 1
+        close(greedy.tree, item)
+        refresh_around(greedy.tree, item)
+        _extend_compared(selection, context.history + slot)
+
+
+@kernel
+def select(context: Context, relevance_weight: float, gains: Floats) -> bool:
+    """Leave a slate in the context's timeline. Returns False if a pin is refused."""
+    strategy = context.policy.strategy if relevance_weight < 1 else context.policy.score_order
+    context.timeline = filled(ints(context.arena, context.history + context.slots), EMPTY)
+    for position in range(context.history):
+        context.timeline[position] = len(context.scores) + position
+    context.reasons = filled(ints(context.arena, context.slots if context.explain else 0), BY_PIN)
+    context.length = context.relaxed_slots = 0
+    start_rules(context)
+    if not place_pins(context):
+        return False
+    if context.slots:
+        _fill_slots(_new_selection(context, strategy, relevance_weight), strategy, gains)
+    filled(slate_of(context)[context.length :], EMPTY)
+    count_unmet_pins(context)
+    finish_rules(context)
+    return True

@@ -1,0 +1,122 @@
+"""The one kernel call that turns a context with its columns attached into a measured slate."""
+
+from typing import NamedTuple
+
+from slatewise.engine.kernels.context import Context, charge, slate_of
+from slatewise.engine.kernels.measures import diversity, overlap, relevance_retained
+from slatewise.engine.kernels.scoring import score_candidates
+from slatewise.engine.kernels.slot_loop import select
+from slatewise.jit.arena import free_since, indices, ints
+from slatewise.jit.kernel import entry, inline, kernel, long_entry
+from slatewise.jit.struct import at, location
+from slatewise.jit.types import Floats, InBytes, Indices, Ints
+
+
+class Prices(NamedTuple):
+    """The work that kernels charge as they go."""
+
+    rerun: float
+    """For each further λ."""
+    visit: float
+    """For each candidate that is tried for a slot."""
+    refine: float
+    """For each candidate that the strategy refines."""
+
+
+class Solution(NamedTuple):
+    """What `solve` returns. A diversity is NaN when no pair can be compared."""
+
+    pin_refused: bool
+    length: int
+    noteworthy: bool
+    """Whether `diagnostics` has anything to read from the context."""
+    work_left: float
+    relevance_weight: float
+    diversity: float
+    baseline_diversity: float
+    relevance_retained: float
+    overlap: float
+
+
+# Kernels take and return these records as plain tuples.
+_Prices = tuple[float, float, float]
+_Solution = tuple[bool, int, bool, float, float, float, float, float, float]
+
+
+@inline
+def _copy(source: Ints, target: Ints) -> Ints:
+    for index in range(len(source)):
+        target[index] = source[index]
+    return target
+
+
+@kernel
+def _search_lambda(context: Context, rerun_cost: float, picks: Indices, gains: Floats) -> tuple[float, float]:
+    """Select at each λ of the schedule until the floor is met. Returns that λ and the relevance retained.
+
+    The λ is -1 if a pin is refused.
+    """
+    policy, arena, weight, retained = context.policy, context.arena, 1.0, 1.0
+    # Each run frees the memory of the one before. That includes the aligned copies of vectors that it
+    # pointed rows at, so the rows' addresses are restored too.
+    may_rerun = location(context.space.rows) != 0 and len(policy.lambda_schedule) > 1
+    addresses = context.space.rows.address if may_rerun else ints(arena, 0)
+    original_addresses = _copy(addresses, ints(arena, len(addresses)))
+    block, cursor, end = arena.block, arena.cursor, arena.end
+    for weight in policy.lambda_schedule:
+        free_since(arena, block)
+        arena.cursor, arena.end = cursor, end
+        _copy(original_addresses, addresses)
+        if not select(context, weight, gains):
+            return -1.0, retained
+        for slot in range(context.length):
+            picks[slot] = slate_of(context)[slot]
+        retained = relevance_retained(context, picks[: context.length])
+        if retained >= policy.floor:
+            break
+        charge(context, rerun_cost if weight < 1 else 0.0)
+    return weight, retained
+
+
+@entry
+def solve(
+    address: int, comparable: bool, explain: bool, work: float, prices: _Prices, chosen: Ints, gains: Floats
+) -> _Solution:
+    """Write the slate to as much of `chosen` and `gains` as can be filled, within so much `work`."""
+    context = at(address, Context)
+    context.comparable, context.explain, context.work_left = comparable, explain, work
+    rerun_cost, context.visit_cost, context.refine_cost = prices
+    score_candidates(context, len(chosen))
+    picks = indices(context.arena, len(chosen))
+    weight, retained = _search_lambda(context, rerun_cost, picks, gains)
+    picks = picks[: context.length]
+    for slot in range(len(picks)):
+        chosen[slot] = picks[slot]
+    noted = context.missing + context.history_missing + context.pins_unmet + context.outliers
+    return (
+        weight < 0,
+        context.length,
+        noted > 0,
+        context.work_left,
+        weight,
+        diversity(context, picks),
+        diversity(context, context.top),
+        retained,
+        overlap(context, picks),
+    )
+
+
+@long_entry
+def solve_long(
+    address: int,
+    comparable: bool,
+    explain: bool,
+    work: float,
+    prices: _Prices,
+    chosen: Ints,
+    gains: Floats,
+    cancelled: InBytes,
+) -> _Solution:
+    """`solve`, for a request that may take long: other threads run meanwhile, and one may cancel it."""
+    at(address, Context).cancelled = cancelled
+    return solve(address, comparable, explain, work, prices, chosen, gains)

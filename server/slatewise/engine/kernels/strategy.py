@@ -1,0 +1,49 @@
+"""What a strategy sees of one run of the selection loop, and what it must supply.
+
+A strategy is a module with these kernels, where `State` is a `Struct` of its own:
+
+    def start(run: Run) -> State
+    def advance(run: Run, state: State) -> bool
+    def refine(run: Run, state: State, items: Indices) -> None      # optional
+
+`advance` is called before each slot, once S is `run.shown[run.first : run.last]`. Afterwards
+`run.gain[i]` must be candidate i's gain, and `advance` returns whether it changed any.
+
+A strategy with `refine` may leave an upper bound there instead, with `run.seen[i] < run.last`. The
+loop then has it refine only the candidates whose bound could still win: each call lowers their
+bounds and raises their `seen`, and at `run.last` a gain is exact. The slate is the same either way.
+
+The module also has `cost(shape, pair) -> (nanoseconds, bytes)`, its worst case for a request of that
+`Shape` when one similarity takes `pair` nanoseconds. With `refine_cost(shape, pair)`, the nanoseconds
+that refining one candidate takes, `cost` leaves refining out, and the loop charges what it really uses.
+"""
+
+from slatewise.engine.kernels.dots import TILE
+from slatewise.engine.kernels.intents import Intents
+from slatewise.engine.kernels.space import BATCH, Space
+from slatewise.jit.arena import Arena
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Floats, Indices, Ints
+
+MOST_REFINED = BATCH // TILE
+"""`refine` gets at most this many candidates at a time, and may reorder them."""
+
+
+class Run(Struct):
+    arena: Arena
+    space: Space
+    intents: Intents
+    relevance_weight: float
+    relevance: Floats  # by candidate
+    unrelated: float  # the similarity of two unrelated items: 0, or more in a narrow cone
+    gain: Floats  # by candidate
+    seen: Indices  # by candidate
+    pool: Indices  # the candidates that were not filtered out and can be compared, shown ones included
+    ordinary: Indices  # the candidates that set the scale of relevance: no pin, and no outlying score
+    shown: Indices  # history, then the slate: those that can be compared. It is as long as it can get
+    lookback: int  # S is never longer than this, unless it is 0
+    first: int
+    last: int
+    reach: Ints  # by position in `shown`: what `first` was when that item was chosen
+    long_rows: bool  # a few of them fill the first-level cache
+    logarithmic: bool  # set by a strategy whose `gain` holds logarithms

@@ -1,1 +1,0 @@
-"""The one selection loop, which owns ties, rules, history and missing vectors."""
