@@ -26,18 +26,20 @@ NOTE_CODE_SLATE_SHORT: NoteCode
 NOTE_CODE_UNSPECIFIED: NoteCode
 
 class Applied(_message.Message):
-    __slots__ = ["catalog_version", "experiment", "policy", "relevance_weight", "strategy"]
+    __slots__ = ["catalog_version", "config_version", "experiment", "policy", "relevance_weight", "strategy"]
     CATALOG_VERSION_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_VERSION_FIELD_NUMBER: _ClassVar[int]
     EXPERIMENT_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     RELEVANCE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     STRATEGY_FIELD_NUMBER: _ClassVar[int]
     catalog_version: str
+    config_version: str
     experiment: str
     policy: str
     relevance_weight: float
     strategy: str
-    def __init__(self, policy: _Optional[str] = ..., experiment: _Optional[str] = ..., strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., catalog_version: _Optional[str] = ...) -> None: ...
+    def __init__(self, policy: _Optional[str] = ..., experiment: _Optional[str] = ..., strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., catalog_version: _Optional[str] = ..., config_version: _Optional[str] = ...) -> None: ...
 
 class Attribute(_message.Message):
     __slots__ = ["counts", "values"]
@@ -353,7 +355,7 @@ class Quota(_message.Message):
     def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., min_count: _Optional[int] = ..., within: _Optional[int] = ...) -> None: ...
 
 class RerankRequest(_message.Message):
-    __slots__ = ["candidates", "exclude_ids", "experiment_key", "explain", "history", "intents", "k", "pins", "policy", "policy_name"]
+    __slots__ = ["candidates", "exclude_ids", "experiment_key", "explain", "history", "intents", "k", "pins", "policy", "policy_name", "request_id"]
     class IntentsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -371,6 +373,7 @@ class RerankRequest(_message.Message):
     PINS_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     POLICY_NAME_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     candidates: Items
     exclude_ids: _containers.RepeatedScalarFieldContainer[str]
     experiment_key: str
@@ -381,7 +384,8 @@ class RerankRequest(_message.Message):
     pins: _containers.RepeatedCompositeFieldContainer[Pin]
     policy: Policy
     policy_name: str
-    def __init__(self, candidates: _Optional[_Union[Items, _Mapping]] = ..., k: _Optional[int] = ..., policy_name: _Optional[str] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., history: _Optional[_Union[Items, _Mapping]] = ..., intents: _Optional[_Mapping[str, float]] = ..., pins: _Optional[_Iterable[_Union[Pin, _Mapping]]] = ..., exclude_ids: _Optional[_Iterable[str]] = ..., experiment_key: _Optional[str] = ..., explain: bool = ...) -> None: ...
+    request_id: str
+    def __init__(self, candidates: _Optional[_Union[Items, _Mapping]] = ..., k: _Optional[int] = ..., policy_name: _Optional[str] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., history: _Optional[_Union[Items, _Mapping]] = ..., intents: _Optional[_Mapping[str, float]] = ..., pins: _Optional[_Iterable[_Union[Pin, _Mapping]]] = ..., exclude_ids: _Optional[_Iterable[str]] = ..., experiment_key: _Optional[str] = ..., explain: bool = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class RerankResponse(_message.Message):
     __slots__ = ["applied", "explanations", "gains", "hard_rules", "ids", "indices", "measures", "notes", "numeric_ids", "scores"]
@@ -416,6 +420,22 @@ class Similarity(_message.Message):
     kind: str
     weight: float
     def __init__(self, kind: _Optional[str] = ..., attribute: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
+
+class StreamRerankRequest(_message.Message):
+    __slots__ = ["request", "timeout_ms"]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
+    request: RerankRequest
+    timeout_ms: int
+    def __init__(self, request: _Optional[_Union[RerankRequest, _Mapping]] = ..., timeout_ms: _Optional[int] = ...) -> None: ...
+
+class StreamRerankResponse(_message.Message):
+    __slots__ = ["error", "response"]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    error: Error
+    response: RerankResponse
+    def __init__(self, response: _Optional[_Union[RerankResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -31,6 +31,11 @@ class RerankServiceStub(object):
                 request_serializer=slatewise__client_dot_v1_dot_rerank__pb2.BatchRerankRequest.SerializeToString,
                 response_deserializer=slatewise__client_dot_v1_dot_rerank__pb2.BatchRerankResponse.FromString,
                 )
+        self.StreamRerank = channel.stream_stream(
+                '/slatewise.v1.RerankService/StreamRerank',
+                request_serializer=slatewise__client_dot_v1_dot_rerank__pb2.StreamRerankRequest.SerializeToString,
+                response_deserializer=slatewise__client_dot_v1_dot_rerank__pb2.StreamRerankResponse.FromString,
+                )
         self.Describe = channel.unary_unary(
                 '/slatewise.v1.RerankService/Describe',
                 request_serializer=slatewise__client_dot_v1_dot_rerank__pb2.DescribeRequest.SerializeToString,
@@ -62,6 +67,15 @@ class RerankServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StreamRerank(self, request_iterator, context):
+        """Builds one slate per message, in order, at less cost per slate than Rerank. A bad request
+        spoils no other. The server ends a stream with OK once it has answered all that it has read, when
+        it drains or the connection grows old; send what is unanswered again on a new stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Describe(self, request, context):
         """Tells what this server offers.
         """
@@ -81,6 +95,11 @@ def add_RerankServiceServicer_to_server(servicer, server):
                     servicer.BatchRerank,
                     request_deserializer=slatewise__client_dot_v1_dot_rerank__pb2.BatchRerankRequest.FromString,
                     response_serializer=slatewise__client_dot_v1_dot_rerank__pb2.BatchRerankResponse.SerializeToString,
+            ),
+            'StreamRerank': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamRerank,
+                    request_deserializer=slatewise__client_dot_v1_dot_rerank__pb2.StreamRerankRequest.FromString,
+                    response_serializer=slatewise__client_dot_v1_dot_rerank__pb2.StreamRerankResponse.SerializeToString,
             ),
             'Describe': grpc.unary_unary_rpc_method_handler(
                     servicer.Describe,
@@ -135,6 +154,23 @@ class RerankService(object):
         return grpc.experimental.unary_unary(request, target, '/slatewise.v1.RerankService/BatchRerank',
             slatewise__client_dot_v1_dot_rerank__pb2.BatchRerankRequest.SerializeToString,
             slatewise__client_dot_v1_dot_rerank__pb2.BatchRerankResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def StreamRerank(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(request_iterator, target, '/slatewise.v1.RerankService/StreamRerank',
+            slatewise__client_dot_v1_dot_rerank__pb2.StreamRerankRequest.SerializeToString,
+            slatewise__client_dot_v1_dot_rerank__pb2.StreamRerankResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
