@@ -34,7 +34,7 @@ class Level(NamedTuple):
 _V3 = "cx16 sahf popcnt crc32 sse3 ssse3 sse4.1 sse4.2 avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
 _X86 = [
-    # From Ice Lake and Zen 4 on, bits are counted in vectors, which Hamming distances gain much from.
+    # CPUs from Ice Lake and Zen 4 on can count bits in vectors, which speeds up Hamming distances.
     Level("x86-64-v4-popcnt", "x86-64-v4", f"{_V4} avx512vpopcntdq"),
     Level("x86-64-v4", "x86-64-v4", _V4),
     Level("x86-64-v3", "x86-64-v3", _V3),
