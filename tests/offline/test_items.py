@@ -5,30 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from slatewise.engine.columns import Keys
 from slatewise.offline.tables import Spelling, read_items
 from slatewise_client.model.errors import InvalidInput
-
-
-def read(path, **options):
-    """Ids, vectors, and each attribute's values an item."""
-    ids, vectors, attributes = [], [], {}
-    with read_items(path, **options) as table:
-        for batch in table:
-            texts = [batch.ids.text(at) for at in range(len(batch.ids))]
-            assert batch.ids.words.tolist() == Keys.of(texts).words.tolist()
-            ids += texts
-            vectors += batch.embeddings.to_array().tolist() if table.dim else []
-            for name, labels in batch.attributes.items():
-                attributes.setdefault(name, []).extend(values_of(labels))
-        assert (table.rows, table.attributes) == (len(ids), tuple(attributes))
-    return ids, vectors, attributes
-
-
-def values_of(labels):
-    offsets = range(len(labels) + 1) if labels.offsets is None else labels.offsets
-    spans = (range(offsets[at], offsets[at + 1]) for at in range(len(labels)))
-    return [[text for at in span if (text := labels.values.text(at))] for span in spans]
+from tests.support.item_tables import read
 
 
 def test_vectors_stay_with_their_ids_across_row_groups_and_files(tmp_path):

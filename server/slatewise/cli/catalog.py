@@ -13,19 +13,24 @@ import typer
 
 from slatewise.catalog import CatalogConfig, CatalogInfo
 from slatewise.catalog.interface import ItemSource
-from slatewise.cli.flags import with_flags
+from slatewise.cli.flags import ForceOption, with_flags
 from slatewise.cli.progress import progress_bar
 from slatewise.offline.reading import Spelling
-from slatewise_client.model.errors import InvalidInput, quoted, unknown
+from slatewise_client.model.errors import InvalidInput, quoted
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
 Dtype = Literal["float32", "float16", "int8"]
-TablePath = Annotated[Path, typer.Argument(help="Parquet, CSV, JSON Lines, or a .npy matrix with --ids.")]
-Ids = Annotated[Path | None, typer.Option(help="For a .npy matrix: a table, .npy or .txt file of its ids.")]
+TablePath = Annotated[Path, typer.Argument(help="Parquet, CSV, JSON Lines, word2vec text, .npz or .npy.")]
+Ids = Annotated[Path | None, typer.Option(help="For a matrix: a table, .npy or .txt file of its ids.")]
 IdColumn = Annotated[str, typer.Option(help="The column of ids.")]
-EmbeddingColumn = Annotated[str, typer.Option(help='The column of vectors, or "" for none.')]
-Attributes = Annotated[
+EmbeddingColumn = Annotated[
+    str, typer.Option(help='The column of vectors, a run such as "emb_*", or "" for none.')
+]
+AttributeTable = Annotated[
+    Path | None, typer.Option("--attributes", metavar="TABLE", help="A second table, joined by id.")
+]
+KeptAttributes = Annotated[
     list[str] | None,
     typer.Option("--attribute", help='A column to keep; repeat for more, or "" for none. Default: all.'),
 ]
@@ -47,17 +52,16 @@ def build(
     ids: Ids = None,
     id_column: IdColumn = "id",
     embedding_column: EmbeddingColumn = "embedding",
-    attributes: Attributes = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Replace even a file that is not a snapshot.")
-    ] = False,
+    keep: KeptAttributes = None,
+    attributes: AttributeTable = None,
+    force: ForceOption = False,
 ) -> None:
     """Turn a table into a snapshot that servers hold in memory."""
     from slatewise.catalog.file.build import build
 
     folder = CatalogConfig(path=out).location
     with (
-        _items(table, ids, id_column, embedding_column, attributes, spelling) as items,
+        _items(table, ids, id_column, embedding_column, keep, attributes, spelling) as items,
         progress_bar("Building", items.rows) as advance,
     ):
         built = build(items, folder, dtype, advance, force=force)
@@ -77,14 +81,15 @@ def load(
     ids: Ids = None,
     id_column: IdColumn = "id",
     embedding_column: EmbeddingColumn = "embedding",
-    attributes: Attributes = None,
+    keep: KeptAttributes = None,
+    attributes: AttributeTable = None,
 ) -> None:
     """Add a table's items to Redis, or update them. Other items stay."""
     from slatewise.catalog.redis.load import load
 
     config = CatalogConfig.from_mapping({"redis": redis, "prefix": prefix})
     with (
-        _items(table, ids, id_column, embedding_column, attributes, spelling) as items,
+        _items(table, ids, id_column, embedding_column, keep, attributes, spelling) as items,
         progress_bar("Checking, then loading", 2 * items.rows) as advance,
     ):
         merged = load(items, config, dtype, advance)
@@ -125,21 +130,24 @@ def _items(
     ids: Path | None,
     id_column: str,
     embedding_column: str,
-    attributes: list[str] | None,
+    keep: list[str] | None,
+    attributes: Path | None,
     spelling: dict[str, Any],
 ) -> Iterator[ItemSource]:
     from slatewise.offline.tables import read_items
 
     with read_items(
-        table, ids=ids, id_column=id_column, embedding_column=embedding_column, spelling=Spelling(**spelling)
+        table,
+        ids=ids,
+        id_column=id_column,
+        embedding_column=embedding_column,
+        attributes=attributes,
+        keep=[name for name in keep if name] if keep else None,
+        spelling=Spelling(**spelling),
     ) as items:
-        kept = tuple(dict.fromkeys(filter(None, attributes or items.attributes)))
-        for name in kept:
-            if name not in items.attributes:
-                raise InvalidInput(unknown("--attribute", name, items.attributes))
-        for warning in () if attributes else items.warnings:
+        for warning in items.warnings:
             print(f"Note: {warning}", file=sys.stderr)
-        yield dataclasses.replace(items, attributes=kept)
+        yield items
 
 
 def _show(location: str, about: CatalogInfo, **more: str | None) -> None:

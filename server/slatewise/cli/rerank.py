@@ -33,7 +33,7 @@ def rerank(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", metavar="FILE", help="A .csv, .jsonl or .parquet file to write."),
+        typer.Option("--out", "-o", metavar="FILE", help="A .csv, .jsonl, .parquet or .trec file to write."),
     ] = None,
     format: Annotated[
         OutputFormat | None,
@@ -73,6 +73,8 @@ def rerank(
 def _format_for(table: Path, out: Path | None, asked: OutputFormat | None) -> OutputFormat:
     if out is not None and out.exists() and table.exists() and out.is_file() and out.samefile(table):
         raise InvalidInput(f"--out: {out} is the table itself, whose other candidates would be lost")
+    if out is not None and out.suffix.lower() in (".trec", ".run"):
+        return asked or OutputFormat.TREC
     if out is not None:
         return asked or OutputFormat.of(out)
     if asked is OutputFormat.PARQUET and sys.stdout.isatty():

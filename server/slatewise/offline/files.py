@@ -24,6 +24,7 @@ class OutputFormat(StrEnum):
     CSV = "csv"
     JSONL = "jsonl"
     PARQUET = "parquet"
+    TREC = "trec"
 
     @classmethod
     def of(cls, path: Path) -> "OutputFormat":

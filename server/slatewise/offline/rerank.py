@@ -19,7 +19,7 @@ from slatewise.offline.setup import Setup, require_reachable
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import Log, RequestRefused
-from slatewise.offline.writers import written_columns
+from slatewise.offline.writers import TREC_RUN_NAME, written_columns
 from slatewise_client.model.errors import SlatewiseError
 from slatewise_client.model.slate import NoteCode, Slate
 
@@ -155,7 +155,9 @@ class SlateRows:
 
 def holds_slates(path: Path) -> bool:
     """Whether a file starts as the output of `slatewise rerank` does, in any of its formats."""
-    if re.match(rb"(Slate|Request .*): .*relevance retained [\d.]+%", first_bytes(path)):
+    first_line = first_bytes(path).partition(b"\n")[0].decode(errors="replace")
+    is_for_terminal = re.match(r"(Slate|Request .*): .*relevance retained [\d.]+%", first_line)
+    if is_for_terminal or re.fullmatch(rf"\S+ Q0 \S+ 1 1\.0 {TREC_RUN_NAME}", first_line):
         return True
     names = [name for name in written_columns(path) if name != "request_id"]
     return names[:4] == ["position", "id", "score", "gain"]

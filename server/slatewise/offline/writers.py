@@ -1,4 +1,4 @@
-"""Writes Arrow batches as CSV, JSON Lines or Parquet."""
+"""Writes Arrow batches as CSV, JSON Lines or Parquet, and slates also as a TREC run."""
 
 import csv
 import json
@@ -12,8 +12,10 @@ import pyarrow as pa
 from slatewise.offline.files import CsvGuard, OutputFormat, first_bytes
 from slatewise.offline.tables.arrays import of_texts, printable
 from slatewise.offline.tables.batches import gathered
+from slatewise_client.model.errors import InvalidInput, quoted
 
 ROW_GROUP_ROWS = 65_536
+TREC_RUN_NAME = "slatewise"
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  # spreadsheets take the wide forms too
 _PLAIN_ID = r"^[\pL\pN_.-]+$"
@@ -30,6 +32,8 @@ def write_table(
         return _write_csv(file, schema, batches, guard)
     if kind is OutputFormat.PARQUET:
         _write_parquet(file, schema, batches)
+    elif kind is OutputFormat.TREC:
+        _write_trec(file, batches)
     else:
         _write_json_lines(file, batches)
     return 0
@@ -55,6 +59,22 @@ def _write_parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Reco
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
+
+
+def _write_trec(file: IO[bytes], batches: Iterable[pa.RecordBatch]) -> None:
+    """Evaluation tools sort a run by score and ignore its ranks, so the score written is 1 / position."""
+    for batch in batches:
+        requests = batch["request_id"].to_pylist() if "request_id" in batch.schema.names else [1] * len(batch)
+        for request, item, position in zip(
+            requests, batch["id"].to_pylist(), batch["position"].to_pylist(), strict=True
+        ):
+            line = f"{request} Q0 {item} {position} {1 / position} {TREC_RUN_NAME}\n"
+            if len(line.split()) != 6:
+                raise InvalidInput(
+                    f"request {quoted(request)}, id {quoted(item)}: a TREC run cannot hold ids with spaces; "
+                    "choose another --format"
+                )
+            file.write(line.encode())
 
 
 def _write_json_lines(file: IO[bytes], batches: Iterable[pa.RecordBatch]) -> None:

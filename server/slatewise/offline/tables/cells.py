@@ -28,6 +28,8 @@ _WHOLE_WITH_POINT = r"(-?[1-9]\d*|0)\.0"
 _EXPONENT_FORM = r"-?[1-9](\.\d+)?[eE](-0[5-9]|-[1-9]\d\d?|\+1[6-9]|\+[2-9]\d|\+[1-3]\d\d)"
 """How Python and DuckDB print very small and very large floats, as in 1e-05."""
 _POSTGRES_ARRAY = r'\{(\s*("([^"\\]|\\.)*"|[^{}",]*)\s*,?)*\}'
+_SPARK_VECTOR_TYPE = re.compile(r'STRUCT\("?type"? \w+, "?size"? \w+, indices \w+\[\], "?values"? \w+\[\]\)')
+_SPARK_VECTOR_JSON = '{"type": "INTEGER", "size": "INTEGER", "indices": ["INTEGER"], "values": ["DOUBLE"]}'
 _QUOTED_LIST = r"""\[\s*(['"].*['"])?\s*\]"""
 
 
@@ -78,6 +80,11 @@ def number(table: TableReader, column: TableColumn) -> str:
 
 def vector(table: TableReader, column: TableColumn) -> str:
     """A FLOAT[], in which unreadable components are NULL."""
+    if _SPARK_VECTOR_TYPE.fullmatch(column.type):
+        _require(table, column)
+        return _spark_vector(column.sql)
+    if all_match(r'\{\s*"type"\s*:.*', table.head(column, 1)):
+        return _spark_vector(f"from_json({column.sql}, '{_SPARK_VECTOR_JSON}')")
     has_numbers = column.is_list and _NUMERIC.fullmatch(column.entry.type)
     _require(table, column, has_numbers or column.entry.is_text or "NULL" in column.type, "lists of numbers")
     if not column.is_text:
@@ -87,6 +94,28 @@ def vector(table: TableReader, column: TableColumn) -> str:
     usual = f"starts_with({cell}, '[') AND contains({cell}, '.') AND contains({cell}, ',')"
     usual += f" AND NOT contains({cell}, '(') AND NOT ends_with({cell}, ',]')"
     return f"coalesce(CASE WHEN {usual} THEN TRY_CAST({cell} AS FLOAT[]) END, {_written_vector(cell)})"
+
+
+def joined_vector(components: Sequence[TableColumn]) -> str:
+    """A FLOAT[] from a column for each component. If all of them are empty, there is no vector."""
+    texts = (f"replace({each.sql}, ',', '.')" if each.is_text else each.sql for each in components)
+    listed = ", ".join(f"TRY_CAST({text} AS FLOAT)" for text in texts)
+    any_filled = ", ".join(f"{each.sql}::VARCHAR" for each in components)
+    return f"CASE WHEN coalesce({any_filled}) IS NOT NULL THEN [{listed}] END"
+
+
+def _spark_vector(record: str) -> str:
+    """Spark's VectorUDT, which is sparse if its type is 0 and dense if it is 1."""
+    size, indices, values = (f"{record}['{field}']" for field in ("size", "indices", "values"))
+    sparse = f"list_transform(range({size}), lambda i: coalesce({values}[list_position({indices}, i)], 0))"
+    return f"TRY_CAST(CASE WHEN {record}['type'] = 0 THEN {sparse} ELSE {values} END AS FLOAT[])"
+
+
+def holds_numbers(table: TableReader, column: TableColumn) -> bool:
+    """Whether a column is numeric, or is text that starts with a number."""
+    return bool(_NUMERIC.fullmatch(column.type)) or all_match(
+        r"[-+]?[\d.,]+([eE][-+]?\d+)?", table.head(column, 1)
+    )
 
 
 def dimensions(table: TableReader, column: TableColumn) -> int:
@@ -126,6 +155,20 @@ def values(table: TableReader, column: TableColumn) -> str:
     split = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
     value = _value(column.entry, all_match(r"-?[\d.]+([eE][-+]\d+)?", head))
     return f"list_transform(coalesce({_written_list(text, head)}, {split}), lambda entry: {value})"
+
+
+def entries(table: TableReader, column: TableColumn) -> str | None:
+    """A column's lists as they are, to be unnested; None if it does not hold lists."""
+    if column.is_list:
+        return column.sql
+    if not all_match(r"\[.*\]|\{[^:]*\}", head := table.head(column)):
+        return None
+    text = rf"regexp_replace({trimmed(column.sql)}, 'np\.\w+\(([^)]*)\)', '\1', 'g')"
+    # NumPy prints numbers with only spaces between them, as in [1 2 3].
+    is_spaced = rf"regexp_full_match({text}, '\[[-+\d.e\s]*\]')"
+    spaced = rf"regexp_extract_all({text}, '[-+\d.e]+')"
+    listed = f"CASE WHEN {is_spaced} THEN {spaced} ELSE coalesce({_written_list(text, head)}, [{text}]) END"
+    return f"CASE WHEN {text} <> '' THEN {listed} END"
 
 
 def _written_list(text: str, head: Sequence[str]) -> str:

@@ -14,9 +14,10 @@ from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, Reads
 from slatewise.offline.reading import DEFAULT_NAMES, DEFAULT_SPELLING, Names, Spelling
-from slatewise.offline.tables import arrays, cells
+from slatewise.offline.tables import arrays, cells, roles
 from slatewise.offline.tables.block import Block, BlockLayout
 from slatewise.offline.tables.checks import ColumnCheck
+from slatewise.offline.tables.nested import unnest_candidates
 from slatewise.offline.tables.source import TableColumn
 from slatewise.offline.tables.table import TableReader, batch_rows_for, open_table
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
@@ -54,6 +55,9 @@ class Log:
         self.names = names
         self._columns: dict[str, TableColumn] = {}
         self._fields: dict[str, str] = {}
+        unnest_candidates(table, names)
+        roles.join_components(table, names.embedding_column)
+        self._roles = self._find_roles(policy)
         self.layout = self._choose_fields(policy, labelled)
         self._check_rule_values(policy)
         self.rows, self.requests, longest, self._adjacent = self._survey(policy)
@@ -71,13 +75,6 @@ class Log:
     def schema(self) -> pa.Schema:
         """The fields of a block."""
         return self.table.schema(self._fields)
-
-    def role(self, role: str) -> TableColumn | None:
-        """The column that has a role of `Names`, if there is one."""
-        name = getattr(self.names, f"{role}_column")
-        if role in ("id", "score") or name not in ("", getattr(DEFAULT_NAMES, f"{role}_column")):
-            return self.table.require(name, f"name the right one with --{role}-column")
-        return self.table.find(name) if name else None
 
     def __iter__(self) -> Iterator[Block]:
         # Each block costs about as much as ten slates, so blocks are large. They are smaller when rows
@@ -109,6 +106,22 @@ class Log:
         where = "" if name is None else f"request {quoted(name)}, from {self.table.place(row)}: "
         return self.table.error(where + reason)
 
+    def _find_roles(self, policy: Policy) -> dict[str, TableColumn | None]:
+        """The column for each role of `Names`. Ids, scores and any role that was named must have one."""
+        table, found = self.table, {}
+        attributes = [table.find(name) for name in policy.attributes]
+        for role in ("id", "score", "request", "embedding", "matrix", "probability", "label"):
+            name = getattr(self.names, f"{role}_column")
+            # With a catalog, vectors come from there unless the column has its default name.
+            names = [name] if role == "embedding" and policy.catalog else roles.names_for(role, name)
+            column = roles.find_column(table, role, names, attributes) if name else None
+            if role in ("id", "score") or name not in ("", getattr(DEFAULT_NAMES, f"{role}_column")):
+                column = column or table.require(name, f"name the right one with --{role}-column")
+            found[role] = column
+        if (request := found["request"]) and request != table.find(self.names.request_column):
+            self.warnings.append(f"each {quoted(request.name)} was read as one request")
+        return found
+
     def _choose_fields(self, policy: Policy, labelled: bool) -> BlockLayout:
         reads = {SIMILARITIES[term.kind].reads for term in policy.similarity}
         wanted = {
@@ -120,9 +133,8 @@ class Log:
             "probability": cells.number if policy.intent_attribute else None,
             "label": cells.number if labelled else None,
         }
-        roles = {role: self.role(role) for role in ("id", "score", *wanted)}
         for role, reader in wanted.items():
-            if reader and (column := roles[role]):
+            if reader and (column := self._roles[role]):
                 self._add(role, reader, column)
         found = {name: column for name in policy.attributes if (column := self.table.find(name))}
         for at, column in enumerate(found.values()):
@@ -134,11 +146,13 @@ class Log:
                     f"cells of {quoted(column.name)} that hold '|' were read as one value; "
                     "to split them, pass --list-separator '|'"
                 )
-        known = [roles[role] for role in ("request", "id", "score", "embedding", "matrix")]
+        known = [self._roles[role] for role in ("request", "id", "score", "embedding", "matrix")]
         extras = [column for column in self.table.columns if column not in known]
+        if not self.has("request") and self.names.request_column:
+            roles.refuse_merged_requests(self.table, self._fields["id"], extras)
         self._fields |= {f"extra{at}": cells.unchanged(column) for at, column in enumerate(extras)}
         dim = cells.dimensions(self.table, self._columns["embedding"]) if self.has("embedding") else 0
-        label = roles["label"].name if roles["label"] else None
+        label = self._roles["label"].name if self._roles["label"] else None
         return BlockLayout(
             dim, Reads.BITS in reads, tuple(found), tuple(column.name for column in extras), label
         )
@@ -237,7 +251,8 @@ def read_log(
     labelled: bool = False,
 ) -> Iterator[Log]:
     """Open a log, with the columns that `policy` reads. A `RequestRefused` inside is given its row."""
-    with open_table(path, [names.id_column, names.score_column], spelling) as table:
+    wanted = [roles.names_for("id", names.id_column), roles.names_for("score", names.score_column)]
+    with open_table(path, wanted, spelling) as table:
         log = Log(table, names, policy, limits, labelled)
         try:
             yield log

@@ -1,26 +1,58 @@
 """Opens Parquet files and folders, which are read in place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
+from slatewise.offline.files import first_bytes
 from slatewise.offline.tables.source import Scratch, TableSource, literal
 from slatewise_client.model.errors import InvalidInput, quoted
 
 _TABLE_FORMATS = {"_delta_log": "delta", "metadata/*.metadata.json*": "iceberg", ".hoodie*": "hudi"}
 """What marks the folder of a table that keeps old rows beside its current ones, and Spark's name for it."""
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+Parts = Mapping[Path, Mapping[str, str | None]]
+"""Each file of a table, with the values that the names of its folders give it, as in dt=1/."""
 
 
-def parts_in(folder: Path) -> list[Path]:
-    """The files of a table that Spark or a warehouse wrote in parts."""
+def open_folder(scratch: Scratch, folder: Path) -> TableSource:
+    """Open a table that Spark, Hive or a warehouse wrote in parts."""
+    if not (parts := _parts_in(folder, {})):
+        raise InvalidInput("is a folder without Parquet files")
+    return open_parquet(scratch, parts)
+
+
+def open_arrays(scratch: Scratch, arrays: Mapping[str, Any]) -> TableSource:
+    """Open NumPy arrays as the columns of a table."""
+    import pyarrow.parquet as pq
+
+    pq.write_table(pa.table(arrays), scratch.folder / "arrays")
+    return open_parquet(scratch, {scratch.folder / "arrays": {}})
+
+
+def _parts_in(folder: Path, partition: Mapping[str, str | None]) -> Parts:
     _refuse_table_formats(folder.resolve())
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
-    if not entries or any(entry.suffix != ".parquet" or entry.is_dir() for entry in entries):
-        raise InvalidInput("is a folder, which must hold .parquet files and nothing else")
-    return entries
+    parts: dict[Path, Mapping[str, str | None]] = {}
+    for entry in sorted(folder.iterdir()):
+        name, equals, value = map(unquote, entry.name.partition("="))
+        if entry.is_dir() and equals:
+            parts |= _parts_in(entry, {**partition, name: None if value == _HIVE_NULL else value})
+        elif entry.name.startswith((".", "_")):
+            continue
+        elif entry.is_file() and first_bytes(entry, 4) == b"PAR1":
+            parts[entry] = partition
+        else:
+            raise InvalidInput(
+                f"is a folder, which must hold only Parquet files and partitions such as dt=1/, not {entry}"
+            )
+    return parts
 
 
 def _refuse_table_formats(folder: Path) -> None:
@@ -35,33 +67,51 @@ def _refuse_table_formats(folder: Path) -> None:
         _refuse_table_formats(folder.parent)
 
 
-def open_parquet(scratch: Scratch, parts: Sequence[Path]) -> TableSource:
-    """Open some files as one table."""
-    links = [scratch.folder / f"part-{index}" for index in range(len(parts))]
+def open_parquet(scratch: Scratch, parts: Parts) -> TableSource:
+    """Open some files as one table. Partition values become columns of text."""
+    links = [scratch.folder / f"part-{number}" for number in range(1, len(parts) + 1)]
     for link, part in zip(links, parts, strict=True):
         link.symlink_to(part.resolve())  # DuckDB would take a name such as log[1] for a glob pattern
     # A file's statistics leave out NaN, so without can_have_nan DuckDB would optimise tests for it away.
     options = "hive_partitioning=false, union_by_name=true, can_have_nan=true"
-    scan = f"read_parquet([{', '.join(map(literal, links))}], {options})"
+    files = f"[{', '.join(map(literal, links))}], {options}"
+    scan = f"read_parquet({files})"
     rows = scratch.database.sql(f"FROM {scan}")
-    source = TableSource.of(scan, rows.columns, list(map(str, rows.types)), vectors=partial(_vectors, links))
-    faults = _first_lacking(links, parts, rows.columns) if len(parts) > 1 else {}
+    names, types = list(rows.columns), list(map(str, rows.types))
+    keys = [key for key in dict.fromkeys(chain(*parts.values())) if key.lower() not in map(str.lower, names)]
+    faults = _first_lacking(links, parts, names, keys) if len(parts) > 1 else {}
+    if keys:
+        added = ", ".join(_partition_value(parts, key) for key in keys)
+        with_part = f"read_parquet({files}, filename='slatewise_part')"
+        scan = f"(SELECT * EXCLUDE (slatewise_part), {added} FROM {with_part})"
+    source = TableSource.of(
+        scan, names + keys, types + ["VARCHAR"] * len(keys), vectors=partial(_vectors, links)
+    )
     return replace(source, columns=[replace(each, fault=faults.get(each.name)) for each in source.columns])
 
 
-def _first_lacking(links: Sequence[Path], parts: Sequence[Path], names: Sequence[str]) -> dict[str, str]:
+def _partition_value(parts: Parts, key: str) -> str:
+    """SQL that looks up a row's value by the number of its part."""
+    values = ("NULL" if each.get(key) is None else literal(each[key]) for each in parts.values())
+    return f"([{', '.join(values)}]::VARCHAR[])[regexp_extract(slatewise_part, '[0-9]+$')::INTEGER]"
+
+
+def _first_lacking(
+    links: Sequence[Path], parts: Parts, names: Sequence[str], keys: Sequence[str]
+) -> dict[str, str]:
     """A message for each column that some part lacks. Its rows would read as empty, and pass any ban."""
     import pyarrow.parquet as pq
 
     faults: dict[str, str] = {}
-    for link, part in zip(links, parts, strict=True):
+    for link, (part, partition) in zip(links, parts.items(), strict=True):
         with pq.ParquetFile(link) as file:
             held = {name.lower() for name in file.schema_arrow.names}
-            for name in names:
-                if file.metadata.num_rows and name.lower() not in held:
-                    faults.setdefault(
-                        name.strip(), f"the part {part} lacks the column {quoted(name)}; add it there"
-                    )
+            lacking = [name for name in names if name.lower() not in held]
+            lacking += [key for key in keys if key not in partition]
+            for name in lacking if file.metadata.num_rows else ():
+                faults.setdefault(
+                    name.strip(), f"the part {part} lacks the column {quoted(name)}; add it there"
+                )
     return faults
 
 

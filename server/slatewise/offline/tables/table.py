@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import pyarrow as pa
 from slatewise.offline.files import first_bytes
 from slatewise.offline.reading import Spelling
 from slatewise.offline.tables.batches import reordered, with_column
-from slatewise.offline.tables.parquet import open_parquet, parts_in
+from slatewise.offline.tables.parquet import open_arrays, open_folder, open_parquet
 from slatewise.offline.tables.source import Scratch, TableColumn, TableSource, folded, trimmed
 from slatewise.offline.tables.text import open_text
 from slatewise_client.model.errors import InvalidInput, quoted
@@ -43,11 +44,16 @@ class TableReader:
         self.path = path
         self.spelling = spelling
         self.columns = [column for column in source.columns if column.name not in _UNNAMED]
-        self.relation = f"(SELECT row_number() OVER () AS row, * FROM {source.relation})"
         self._scratch = scratch
         self._source = source
+        self._is_unnested = False
         self._thread = ThreadPoolExecutor(1)
         self._cursors: list[duckdb.DuckDBPyConnection] = []
+
+    @property
+    def relation(self) -> str:
+        """What follows FROM in a query."""
+        return f"(SELECT row_number() OVER () AS row, * FROM {self._source.relation})"
 
     def find(self, name: str) -> TableColumn | None:
         """The column of that name, or else the one whose name differs only in case or punctuation."""
@@ -80,12 +86,12 @@ class TableReader:
                     f"in {self.place(row)}; name it to keep it"
                 )
 
-    def head(self, column: TableColumn) -> list[str]:
+    def head(self, column: TableColumn, count: int = HEAD_ROWS) -> list[str]:
         """The first filled cells of a text column."""
         if not column.is_text:
             return []
         text = trimmed(column.sql)
-        rows = self.fetch(f"SELECT {text} FROM {self._source.relation} WHERE {text} <> '' LIMIT {HEAD_ROWS}")
+        rows = self.fetch(f"SELECT {text} FROM {self._source.relation} WHERE {text} <> '' LIMIT {count}")
         return [cell for (cell,) in rows]
 
     def distinct(self, sql: str) -> Iterator[str]:
@@ -100,6 +106,17 @@ class TableReader:
     def count(self) -> int:
         """The number of rows."""
         return int(self.fetch(f"SELECT count(*) FROM {self._source.relation}")[0][0])
+
+    def unnest(self, lists: Mapping[str, str], columns: Sequence[TableColumn]) -> None:
+        """From now on, have these `columns` and a row for each entry of the `lists`.
+
+        `lists` are expressions, under the names by which the columns refer to their entries. Queries also
+        see `file_row`, the row of the file.
+        """
+        entries = ", ".join(f"unnest({sql}) AS {name}" for name, sql in lists.items())
+        rows = f"(SELECT * EXCLUDE (row), row AS file_row, {entries} FROM {self.relation})"
+        self._source = replace(self._source, relation=rows, vectors=TableSource.vectors)
+        self.columns, self._is_unnested = list(columns), True
 
     def select(self, fields: Mapping[str, str]) -> str:
         """The query for `row` and these expressions, by name, in file order."""
@@ -155,6 +172,8 @@ class TableReader:
 
     def place(self, row: int) -> str:
         """Where a user finds a row, as in "row 6 (line 9)"."""
+        if self._is_unnested:
+            ((row,),) = self.fetch(f"SELECT file_row FROM {self.relation} WHERE row = {row} LIMIT 1")
         line = next(islice(self._source.row_lines(), row - 1, None), row)
         return f"row {row}" if line == row else f"row {row} (line {line})"
 
@@ -186,14 +205,28 @@ class TableReader:
 
 @contextmanager
 def open_table(
-    path: Path, wanted: Sequence[str], spelling: Spelling, *, bare: bool = False
+    path: Path,
+    wanted: Sequence[Sequence[str]],
+    spelling: Spelling,
+    *,
+    bare: bool = False,
+    arrays: Mapping[str, Any] | None = None,
 ) -> Iterator[TableReader]:
-    """Open a table whose header has the `wanted` names, or a `bare` list of one column's values."""
+    """Open a table.
+
+    Args:
+        wanted: For each column that the header should have, the names that it may go by.
+        bare: The file is a list of the first wanted column's values, one per line.
+        arrays: The file's columns as NumPy arrays, if it has been read already.
+    """
     with tempfile.TemporaryDirectory(prefix="slatewise-") as folder:
         scratch = Scratch(Path(folder))
         with scratch.database:
             try:
-                source = _open_source(scratch, path, wanted, spelling.encoding or "utf-8-sig", bare)
+                if arrays:
+                    source = open_arrays(scratch, arrays)
+                else:
+                    source = _open_source(scratch, path, wanted, spelling.encoding or "utf-8-sig", bare)
             except InvalidInput as error:
                 raise InvalidInput(f"{path}: {error}") from None
             except (duckdb.Error, pa.ArrowException) as error:
@@ -208,14 +241,14 @@ def batch_rows_for(dim: int) -> int:
 
 
 def _open_source(
-    scratch: Scratch, path: Path, wanted: Sequence[str], encoding: str, bare: bool
+    scratch: Scratch, path: Path, wanted: Sequence[Sequence[str]], encoding: str, bare: bool
 ) -> TableSource:
     if path.is_dir():
-        return open_parquet(scratch, parts_in(path))
+        return open_folder(scratch, path)
     is_pipe = path.exists() and not path.is_file()
     magic = b"" if is_pipe else first_bytes(path, 4)
     if magic == b"PAR1" or path.suffix.lower() == ".parquet":
-        return open_parquet(scratch, [path])
+        return open_parquet(scratch, {path: {}})
     if magic in _NOT_TABLES:
         raise InvalidInput(f"is {_NOT_TABLES[magic]}")
     return open_text(scratch, path, wanted, encoding, compressed=magic.startswith(b"\x1f\x8b"), bare=bare)

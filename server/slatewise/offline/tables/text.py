@@ -1,4 +1,4 @@
-"""Opens text tables: CSV as people save it, JSON Lines, and a JSON array of objects.
+"""Opens text tables: CSV as people save it, JSON Lines, a JSON array of objects, TREC runs and word2vec.
 
 The text is first copied as UTF-8 with one kind of line end. DuckDB requires that, and it lets a pipe
 be read more than once. A row is on the same line of the copy as of the user's file.
@@ -25,26 +25,41 @@ MAX_LINE_BYTES = 4 * 2**20
 _DELIMITER = re.compile("[,;\t|]")
 _RECORD = re.compile(r'(?:(?<![^,;\t|])"[^"]*"|.)*')
 """A line, and the lines below it that its quoted cells take in."""
+_NUMBER = r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?"
+_TREC_LINE = re.compile(rf"\S+\s+[Qq]?0\s+\S+\s+[0-9]+\s+{_NUMBER}\s+\S+")
+_TREC_NAMES = ["qid", "iteration", "doc_id", "rank", "score", "run"]
+_WORD2VEC_COUNTS = re.compile(r"([0-9]+) [0-9]+")
+_WORD_VECTOR = re.compile(rf"[^ ]+(?: {_NUMBER}){{2,}}")
 _CSV_OPTIONS = "header=false, quote='\"', escape='\"', comment='', hive_partitioning=false"
 
 
 def open_text(
-    scratch: Scratch, path: Path, wanted: Sequence[str], encoding: str, *, compressed: bool, bare: bool
+    scratch: Scratch,
+    path: Path,
+    wanted: Sequence[Sequence[str]],
+    encoding: str,
+    *,
+    compressed: bool,
+    bare: bool,
 ) -> TableSource:
     """Open a table whose header has the `wanted` names. A `bare` file has one value per line instead."""
     rest = _lines(path, encoding, compressed)
     head = list(islice(rest, HEAD_LINES))
-    start = next((line.strip() for line in head if line.strip()), "")
-    if not start:
+    if not (filled := [line.strip() for line in head if line.strip()]):
         raise InvalidInput("is empty")
+    start, end = filled[0], filled[-1]
     if any("\0" in line for line in head):
         raise InvalidInput("holds NUL bytes, so it is not text; if it is UTF-16, pass --encoding utf-16")
     scratch.allow_lines_of(max(map(len, head)))
     if bare:
-        if folded(head[0]) == folded(wanted[0]):
+        if folded(head[0]) == folded(wanted[0][0]):
             head[0] = "\n"
-        cells = (line.strip().replace('"', '""') for line in chain(head, rest))
-        return _open_delimited(scratch, (f'"{cell}"\n' for cell in cells), wanted[:1], ",")
+        return _open_rows(scratch, ([line.strip()] for line in chain(head, rest)), wanted[0][:1])
+    if _TREC_LINE.fullmatch(start):
+        return _open_rows(scratch, map(str.split, chain(head, rest)), _TREC_NAMES)
+    # A title such as "Export 2024 10" looks like a word's vector too, so the last line must also.
+    if all(_WORD_VECTOR.fullmatch(line) or _WORD2VEC_COUNTS.fullmatch(line) for line in (start, end)):
+        return _open_rows(scratch, _word_vectors(chain(head, rest)), ["id", "embedding"])
     is_json = start == "[" or start.replace(" ", "").startswith(("{", "[{"))
     if is_json or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return _open_json(scratch, chain(head, rest), is_array=start[0] == "[")
@@ -58,6 +73,8 @@ def _lines(path: Path, encoding: str, compressed: bool) -> Iterator[str]:
         with (gzip.open if compressed else open)(path, "rt", encoding=encoding) as text:
             yield from text
     except UnicodeError as error:
+        if ".bin" in path.suffixes:
+            raise InvalidInput("is binary; save word2vec with save_word2vec_format(binary=False)") from None
         near = ""
         if isinstance(error, UnicodeDecodeError):
             near = f" near {quoted(error.object[max(error.start - 12, 0) : error.end + 12])}"
@@ -71,12 +88,34 @@ def _lines(path: Path, encoding: str, compressed: bool) -> Iterator[str]:
         raise InvalidInput(f"is a damaged gzip file: {error}") from None
 
 
-def _find_header(head: list[str], wanted: Sequence[str]) -> tuple[str, int]:
-    """The first record with the most `wanted` names, and the index of the line below it."""
+def _word_vectors(lines: Iterable[str]) -> Iterator[list[str]]:
+    """The rows of word2vec's text format, whose first line counts them, or of GloVe's, which lacks it."""
+    stated, found = None, 0
+    for line in map(str.rstrip, lines):
+        if not found and stated is None and (counts := _WORD2VEC_COUNTS.fullmatch(line)):
+            stated, line = int(counts[1]), ""
+        word, _, components = line.partition(" ")
+        found += bool(line)
+        yield [word, f"[{','.join(components.split())}]"] if components else [word]
+    if stated not in (None, found):
+        raise InvalidInput(f"has {found:,} vectors, but its first line says {stated:,}")
+
+
+def _open_rows(scratch: Scratch, rows: Iterable[list[str]], names: Sequence[str]) -> TableSource:
+    """Open a format without a header, given the cells of each line."""
+
+    def as_csv(cells: list[str]) -> str:
+        return ",".join('"' + cell.replace('"', '""') + '"' for cell in cells if cell) + "\n"
+
+    return _open_delimited(scratch, map(as_csv, rows), names, ",")
+
+
+def _find_header(head: list[str], wanted: Sequence[Sequence[str]]) -> tuple[str, int]:
+    """The first record with the most `wanted` columns, and the index of the line below it."""
 
     def likeness(record: str) -> tuple[int, bool]:
         cells = [folded(cell) for cell in _DELIMITER.split(record)]
-        found = sum(folded(name) in cells for name in wanted)
+        found = sum(any(folded(name) in cells for name in names) for names in wanted)
         return found, not found and len(cells) > 1
 
     records = {at: _RECORD.findall("".join(head[at:]))[0] for at, line in enumerate(head) if line.strip()}

@@ -1,0 +1,239 @@
+"""Candidates as recommender and search tools write them give one slate per request."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = [(7, 1, 0.5), (7, 2, 0.75), (8, 1, 0.25), (8, 3, 0.125), (8, 2, 0.5)]
+SLATES = [("7", "2"), ("7", "1"), ("8", "2"), ("8", "1"), ("8", "3")]
+LISTS = {
+    "user_id": [7, 8, 9],
+    "item_ids": [[1, 2], [1, 3, 2], []],
+    "scores": [[0.5, 0.75], [0.25, 0.125, 0.5], []],
+}
+TREC_RUN = "".join(f"{query} Q0 {doc} {at} {score} bm25\n" for at, (query, doc, score) in enumerate(ROWS))
+
+
+@pytest.fixture
+def rerank(cli):
+    return lambda path, *flags: cli("rerank", path, "--lambda", 1, "--format", "jsonl", *flags)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def saved(columns, suffix):
+        frame, path = pd.DataFrame(columns), tmp_path / f"log.{suffix}"
+        if suffix == "jsonl":
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            getattr(frame, f"to_{suffix}")(path, index=False)
+        return path
+
+    return saved
+
+
+def slates(outcome):
+    return [(str(row["request_id"]), str(row["id"])) for row in outcome.rows]
+
+
+def flat(header):
+    return (
+        header
+        + "\n"
+        + "".join(f"{user},{item},{score},{at % 2}\n" for at, (user, item, score) in enumerate(ROWS))
+    )
+
+
+def records(item="item", score="rating"):
+    pairs = zip(LISTS["item_ids"], LISTS["scores"], strict=True)
+    return [[{item: each, score: value} for each, value in zip(*pair, strict=True)] for pair in pairs]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "user_id,item_id,score,rank",
+        "query_id,doc_id,score,x",
+        "qid,docno,score,rank",
+        "userId,Item,prediction,x",
+    ],
+)
+def test_usual_names_need_no_flags(rerank, write, header):
+    assert slates(rerank(write(f"A title, with a comma\n{flat(header)}"))) == SLATES
+
+
+def test_naming_the_id_column_does_not_merge_users(rerank, write):
+    outcome = rerank(write(flat("user_id,item_id,score,rank")), "--id-column", "item_id")
+    assert slates(outcome) == SLATES
+    assert "each 'user_id' was read as one request" in outcome.err
+
+
+def test_default_names_come_before_usual_ones(rerank, write):
+    assert slates(rerank(write(flat("request_id,id,score,user_id")))) == SLATES
+    assert slates(rerank(write(flat("qid,id,score,doc_id")))) == SLATES
+
+
+def test_a_column_that_the_policy_reads_is_not_taken_for_the_request(cli, write):
+    path = write("id,score,user_id\na,3,1\nb,2,1\nc,1,2\n")
+    outcome = cli("rerank", path, "--similarity", "jaccard:user_id", "--lambda", 0, "--format", "jsonl")
+    assert [row["id"] for row in outcome.rows] == ["a", "c", "b"]
+
+
+@pytest.mark.parametrize(
+    "header", ["user_id,id,score,query_id", "qid,item_id,score,doc_id", "qid,id,prediction,rating"]
+)
+def test_where_two_columns_could_be_meant_the_advised_flag_settles_it(rerank, write, header):
+    path = write(flat(header))
+    first, flag = re.search(r"could be '(\w+)' or '\w+'; name one with (\S+)", rerank(path).refusal).groups()
+    assert slates(rerank(path, flag, first)) == SLATES
+
+
+def test_repeated_ids_point_to_the_request_column(rerank, write):
+    path = write(flat("customer,id,score,rank"))
+    assert "--request-column (it may be 'customer')" in rerank(path).refusal
+    assert slates(rerank(path, "--request-column", "customer")) == SLATES
+    assert [row["id"] for row in rerank(path, "--request-column", "").rows] == ["2", "1", "3"]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+@pytest.mark.parametrize(("user", "item"), [("user", "item"), ("userId", "movieId")])
+def test_spark_als_recommendations(rerank, save, suffix, user, item):
+    outcome = rerank(save({user: [7, 8, 9], "recommendations": records(item)}, suffix))
+    assert slates(outcome) == SLATES
+    assert [row["score"] for row in outcome.rows] == [0.75, 0.5, 0.5, 0.25, 0.125]
+
+
+@pytest.mark.parametrize("user", ["customer", "id"])
+def test_each_list_is_a_request_when_the_user_column_has_another_name(rerank, save, user):
+    rows = rerank(save({user: [7, 8, 9], "recs": records()}, "parquet")).rows
+    assert [row["request_id"] for row in rows] == [1, 1, 2, 2, 2]
+    assert [(str(row["input_id" if user == "id" else user]), str(row["id"])) for row in rows] == SLATES
+
+
+def test_the_advice_for_records_with_unknown_fields_works(rerank, save):
+    path = save({"user": [7, 8, 9], "recs": records("sku", "logit")}, "parquet")
+    assert "'sku', 'logit'" in rerank(path).refusal
+    assert slates(rerank(path, "--id-column", "sku", "--score-column", "logit")) == SLATES
+
+
+def test_records_printed_by_python_are_refused_with_the_way_out(rerank, save):
+    assert "Parquet or JSON Lines" in rerank(save({"user": [7, 8, 9], "recs": records()}, "csv")).refusal
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+@pytest.mark.parametrize("form", [list, np.array, lambda entries: list(np.array(entries))])
+def test_parallel_lists(rerank, save, suffix, form):
+    ids = [form(each) if each else np.array([], int) for each in LISTS["item_ids"]]
+    others = {"genre": [["a", "b"], ["a", "c", "b"], []], "history": [[5], [], [5, 6]]}
+    outcome = rerank(
+        save(LISTS | {"item_ids": ids, "scores": list(map(form, LISTS["scores"]))} | others, suffix)
+    )
+    assert slates(outcome) == SLATES
+    assert [row["genre"] for row in outcome.rows] == ["b", "a", "b", "a", "c"]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+def test_parallel_lists_may_hold_vectors(cli, save, suffix):
+    columns = {
+        "ids": [["a", "b", "c"]],
+        "scores": [[3, 2, 1]],
+        "embedding": [[[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]]],
+    }
+    outcome = cli("rerank", save(columns, suffix), "--lambda", 0.3, "--format", "jsonl")
+    assert [row["id"] for row in outcome.rows] == ["a", "c", "b"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"item_ids": [[1, 2], [1, 3], []]}, "column 'item_ids', row 2: is not as long as 'scores'"),
+        ({"scores": [[0.5, 1], [1, 1, None], []]}, "column 'scores', row 2: is empty (id '2')"),
+        ({"id": [1, 2, 3]}, "name the column with lists of ids with --id-column"),
+    ],
+)
+def test_a_fault_in_parallel_lists_is_named_by_the_files_row(rerank, save, change, message):
+    assert message in rerank(save(LISTS | change, "parquet")).refusal
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        TREC_RUN,
+        TREC_RUN.replace(" ", "\t"),
+        TREC_RUN.replace(" ", "  ").replace("\n", " \r\n\r\n"),
+        TREC_RUN.replace("Q0", "0"),
+    ],
+)
+def test_a_trec_run_is_read(rerank, write, run):
+    assert slates(rerank(write(run, "run.txt"))) == SLATES
+
+
+def test_a_short_line_in_a_trec_run_is_named(rerank, write):
+    assert "line 6: the row ends before column 'score'" in rerank(write(TREC_RUN + "9 Q0 d 1\n")).refusal
+
+
+def test_a_written_run_keeps_the_slates_order_when_sorted_by_score(cli, rerank, write, tmp_path):
+    log = write("qid,doc_id,score,embedding\nq,a,3,[1 0]\nq,b,2,[1 0]\nq,c,1,[0 1]\n")
+    written = cli("rerank", log, "--lambda", 0.3, "--format", "trec").out
+    lines = [line.split(" ") for line in written.splitlines()]
+    assert [line[:4] for line in lines] == [
+        ["q", "Q0", "a", "1"],
+        ["q", "Q0", "c", "2"],
+        ["q", "Q0", "b", "3"],
+    ]
+    assert float(lines[0][4]) > float(lines[1][4]) > float(lines[2][4])
+    for _ in range(2):
+        assert cli("rerank", log, "--lambda", 0.3, "--out", tmp_path / "out.trec").refusal is None
+    assert (tmp_path / "out.trec").read_text() == written
+    assert [row["id"] for row in rerank(tmp_path / "out.trec").rows] == ["a", "c", "b"]
+    assert "pass --force" in cli("rerank", log, "--out", write(TREC_RUN, "bm25.trec")).refusal
+
+
+def test_an_id_with_a_space_is_not_written_to_a_run(cli, write):
+    outcome = cli("rerank", write("id,score\nnew york,1\n"), "--lambda", 1, "--format", "trec")
+    assert "id 'new york': a TREC run cannot hold" in outcome.refusal
+
+
+def save_parts(folder, parts):
+    for name, ids in parts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"id": ids, "score": [-each for each in ids]}), folder / name)
+    (folder / "_SUCCESS").touch()
+    return folder
+
+
+def test_partitions_become_columns_and_parts_need_no_suffix(rerank, tmp_path):
+    parts = {
+        "dt=1/kind=a%2Fb/part-0.parquet": [1, 2],
+        "dt=1/kind=__HIVE_DEFAULT_PARTITION__/000000_0": [3],
+        "dt=2/kind=it's/20240101_0001_bucket-00000": [4],
+    }
+    rows = rerank(save_parts(tmp_path / "x=y", parts)).rows
+    assert [(row["id"], row["dt"], row["kind"]) for row in rows] == [
+        (1, "1", "a/b"),
+        (2, "1", "a/b"),
+        (3, "1", None),
+        (4, "2", "it's"),
+    ]
+    assert "x" not in rows[0]
+
+
+def test_a_ban_sees_a_partition_and_refuses_a_part_outside_it(rerank, write, tmp_path):
+    config = write("policies: {default: {caps: [{attribute: adult, value: true, max_count: 0}]}}", "c.yaml")
+    folder = save_parts(tmp_path / "log", {"adult=True/0": [1], "adult=False/0": [2]})
+    assert [row["id"] for row in rerank(folder, "--config", config).rows] == [2]
+    assert (
+        "late lacks the column 'adult'"
+        in rerank(save_parts(folder, {"late": [3]}), "--config", config).refusal
+    )
+
+
+@pytest.mark.parametrize("stray", ["notes.txt", "backup/part-0.parquet", "part-1.parquet"])
+def test_anything_else_in_a_folder_is_named(rerank, tmp_path, stray):
+    folder = save_parts(tmp_path / "log", {"part-0.parquet": [1], stray: [2]})
+    (folder / stray).write_text("")
+    assert f"not {folder / stray.partition('/')[0]}" in rerank(folder).refusal
