@@ -91,10 +91,10 @@ def test_capacity_with_every_distribution(distribution, shape, data, seed, capac
 
 @examples(40)
 @given(made=requests(strategy="capacity", max_n=25), seed=seeds, capacity=st.integers(1, 4))
-def test_capacity_with_given_chances_some_of_them_certain(made, seed, capacity):
-    chances = np.random.default_rng(seed).uniform(-0.2, 1.2, len(made["scores"])).clip(0, 1)
+def test_capacity_with_given_probabilities_some_of_them_certain(made, seed, capacity):
+    probabilities = np.random.default_rng(seed).uniform(-0.2, 1.2, len(made["scores"])).clip(0, 1)
     made = generate.with_history(made, seed, 3)
-    checked(made | {"success_probabilities": chances, "capacity": capacity})
+    checked(made | {"success_probabilities": probabilities, "capacity": capacity})
 
 
 @pytest.mark.parametrize("strategy", [*OVER_INTENTS, "mmr"])

@@ -21,9 +21,9 @@ class Strategy(NamedTuple):
     similarities: tuple[str, ...] = ()
     """The only kinds that it can honour. Empty means any."""
     cone_power: float = 1.0
-    """When all distances between items shrink f times, its gains differ f ** cone_power times less.
+    """If all distances shrink by a factor f, differences between its gains shrink by f ** cone_power.
 
-    `robust` makes up for that by lowering λ.
+    The `robust` normalisation lowers λ to make up for that.
     """
 
 

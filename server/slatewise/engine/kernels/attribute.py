@@ -1,4 +1,4 @@
-"""One attribute inside a kernel: each item's distinct values, as small numbers."""
+"""One attribute inside a kernel: each item's distinct values, dictionary-encoded as small codes."""
 
 from slatewise.engine.kernels.key_table import NO_NUMBER, KeyTable, add_all, new_table
 from slatewise.jit.arena import Arena, filled, indices, ints, new, zeroed
@@ -8,14 +8,14 @@ from slatewise.jit.types import Indices, InInts, InIntTable, Ints
 
 
 class Column(Struct):
-    offsets: Indices  # item i has codes[offsets[i]:offsets[i + 1]]
+    offsets: Indices  # Item i has codes[offsets[i]:offsets[i + 1]].
     codes: Indices
-    table: KeyTable  # value -> code
-    given: Indices  # the code of each of the candidates' values as they came, or NO_NUMBER
-    owner: Indices  # by code: some item that has it, or NO_NUMBER
-    items: int  # how many have been appended
-    widest: int  # the most values of one item
-    signatures: Ints  # by item, if a similarity reads them: bit `code % 64` for each value
+    table: KeyTable  # Maps a value to its code.
+    given: Indices  # The code of each of the candidates' values, repeats included, or NO_NUMBER for "".
+    owner: Indices  # By code: some item that has it, or NO_NUMBER.
+    items: int  # How many have been appended.
+    widest: int  # The most values that one item has.
+    signatures: Ints  # By item, if a similarity reads them: bit `code % 64` is set for each value.
 
 
 @inline
@@ -70,7 +70,7 @@ def append_items(column: Column, given: Indices, offsets: InInts, first: int, la
 def new_column(
     arena: Arena, words: InIntTable, offsets: InInts, room: tuple[int, int, int], compared: bool, seed: int
 ) -> Column:
-    """The candidates' `Labels`, with `room` for so many more items, values and distinct values."""
+    """Encode the candidates' `Labels`, and leave `room` for so many more items, values and codes."""
     count, (items, values, distinct) = len(offsets) - 1 if len(offsets) else len(words), room
     column = new(arena, Column)
     column.offsets, column.codes = indices(arena, count + items + 1), indices(arena, len(words) + values)
@@ -84,10 +84,11 @@ def new_column(
         for position in range(len(words)):
             column.given[position] = codes[position]
         append_items(column, column.given, offsets, 0, count)
-    else:  # a value each, so the codes are in place
+    else:  # Each item has one value, so the codes are already in place.
         for item in range(count):
             ends[item + 1] = item + 1
-        for item in range(count if compared else 0):
-            signatures[item] = _bit(codes[item])
+        if compared:
+            for item in range(count):
+                signatures[item] = _bit(codes[item])
         column.given, column.items, column.widest = codes[:count], count, min(count, 1)
     return column

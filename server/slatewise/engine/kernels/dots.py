@@ -1,7 +1,7 @@
-"""The arithmetic on stored rows, compiled once for each dtype. Rows have at least `WIDTH` components.
+"""Inner products of stored rows, compiled once for each dtype. Rows have at least `WIDTH` components.
 
-A row that is not a whole number of lanes ends with a load of its last 16 components, in which those
-that were already counted are set to zero. So nothing is read past a row's end.
+If a row's length is no multiple of WIDTH, its last WIDTH components are loaded once more, with those that
+were already counted set to zero. So nothing is read past a row's end.
 """
 
 from typing import Any, NamedTuple
@@ -17,8 +17,8 @@ TILE = 4
 """Rows are compared one against four, so that the one is loaded once and the multipliers stay busy."""
 
 
-class Side(Struct):
-    """Numbered rows: where each is, and what to multiply it by."""
+class ScaledRows(Struct):
+    """Vector i is the row at `address[i]` times `factor[i]`."""
 
     address: Ints
     factor: Floats
@@ -28,16 +28,12 @@ def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
     size = Dtype(left_dtype).row_bytes(1)
 
     def dots(
-        ones: Side, left: Indices, fours: Side, right: Indices, dim: int, most: float, out: Floats
+        ones: ScaledRows, left: Indices, fours: ScaledRows, right: Indices, dim: int, most: float, out: Floats
     ) -> None:
-        """out[p] = row left[p // TILE] of `ones` · row right[p] of `fours`, cut to ±`most`."""
-        left_rows, left_factor, right_rows, right_factor = (
-            ones.address,
-            ones.factor,
-            fours.address,
-            fours.factor,
-        )
-        rest, lead = dim % WIDTH, min(6, 1 + 384 // dim)
+        """out[p] = row left[p // TILE] of `ones` · row right[p] of `fours`, clamped to ±`most`."""
+        left_rows, left_factor = ones.address, ones.factor
+        right_rows, right_factor = fours.address, fours.factor
+        rest, lead = dim % WIDTH, min(6, 1 + 384 // dim)  # Rows are prefetched `lead` tiles ahead.
         for item in left[:lead]:
             for at in range(0, min(dim * size + 63, 1024), 64):
                 prefetch(left_rows[item] + at)
@@ -76,11 +72,8 @@ def _squares_kernel(dtype: int) -> Kernel[..., None]:
             q = min(p + 1, final)
             a = b = c = d = zeros()
             for at in range(0, dim - rest, WIDTH):
-                one, other, lanes = (
-                    load(rows[p], at, dtype),
-                    load(rows[q], at, dtype),
-                    load(first_pick, at, dtype),
-                )
+                one, other = load(rows[p], at, dtype), load(rows[q], at, dtype)
+                lanes = load(first_pick, at, dtype)
                 a, b = multiply_add(one, one, a), multiply_add(other, other, b)
                 c, d = multiply_add(one, lanes, c), multiply_add(other, lanes, d)
             if rest:
@@ -108,7 +101,7 @@ def _add_kernel(dtype: int) -> Kernel[..., None]:
 
 
 class RowKernels(NamedTuple):
-    """Those of one dtype."""
+    """The kernels of one dtype."""
 
     dots: Any
     dots_with_float32: Any

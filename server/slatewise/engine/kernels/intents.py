@@ -1,9 +1,9 @@
-"""The types that a user may want, how likely each is, and each item's chance of pleasing."""
+"""The types that a user may want, how likely each is, and each item's probability of pleasing them."""
 
 import math
 
 from slatewise.engine.kernels.attribute import Column, values_of
-from slatewise.jit.arena import Arena, floats, zeroed
+from slatewise.jit.arena import Arena, filled, floats, zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Indices, InFloats, Ints
@@ -30,10 +30,10 @@ class Intents(Struct):
 
     column: Column
     values: ValueModel
-    likelihood: Floats  # by type; sums to 1, or is all 0 when no item has a type
-    target: Floats  # by type: the share that the policy's homogeneity asks for
-    probabilities: Floats  # by item
-    given_probabilities: InFloats  # the candidates', and the history's; either may be empty
+    likelihood: Floats  # By type. They sum to 1, or are all 0 when no item has a type.
+    target: Floats  # By type: the share that the policy's homogeneity asks for.
+    probabilities: Floats  # By item.
+    given_probabilities: InFloats  # The request's, for the candidates and the history. Either may be empty.
     given_history_probabilities: InFloats
 
 
@@ -56,8 +56,9 @@ def _scale_to_one(weights: Floats) -> bool:
     total = 0.0
     for weight in weights:
         total += weight
-    for index in range(len(weights) if total > 0 else 0):
-        weights[index] /= total
+    if total > 0:
+        for index in range(len(weights)):
+            weights[index] /= total
     return total > 0
 
 
@@ -98,18 +99,21 @@ def complete_likelihoods(arena: Arena, intents: Intents, pool: Indices, scaled: 
 def complete_probabilities(
     arena: Arena, intents: Intents, pool: Indices, scaled: Floats, source: Ints
 ) -> None:
-    """Derive the chances that the request did not give. Other distributions' items all count in full."""
+    """Derive the probabilities that the request did not give. They are 1 unless values are Bernoulli."""
     count, given = len(scaled), intents.given_probabilities
-    chance = intents.probabilities = floats(arena, len(source))
+    derived = intents.probabilities = floats(arena, len(source))
+    if not intents.values.bernoulli:
+        filled(derived, 1.0)
+        return
     for item in range(count):
-        chance[item] = given[item] if len(given) else LOWEST_PROBABILITY + PROBABILITY_SPAN * scaled[item]
-    mean = 0.0
-    for item in pool[: len(pool) if len(source) > count else 0]:
-        mean += chance[item] / len(pool)
+        derived[item] = given[item] if len(given) else LOWEST_PROBABILITY + PROBABILITY_SPAN * scaled[item]
+    if len(source) == count:
+        return
+    mean = 0.0  # It stands in for an item of the history that is no candidate.
+    for item in pool:
+        mean += derived[item] / len(pool)
     for item in range(count, len(source)):
         if len(intents.given_history_probabilities):
-            chance[item] = intents.given_history_probabilities[item - count]
+            derived[item] = intents.given_history_probabilities[item - count]
         else:
-            chance[item] = chance[source[item]] if source[item] >= 0 else mean
-    for item in range(0 if intents.values.bernoulli else len(chance)):
-        chance[item] = 1.0
+            derived[item] = derived[source[item]] if source[item] >= 0 else mean

@@ -8,13 +8,13 @@ from slatewise.jit.struct import Struct
 from slatewise.jit.types import Indices, InIntTable, Ints
 
 NO_NUMBER = 2**32 - 1
-_STEP = 512  # keys are added so many at a time
+_STEP = 512  # Keys are added so many at a time.
 
 
 class KeyTable(Struct):
-    room: Indices  # for the most slots that it can need
-    slots: Indices  # a key's number + 1, or 0. Under a quarter are in use, so probes are short and end
-    low: Ints  # by number
+    room: Indices  # Memory for the most slots that the table can need.
+    slots: Indices  # A key's number + 1, or 0. Under a quarter are in use, so probing is short.
+    low: Ints  # By number: the key's two words.
     high: Ints
     size: int
     shift: int
@@ -28,7 +28,7 @@ def _first_slot(low: int, high: int, seed: int, shift: int) -> int:
 
 @inline
 def _probe(slots: Indices, lows: Ints, highs: Ints, slot: int, low: int, high: int) -> int:
-    """From a key's first slot to the one that holds it, or to the empty one where it belongs."""
+    """The slot that holds a key, or the empty one where it belongs, by linear probing from `slot`."""
     while slots[slot] != 0 and (lows[slots[slot] - 1] ^ low) | (highs[slots[slot] - 1] ^ high) != 0:
         slot = (slot + 1) & (len(slots) - 1)
     return slot
@@ -61,7 +61,7 @@ def _make_room(table: KeyTable, keys: int) -> None:
 
 @inline
 def new_table(arena: Arena, most: int, expected: int, seed: int) -> KeyTable:
-    """A table for up to `most` keys. Past `expected` it grows; a few keys stay in the fastest cache."""
+    """A table for up to `most` keys. It starts with slots for `expected`, to stay in the fastest cache."""
     table = new(arena, KeyTable)
     table.room, table.seed = indices(arena, 1 << _bits_for(most)), seed
     table.low, table.high = ints(arena, most), ints(arena, most)
@@ -75,7 +75,7 @@ def add_all(
 ) -> int:
     """Number keys `first` to `last`. Returns how many got NO_NUMBER.
 
-    Attribute values, unlike ids, are numbered by their one spelling, and "" gets NO_NUMBER.
+    Attribute values, unlike ids, are numbered by their `value_key`, and "" gets NO_NUMBER.
     """
     lows, highs, seed, skipped = table.low, table.high, table.seed, 0
     for start in range(max(first, 0), min(last, len(words)), _STEP):
@@ -83,7 +83,7 @@ def add_all(
         if 4 * min(table.size + len(rows), len(lows)) >= len(table.slots):
             _make_room(table, min(3 * table.size + len(rows), len(lows)))
         slots, shift, size = table.slots, table.shift, table.size
-        for row in rows:  # apart, so that the probes do not wait for it
+        for row in rows:  # Hashing has a loop of its own, so that the probes do not wait for it.
             numbers[row] = _first_slot(words[row, 0], words[row, 1], seed, shift)
         for row in rows:
             low, high = words[row, 0], words[row, 1]

@@ -14,24 +14,24 @@ from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Ints
 
 BLOCKS_PER_WORD = 64 // WIDTH
-"""So many blocks have a word of bits. The tree has a whole number of such words."""
+"""The bits of so many blocks fill a 64-bit word. The number of blocks is a multiple of this."""
 
 _ALL = (1 << WIDTH) - 1
 _SHIFT = WIDTH.bit_length() - 1
 
 
 class MaxTree(Struct):
-    gain: Floats  # padded to whole blocks
-    open: Ints  # by block: a bit for each candidate in play
-    aside: Ints  # by block: a bit for each that is out of play until `reopen`
+    gain: Floats  # By candidate, padded to whole blocks.
+    open: Ints  # By block: a bit for each candidate that may still be picked.
+    aside: Ints  # By block: a bit for each candidate that is closed until `reopen`.
     any_aside: bool
-    block_max: Floats  # padded to whole groups
+    block_max: Floats  # By block, padded to whole groups.
     group_max: Floats
 
 
 @kernel
 def new_max_tree(arena: Arena, candidates: int) -> MaxTree:
-    """A tree on which no candidate is open."""
+    """A tree in which no candidate is open."""
     tree, blocks = new(arena, MaxTree), (candidates + 63) // 64 * BLOCKS_PER_WORD
     groups = (blocks + WIDTH - 1) >> _SHIFT
     tree.gain, tree.group_max = zeroed(floats(arena, blocks * WIDTH)), floats(arena, groups)
@@ -54,19 +54,19 @@ def bit_of(item: int) -> int:
 
 @inline
 def is_open(tree: MaxTree, item: int) -> bool:
-    """Whether a candidate is in play."""
+    """Whether a candidate may still be picked."""
     return bool(tree.open[block_of(item)] & bit_of(item))
 
 
 @inline
 def close(tree: MaxTree, item: int) -> None:
-    """Take a candidate out of play. Its block's maximum is stale until it is refreshed."""
+    """Take a candidate out of the search. Its block's maximum is stale until it is refreshed."""
     tree.open[block_of(item)] &= ~bit_of(item)
 
 
 @inline
 def set_aside(tree: MaxTree, item: int) -> None:
-    """`close`, until `reopen`."""
+    """Close a candidate until the next `reopen`."""
     close(tree, item)
     tree.aside[block_of(item)] |= bit_of(item)
     tree.any_aside = True

@@ -8,7 +8,7 @@ from slatewise.engine.kernels.ranking import outranks
 from slatewise.engine.kernels.relevance import as_weight
 from slatewise.engine.kernels.rows import add_row, squared_length
 from slatewise.engine.kernels.space import compare_to_each
-from slatewise.engine.kernels.utility import marginal_gain, new_utility, observe
+from slatewise.engine.kernels.utility import add_item, marginal_gain, new_utility
 from slatewise.jit.arena import floats, indices, zeroed
 from slatewise.jit.kernel import entry, inline, kernel
 from slatewise.jit.struct import at
@@ -118,7 +118,7 @@ def measure_intents(address: int, origins: Ints, shares: Floats) -> tuple[int, f
     for item in slate_of(context)[: context.length]:
         add_shares(intents.column, item, 1.0, counts)
         expected += marginal_gain(utility, item)
-        observe(utility, item)
+        add_item(utility, item)
     given, origin, found, coverage = intents.column.given, 0, 0, 0.0
     for kind in range(len(counts)):
         if counts[kind] > 0:

@@ -13,16 +13,16 @@ from slatewise.jit.types import Floats, Indices
 
 
 class Nearest(Struct):
-    max_similarity: Floats  # by candidate; 0 while S is empty
-    closest: Indices  # by candidate, under a lookback: 1 + the position in `shown` that gave it, or 0
-    first: int  # where S began at the last `follow`, or -1 if it was empty
+    max_similarity: Floats  # By candidate. It is 0 while S is empty.
+    closest: Indices  # By candidate, under a lookback: 1 + the position in `shown` of that maximum, or 0.
+    first: int  # Where S began at the last `sync_with_shown`, or -1 if it was empty.
     batch: PairBatch
-    sketch: SignSketch  # unset without vectors, and under a lookback
+    sketch: SignSketch  # Unset without vectors, and under a lookback.
 
 
 @kernel
 def new_nearest(run: Run) -> Nearest:
-    """Nothing seen yet."""
+    """No candidate has seen any of S yet."""
     nearest = new(run.arena, Nearest)
     nearest.max_similarity = floats(run.arena, len(run.gain))
     nearest.closest = zeroed(indices(run.arena, len(run.gain)))
@@ -33,14 +33,15 @@ def new_nearest(run: Run) -> Nearest:
 
 
 @kernel
-def follow(run: Run, nearest: Nearest) -> bool:
-    """Take note of the present S. A candidate whose closest item is not in it starts again.
+def sync_with_shown(run: Run, nearest: Nearest) -> bool:
+    """Take note of the present S. A candidate whose closest item has left it starts again.
 
-    Returns whether any may have, which is when S was empty or has lost its oldest item.
+    Returns whether any maximum may have fallen, which is when S was empty or has lost its oldest item.
     """
     first, last, only_grew = run.first, run.last, nearest.first == run.first
-    for position in range(last - 1 if only_grew else first, last + TILE - 1 if first < last else 0):
-        nearest.batch.numbers[position] = run.shown[min(position, last - 1)]  # twice does no harm
+    if first < last:  # The newest item pads the last tile, since a repeat changes no maximum.
+        for position in range(last - 1 if only_grew else first, last + TILE - 1):
+            nearest.batch.operands[position] = run.shown[min(position, last - 1)]
     if only_grew:
         return False
     nearest.first, unseen = (first, run.space.lowest) if first < last else (-1, 0.0)
@@ -50,14 +51,14 @@ def follow(run: Run, nearest: Nearest) -> bool:
         return True
     max_similarity, closest, seen = nearest.max_similarity, nearest.closest, run.seen
     for item in range(len(closest)):
-        again = closest[item] <= first
-        max_similarity[item] = either(again, unseen, max_similarity[item])
-        seen[item] = either(again, first, seen[item])
+        restart = closest[item] <= first
+        max_similarity[item] = either(restart, unseen, max_similarity[item])
+        seen[item] = either(restart, first, seen[item])
     return True
 
 
 @inline
-def _meet_newest(run: Run, nearest: Nearest, items: Indices) -> None:
+def _compare_with_newest(run: Run, nearest: Nearest, items: Indices) -> None:
     similarity, last, sliding = nearest.batch.values, run.last, run.lookback > 0
     compare_with(run.space, items, run.shown[last - 1], similarity)
     max_similarity, closest, seen = nearest.max_similarity, nearest.closest, run.seen
@@ -69,9 +70,9 @@ def _meet_newest(run: Run, nearest: Nearest, items: Indices) -> None:
 
 
 @inline
-def _meet_next_four(run: Run, nearest: Nearest, items: Indices) -> None:
+def _compare_with_next_tile(run: Run, nearest: Nearest, items: Indices) -> None:
     similarity, last, sliding = nearest.batch.values, run.last, run.lookback > 0
-    numbers, right = nearest.batch.numbers, lay_out_tiles(run, nearest.batch, items)
+    operands, right = nearest.batch.operands, lay_out_tiles(run, nearest.batch, items)
     if last >= FIRST_GUESS and location(nearest.sketch):
         guess(run, nearest.sketch, nearest.batch, items)
     compare(run.space, items, right, similarity)
@@ -83,15 +84,15 @@ def _meet_next_four(run: Run, nearest: Nearest, items: Indices) -> None:
         if sliding:
             position = seen[item] + either(z == most, 3, either(y == most, 2, either(x == most, 1, 0)))
             closest[item] = either(most >= max_similarity[item], min(position + 1, last), closest[item])
-        step = TILE - (right[at + TILE - 1] != numbers[seen[item] + TILE - 1])  # a guess will be met again
+        step = TILE - (right[at + TILE - 1] != operands[seen[item] + TILE - 1])  # A guess is out of turn.
         max_similarity[item], seen[item] = higher(most, max_similarity[item]), min(seen[item] + step, last)
 
 
 @inline
-def look_further(run: Run, nearest: Nearest, items: Indices) -> None:
+def compare_further(run: Run, nearest: Nearest, items: Indices) -> None:
     """Compare some candidates with the next few items of S that they have not seen."""
     nearly_done, behind = split_by_lag(run, nearest.batch, items)
     if len(nearly_done):
-        _meet_newest(run, nearest, nearly_done)
+        _compare_with_newest(run, nearest, nearly_done)
     if len(behind):
-        _meet_next_four(run, nearest, behind)
+        _compare_with_next_tile(run, nearest, behind)

@@ -13,29 +13,27 @@ _BUCKETS = 128
 class PairBatch(Struct):
     """A batch of comparisons: each candidate against the next TILE items of S that it has not seen."""
 
-    numbers: Indices  # by position in `Run.shown`: what stands for that item, with TILE - 1 to spare
-    right: Indices  # TILE of those for each candidate
+    operands: Indices  # By position in `Run.shown`: what to compare with. It is padded to fill a last tile.
+    right: Indices  # TILE operands for each candidate.
     values: Floats
-    sorted: Indices  # scratch for `split_by_lag`
-    starts: Indices  # and for `_group_by_seen`
+    sorted: Indices  # Scratch for `split_by_lag`.
+    starts: Indices  # Scratch for `_group_by_seen`.
 
 
 @kernel
 def new_pair_batch(run: Run) -> PairBatch:
     """Room for the comparisons of one call of `refine`."""
     batch = new(run.arena, PairBatch)
-    batch.numbers = indices(run.arena, len(run.shown) + TILE)
-    batch.right, batch.values = (
-        indices(run.arena, MOST_REFINED * TILE),
-        floats(run.arena, MOST_REFINED * TILE),
-    )
+    batch.operands = indices(run.arena, len(run.shown) + TILE)
+    batch.right = indices(run.arena, MOST_REFINED * TILE)
+    batch.values = floats(run.arena, MOST_REFINED * TILE)
     batch.sorted, batch.starts = indices(run.arena, 2 * MOST_REFINED), indices(run.arena, _BUCKETS + 1)
     return batch
 
 
 @inline
 def split_by_lag(run: Run, batch: PairBatch, items: Indices) -> tuple[Indices, Indices]:
-    """The candidates that lack only the newest item of S, four of which can share a tile; and the others."""
+    """Split off the candidates that lack only the newest item of S, since four of them can share a tile."""
     seen, newest, near, far = run.seen, run.last - 1, batch.sorted, batch.sorted[MOST_REFINED:]
     count = 0
     for index in range(len(items)):
@@ -46,7 +44,7 @@ def split_by_lag(run: Run, batch: PairBatch, items: Indices) -> tuple[Indices, I
 
 @kernel
 def _group_by_seen(run: Run, batch: PairBatch, items: Indices) -> None:
-    """A counting sort, on the low bits of `seen` alone: neighbours are all that matter."""
+    """Put candidates with equal `seen` side by side, by a counting sort on its low bits."""
     seen, starts, copy = run.seen, zeroed(batch.starts), batch.right
     for index in range(len(items)):
         copy[index] = items[index]
@@ -61,12 +59,12 @@ def _group_by_seen(run: Run, batch: PairBatch, items: Indices) -> None:
 
 @inline
 def lay_out_tiles(run: Run, batch: PairBatch, items: Indices) -> Indices:
-    """What each candidate meets next. Long rows are taken in an order that keeps those of S in the cache."""
+    """Each candidate's next TILE operands. Long rows are reordered, so that those of S stay in the cache."""
     if run.long_rows and len(items) > TILE:
         _group_by_seen(run, batch, items)
-    seen, numbers, right = run.seen, batch.numbers, batch.right
+    seen, operands, right = run.seen, batch.operands, batch.right
     for tile in range(len(items)):
         start, at = seen[items[tile]], TILE * tile
-        w, x, y, z = numbers[start], numbers[start + 1], numbers[start + 2], numbers[start + 3]
+        w, x, y, z = operands[start], operands[start + 1], operands[start + 2], operands[start + 3]
         right[at], right[at + 1], right[at + 2], right[at + 3] = w, x, y, z
     return right[: TILE * len(items)]

@@ -18,7 +18,7 @@ def outranks(scores: InFloats, one: int, other: int) -> bool:
 
 
 @inline
-def _sink(scores: InFloats, heap: Indices, size: int, at: int, item: int) -> None:
+def _sift_down(scores: InFloats, heap: Indices, size: int, at: int, item: int) -> None:
     """Put `item` at or below `at`, in a heap that has its worst item on top."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
@@ -35,7 +35,8 @@ def best_by_score(arena: Arena, scores: InFloats, items: Indices, count: int) ->
     heap = indices(arena, count)
     if count == 0:
         return heap
-    floor = math.inf  # the last `count` all reach it. Without it, ascending scores would each enter the heap
+    # Nothing below the lowest of the last `count` can win. Skipping those keeps ascending scores quick.
+    floor = math.inf
     for item in items[len(items) - count :]:
         floor = lower(scores[item], floor)
     size = taken = 0
@@ -43,15 +44,15 @@ def best_by_score(arena: Arena, scores: InFloats, items: Indices, count: int) ->
         heap[size] = items[taken]
         size, taken = size + (scores[items[taken]] >= floor), taken + 1
     for at in range(count - 1, -1, -1):
-        _sink(scores, heap, count, at, heap[at])
+        _sift_down(scores, heap, count, at, heap[at])
     worst = scores[heap[0]]
     for item in items[taken:]:
         if scores[item] > worst:
-            _sink(scores, heap, count, 0, item)
+            _sift_down(scores, heap, count, 0, item)
             worst = scores[heap[0]]
     for size in range(count - 1, 0, -1):
         item, heap[size] = heap[size], heap[0]
-        _sink(scores, heap, size, 0, item)
+        _sift_down(scores, heap, size, 0, item)
     return heap
 
 

@@ -1,44 +1,25 @@
-"""Every item's vector inside a kernel: where it lies, read in place, and how long it is."""
+"""The items' vectors inside a kernel. They are read in place, so each is an address and a length."""
 
 import math
 
 import numpy as np
 
-from slatewise.engine.kernels.dots import KERNELS, RowKernels, Side, add_at, dots_at, squares_at
-from slatewise.jit.arena import (
-    Arena,
-    bytes_at,
-    filled,
-    flags,
-    floats,
-    ints,
-    new,
-    singles,
-    zeroed,
-)
+from slatewise.engine.kernels.dots import KERNELS, RowKernels, ScaledRows, add_at, dots_at, squares_at
+from slatewise.jit.arena import Arena, bytes_at, filled, flags, floats, ints, new, singles, zeroed
 from slatewise.jit.bits import address_of, higher, lower
 from slatewise.jit.kernel import inline, kernel, reduction
 from slatewise.jit.simd import WIDTH
 from slatewise.jit.struct import Packed, Struct
-from slatewise.jit.types import (
-    Floats,
-    InByteTable,
-    Indices,
-    InFloats,
-    InInts,
-    InSingles,
-    Ints,
-    Singles,
-)
+from slatewise.jit.types import Floats, InByteTable, Indices, InFloats, InInts, InSingles, Ints, Singles
 from slatewise_client.model.vectors import Dtype
 
 # Between these squared lengths, float32 products neither overflow nor lose anything that matters.
 SHORTEST, LONGEST = 1e-30, 1e30
-LARGEST = 1e290  # beyond any inner product of vectors that pass the checks
+LARGEST = 1e290  # No inner product of vectors that pass the checks is this large.
 
 
 class RowFormat(Struct):
-    """The kernels of one dtype. Bits have none."""
+    """A dtype's bits per component, and the addresses of its `RowKernels`. Binary rows have none."""
 
     bits: int
     dots: int
@@ -51,7 +32,7 @@ _FORMATS: dict[Dtype, Packed] = {}
 
 
 def format_of(dtype: Dtype) -> Packed:
-    """The `RowFormat` of a dtype. Jobs point into it, so the first one stays, whatever threads race."""
+    """The `RowFormat` of a dtype. Kernels point into it, so if threads race, the first one is kept."""
     if dtype not in _FORMATS:
         addresses = [each.address for each in KERNELS[dtype]] if dtype in KERNELS else [0] * 4
         kernels = dict(zip(RowKernels._fields, addresses, strict=True))
@@ -61,29 +42,31 @@ def format_of(dtype: Dtype) -> Packed:
 
 class Rows(Struct):
     format: RowFormat
-    dim: int  # as the caller counts it
-    width: int  # as kernels count it: shorter rows are copied and padded with zeros
-    address: Ints
-    inverse: Floats  # 1 / the stored row's length; 0 for a row of zeros
-    scale: Floats  # the vector is the stored row times this
-    units: Side  # the rows at length 1
-    vectors: Side  # the rows at their true length
-    first_pick: int  # the likely first pick, or -1
-    with_first_pick: Floats  # by item: its stored row times the first_pick's
-    nothing: int  # a row of zeros, which items without a vector point to
-    scratch: Singles  # two float32 rows
+    dim: int  # The vectors' own dimension.
+    width: int  # The dimension that kernels see. Shorter rows are copied and padded with zeros.
+    address: Ints  # By item, as are the next two.
+    inverse: Floats  # 1 / the stored row's length, or 0 for a row of zeros.
+    scale: Floats  # The vector is the stored row times this.
+    units: ScaledRows  # The rows at length 1.
+    vectors: ScaledRows  # The rows at their true length.
+    first_pick: int  # The item that is likely to be picked first, or -1.
+    with_first_pick: Floats  # By item: the inner product of its stored row and the first pick's.
+    zero_row: int  # The address that items without a vector point to.
+    scratch: Singles  # Room for two float32 rows.
 
 
 @inline
-def inner_products(rows: Rows, side: Side, left: Indices, right: Indices, most: float, out: Floats) -> None:
-    """out[p] = item left[p // TILE] · item right[p], as `rows.units` or `rows.vectors`, cut to ±`most`."""
-    dots_at(rows.format.dots, side, left, side, right, rows.width, most, out)
+def inner_products(
+    rows: Rows, scaled: ScaledRows, left: Indices, right: Indices, most: float, out: Floats
+) -> None:
+    """out[p] = item left[p // TILE] · item right[p], of `rows.units` or `rows.vectors`, within ±`most`."""
+    dots_at(rows.format.dots, scaled, left, scaled, right, rows.width, most, out)
 
 
 @kernel
-def add_first_pick_products(rows: Rows, side: Side, most: float, weight: float, out: Floats) -> None:
+def add_first_pick_products(rows: Rows, scaled: ScaledRows, most: float, weight: float, out: Floats) -> None:
     """Add `weight` times what `inner_products` gives for each candidate and the first pick, exactly."""
-    products, factor, own = rows.with_first_pick, side.factor, side.factor[rows.first_pick]
+    products, factor, own = rows.with_first_pick, scaled.factor, scaled.factor[rows.first_pick]
     for item in range(len(out)):
         out[item] += weight * higher(lower(products[item] * (factor[item] * own), most), -most)
 
@@ -96,7 +79,7 @@ def add_row(rows: Rows, item: int, weight: float, total: Singles) -> None:
 
 @reduction
 def squared_length(row: Singles) -> float:
-    """Of a float32 row."""
+    """The squared length of a float32 row."""
     total = np.float32(0)
     for index in range(len(row)):
         total += row[index] * row[index]
@@ -109,10 +92,10 @@ def new_rows(arena: Arena, stored: RowFormat, items: int, dim: int) -> Rows:
     rows = new(arena, Rows)
     rows.format, rows.dim, rows.first_pick = stored, dim, -1
     rows.width = max(dim, WIDTH if stored.dots else 64)
-    rows.nothing = address_of(zeroed(singles(arena, rows.width)))
-    rows.address = filled(ints(arena, items), rows.nothing)
+    rows.zero_row = address_of(zeroed(singles(arena, rows.width)))
+    rows.address = filled(ints(arena, items), rows.zero_row)
     rows.inverse, rows.scale = zeroed(floats(arena, items)), filled(floats(arena, items), 1.0)
-    rows.units, rows.vectors = new(arena, Side), new(arena, Side)
+    rows.units, rows.vectors = new(arena, ScaledRows), new(arena, ScaledRows)
     rows.units.address, rows.units.factor = rows.address, rows.inverse
     rows.vectors.address, rows.vectors.factor = rows.address, rows.scale
     rows.scratch, rows.with_first_pick = singles(arena, 2 * rows.width), floats(arena, items)
@@ -137,7 +120,7 @@ def place_rows(
         padded = rows.width * rows.format.bits // 8
         copies = zeroed(flags(arena, len(address) * padded))
         for item in range(len(address)):
-            if address[item] != rows.nothing:
+            if address[item] != rows.zero_row:
                 original = bytes_at(address[item], size)
                 for byte in range(size):
                     copies[item * padded + byte] = original[byte]
@@ -179,23 +162,18 @@ def _is_zero(rows: Rows, item: int) -> bool:
 def measure_lengths(rows: Rows, first: int, last: int) -> bool:
     """Compute the rows' lengths. False if some row is not finite, or is too long or short to multiply.
 
-    Reading the rows is what takes the time, so the same pass compares them with the first_pick.
+    Reading the rows is what takes the time, so the same pass compares them with the first pick.
     """
     inverse, first_pick = rows.inverse[first:last], rows.address[max(rows.first_pick, 0)]
-    squares_at(
-        rows.format.squares,
-        rows.address[first:last],
-        first_pick,
-        rows.width,
-        inverse,
-        rows.with_first_pick[first:],
-    )
+    addresses, products = rows.address[first:last], rows.with_first_pick[first:]
+    squares_at(rows.format.squares, addresses, first_pick, rows.width, inverse, products)
     unusual = 0
     for item in range(len(inverse)):
         usual = (inverse[item] >= SHORTEST) & (inverse[item] <= LONGEST)
         inverse[item] = 1 / math.sqrt(inverse[item]) if usual else 0.0
         unusual += not usual
-    for item in range(first, last if unusual else first):
-        if rows.inverse[item] == 0 and not _is_zero(rows, item):
-            return False
+    if unusual:
+        for item in range(first, last):
+            if rows.inverse[item] == 0 and not _is_zero(rows, item):
+                return False
     return True

@@ -49,7 +49,7 @@ def _list_candidates(context: Context) -> None:
 def _find_missing_vectors(context: Context) -> None:
     space, present, policy = context.space, context.space.present, context.policy
     if location(space.rows):
-        address, inverse, no_row = space.rows.address, space.rows.inverse, space.rows.nothing
+        address, inverse, no_row = space.rows.address, space.rows.inverse, space.rows.zero_row
         zero_is_a_point = not policy.zero_is_missing
         for item in range(len(present)):
             present[item] &= (address[item] != no_row) & (zero_is_a_point | (inverse[item] > 0))

@@ -1,8 +1,8 @@
-"""SignSketch which item of S a candidate is closest to, from the signs of their vectors' first components.
+"""Guesses which item of S a candidate is closest to, from the signs of their vectors' first components.
 
-A candidate that has fallen far behind usually loses to one item that it has not seen, and meeting that
-one early saves meeting the others. Vectors at a small angle agree in most signs. Only
-true similarities reach a gain, so a bad guess costs a little time and changes no slate.
+A candidate that has fallen far behind usually loses to one item that it has not seen, and comparing it with
+that one early saves the other comparisons. Vectors at a small angle agree in most signs (Charikar 2002).
+Only true similarities reach a gain, so a bad guess costs a little time and changes no slate.
 """
 
 from slatewise.engine.kernels.dots import TILE
@@ -19,40 +19,38 @@ FIRST_GUESS = 16
 """Until S is this long, guesses cost more than they save."""
 
 _FEWEST_UNTRIED = 3
-_LIKELY = 0.4  # with this share of signs different, a guess is no better than the next item in turn
+_MOST_DIFFERING = 0.4  # If this share of signs differ, a guess is no better than the next item in turn.
 
 
 class SignSketch(Struct):
-    words: int  # of a row, which hold up to 64 signs
-    sign_bits: int  # where those are in a word
-    unlikely: int  # so many different signs
-    shown_signs: Ints  # by position in `shown`
-    signed: int  # how many of those are known
-    tried: Indices  # by candidate: guesses have covered the positions before this
-    chosen: Indices  # scratch: the batch that get a guess, and their candidates' signs
-    signs: Ints
+    words: int  # How many 64-bit words of a row are read. They hold up to 64 signs.
+    sign_bits: int  # A mask of the sign bits in such a word.
+    most_differing: int  # _MOST_DIFFERING, as a number of signs.
+    shown_signs: Ints  # By position in `shown`.
+    signed: int  # How many of those have been computed.
+    tried: Indices  # By candidate: its guesses have covered the positions before this.
+    chosen: Indices  # Scratch: the tiles that get a guess.
+    signs: Ints  # Scratch: the signs of those tiles' candidates.
 
 
 @kernel
 def new_sign_sketch(run: Run) -> SignSketch:
-    """For a run that has rows."""
+    """An empty sketch, for a run that has vectors."""
     arena, rows, sketch = run.arena, run.space.rows, new(run.arena, SignSketch)
     bits = rows.format.bits
     sketch.words = min(bits, rows.width * bits // 64)
-    sketch.unlikely = int(_LIKELY * sketch.words * 64 / bits)
-    for sign in range(bits - 1, 64, bits):  # every dtype has its sign on top
+    sketch.most_differing = int(_MOST_DIFFERING * sketch.words * 64 / bits)
+    for sign in range(bits - 1, 64, bits):  # In every dtype the sign is the top bit.
         sketch.sign_bits |= 1 << sign
-    sketch.shown_signs, sketch.tried = (
-        ints(arena, len(run.shown) + SCAN),
-        zeroed(indices(arena, len(run.gain))),
-    )
+    sketch.shown_signs = ints(arena, len(run.shown) + SCAN)
+    sketch.tried = zeroed(indices(arena, len(run.gain)))
     sketch.chosen, sketch.signs = indices(arena, MOST_REFINED), ints(arena, MOST_REFINED)
     return sketch
 
 
 @inline
 def _signs_of(sketch: SignSketch, row: int) -> int:
-    """In an order of their own, which is the same for every row."""
+    """A row's signs as one word. Their order is shuffled, but alike for every row."""
     signs, sign_bits = 0, sketch.sign_bits
     for word in range(sketch.words):
         signs |= shift_right(load_word(row + 8 * word) & sign_bits, word)
@@ -60,8 +58,8 @@ def _signs_of(sketch: SignSketch, row: int) -> int:
 
 
 @inline
-def _worth_a_guess(run: Run, sketch: SignSketch, items: Indices) -> Indices:
-    """Which batch get one. Short rows are so cheap to compare that a candidate's first tile gets none."""
+def _tiles_to_guess_for(run: Run, sketch: SignSketch, items: Indices) -> Indices:
+    """Short rows are so cheap to compare that a candidate's first tile gets no guess."""
     seen, tried, chosen, count = run.seen, sketch.tried, sketch.chosen, 0
     least_seen, latest = 0 if run.long_rows else TILE + 1, run.last - _FEWEST_UNTRIED
     for tile in range(len(items)):
@@ -74,9 +72,9 @@ def _worth_a_guess(run: Run, sketch: SignSketch, items: Indices) -> Indices:
 
 @kernel
 def guess(run: Run, sketch: SignSketch, batch: PairBatch, items: Indices) -> None:
-    """End some candidates' batch with the likeliest of the later items that they have not tried."""
+    """Replace the last operand of some tiles with the later item of S that is likeliest to be close."""
     address, signs, shown_signs, last = run.space.rows.address, sketch.signs, sketch.shown_signs, run.last
-    chosen = _worth_a_guess(run, sketch, items)
+    chosen = _tiles_to_guess_for(run, sketch, items)
     for tile in chosen:
         for at in range(0, 8 * sketch.words + 63, 64):
             prefetch(address[items[tile]] + at)
@@ -85,16 +83,11 @@ def guess(run: Run, sketch: SignSketch, batch: PairBatch, items: Indices) -> Non
     sketch.signed = last
     for index, tile in enumerate(chosen):
         signs[index] = _signs_of(sketch, address[items[tile]])
-    seen, tried, numbers, right, unlikely = (
-        run.seen,
-        sketch.tried,
-        batch.numbers,
-        batch.right,
-        sketch.unlikely,
-    )
+    seen, tried, operands, right = run.seen, sketch.tried, batch.operands, batch.right
+    most_differing = sketch.most_differing
     for index, tile in enumerate(chosen):
         in_turn = seen[items[tile]] + TILE - 1
         start = max(in_turn, tried[items[tile]])
         end = tried[items[tile]] = min(start + SCAN, last)
         differing, offset = closest_word(address_of(shown_signs[start:]), end - start, signs[index])
-        right[TILE * tile + TILE - 1] = numbers[either(differing < unlikely, start + offset, in_turn)]
+        right[TILE * tile + TILE - 1] = operands[either(differing < most_differing, start + offset, in_turn)]

@@ -10,7 +10,7 @@ with `cost(shape) -> float`, the most nanoseconds that one pair takes. It must b
 in batches, so that the call by address costs next to nothing.
 
 A kind that `caches_first_pick` also has `cached_similarities(space, weight, out)`, which adds `weight` times
-each candidate's similarity to the first_pick to `out`, from `rows.with_first_pick`.
+each candidate's similarity to the first pick to `out`, from `rows.with_first_pick`.
 """
 
 from slatewise.engine.kernels.attribute import Column
@@ -22,7 +22,7 @@ from slatewise.jit.struct import Struct, at
 from slatewise.jit.types import Bytes, Floats, Indices, InFloats, InIntTable, InSingles, Ints
 
 BATCH = 1024
-KERNEL, ATTRIBUTE, CACHED = range(3)  # the columns of `Space.terms`
+KERNEL, ATTRIBUTE, CACHED = range(3)  # These are the columns of `Space.terms`.
 
 
 class Space(Struct):
@@ -30,17 +30,17 @@ class Space(Struct):
 
     candidates: int
     terms: InIntTable
-    weights: InFloats  # they sum to 1
-    lowest: float  # no pair is less similar
-    lowest_uncached: float  # the part of that from the terms without `cached_similarities`
-    present: Bytes  # by item: it has what every term needs. No other item may be compared
-    source: Ints  # by item: the candidate with its id, or -1
+    weights: InFloats  # They sum to 1.
+    lowest: float  # No pair is less similar.
+    lowest_uncached: float  # The part of `lowest` that comes from terms without `cached_similarities`.
+    present: Bytes  # By item: whether it has what every term needs. No other item may be compared.
+    source: Ints  # By item: the candidate with its id, or -1.
     rows: Rows
-    columns: Ints
+    columns: Ints  # The address of each attribute's `Column`.
     matrix: InSingles
-    swapped: bool  # `left` holds the earlier items. Only a precomputed matrix can tell the difference
-    term: Floats  # scratch for `compare`
-    repeated: Indices  # and for `compare_to_each`
+    swapped: bool  # Whether `left` holds the earlier items. It matters only to a precomputed matrix.
+    term: Floats  # Scratch for `compare`.
+    repeated: Indices  # This and the next two are scratch for `compare_to_each`.
     last_tile: Indices
     last_values: Floats
 
@@ -61,7 +61,7 @@ def _cached_term(space: Space, weight: float, out: Floats) -> None: ...
 
 @inline
 def first_pick_similarities(space: Space, out: Floats) -> bool:
-    """A lower bound on each candidate's similarity to the first_pick. Returns whether it is exact."""
+    """A lower bound on each candidate's similarity to the first pick. Returns whether it is exact."""
     terms, exact = space.terms, True
     filled(out, space.lowest_uncached)
     for term in range(len(terms)):

@@ -34,16 +34,16 @@ class Run(Struct):
     space: Space
     intents: Intents
     relevance_weight: float
-    relevance: Floats  # by candidate
-    unrelated: float  # the similarity of two unrelated items: 0, or more in a narrow cone
-    gain: Floats  # by candidate
-    seen: Indices  # by candidate
-    pool: Indices  # the candidates that were not filtered out and can be compared, shown ones included
-    ordinary: Indices  # the candidates that set the scale of relevance: no pin, and no outlying score
-    shown: Indices  # history, then the slate: those that can be compared. It is as long as it can get
-    lookback: int  # S is never longer than this, unless it is 0
+    relevance: Floats  # By candidate. It may change between slots, so read it whenever a gain is written.
+    unrelated: float  # The similarity of two unrelated items: 0, or more in a narrow cone.
+    gain: Floats  # By candidate.
+    seen: Indices  # By candidate: its gain takes account of the items of S before this position.
+    pool: Indices  # The candidates that were not filtered out and can be compared, shown ones included.
+    ordinary: Indices  # The candidates that set the scale of relevance, so no pins and no outliers.
+    shown: Indices  # The history and then the slate, without items that cannot be compared. Filled to `last`.
+    lookback: int  # S is never longer than this, unless it is 0.
     first: int
     last: int
-    reach: Ints  # by position in `shown`: what `first` was when that item was chosen
-    long_rows: bool  # a few of them fill the first-level cache
-    logarithmic: bool  # set by a strategy whose `gain` holds logarithms
+    reach: Ints  # By position in `shown`: what `first` was when that item was chosen.
+    long_rows: bool  # Whether a few vectors fill the first-level cache.
+    logarithmic: bool  # A strategy sets this if its `gain` holds logarithms.

@@ -2,13 +2,13 @@
 
 One more item of type t raises the sum by p_t times:
 
-- with Bernoulli values, its chance times P(fewer than c of the type's items please);
-- with a type of a < c items, the distribution's mean;
+- with Bernoulli values, its success probability times P(fewer than c of the type's items please);
+- while the slate has a < c items of the type, the distribution's mean;
 - otherwise E[(X - Y)⁺], where Y is the c-th best of the a values. For all four distributions that is
   `tail` x E[V^`exponent`], where V = P(X > Y) is Beta(c, a - c + 1), so that each further item
   multiplies it by a / (a + `exponent`).
 
-Rises shrink geometrically, so they are kept as logarithms too.
+Marginal gains shrink geometrically, so they are kept as logarithms too.
 """
 
 import math
@@ -39,18 +39,18 @@ def value_model(distribution: str, shape: float, capacity: int) -> Packed:
 
 
 class Utility(Struct):
-    """What one more item of each type is worth, given the items added so far."""
+    """The marginal gain of one more item of each type, given the items added so far."""
 
     intents: Intents
-    gain: Floats  # by type, for a chance of 1
+    gain: Floats  # By type, for a success probability of 1.
     log_gain: Floats
-    count: Ints  # by type
-    depth: int  # the capacity, or less where it cannot be reached
-    pleased: Floats  # `depth` numbers a type: P(j of its items please | fewer than c do)
+    count: Ints  # By type.
+    depth: int  # The capacity, or less where the slate is too short to reach it.
+    pleased: Floats  # For each type and j < `depth`: P(j of its items please | fewer than c do).
 
 
 @kernel
-def forget(utility: Utility) -> None:
+def clear(utility: Utility) -> None:
     """Go back to an empty slate."""
     zeroed(utility.count)
     for kind in range(len(utility.gain)):
@@ -60,37 +60,35 @@ def forget(utility: Utility) -> None:
 
 @kernel
 def new_utility(arena: Arena, intents: Intents, most: int) -> Utility:
-    """The worth of each type on an empty slate that will hold at most `most` items."""
+    """The utility of an empty slate that will hold at most `most` items."""
     utility, kinds = new(arena, Utility), len(intents.likelihood)
     utility.intents = intents
-    utility.gain, utility.log_gain, utility.count = (
-        floats(arena, kinds),
-        floats(arena, kinds),
-        ints(arena, kinds),
-    )
+    utility.gain, utility.log_gain = floats(arena, kinds), floats(arena, kinds)
+    utility.count = ints(arena, kinds)
     utility.depth = min(intents.values.capacity, most + 1)
     utility.pleased = floats(arena, kinds * utility.depth if intents.values.bernoulli else 0)
-    forget(utility)
+    clear(utility)
     return utility
 
 
 @inline
-def _still_unsated(utility: Utility, kind: int, chance: float) -> float:
+def _still_below_capacity(utility: Utility, kind: int, probability: float) -> float:
     """P(fewer than c items please with one more | fewer than c did without it)."""
     pleased = utility.pleased[kind * utility.depth : (kind + 1) * utility.depth]
     if utility.count[kind] == 1:
         zeroed(pleased)[0] = 1.0
     total = fewer = 0.0
     for count in range(len(pleased)):
-        fewer, pleased[count] = pleased[count], pleased[count] * (1 - chance) + fewer * chance
+        fewer, pleased[count] = pleased[count], pleased[count] * (1 - probability) + fewer * probability
         total += pleased[count]
-    for count in range(len(pleased) if total > 0 else 0):
-        pleased[count] /= total
+    if total > 0:
+        for count in range(len(pleased)):
+            pleased[count] /= total
     return min(total, 1.0) if utility.count[kind] >= utility.depth else 1.0
 
 
 @kernel
-def observe(utility: Utility, item: int) -> None:
+def add_item(utility: Utility, item: int) -> None:
     """Add an item to the slate."""
     column, values = utility.intents.column, utility.intents.values
     for position in values_of(column, item):
@@ -98,7 +96,7 @@ def observe(utility: Utility, item: int) -> None:
         utility.count[kind] += 1
         count, factor = utility.count[kind], 1.0
         if values.bernoulli:
-            factor = _still_unsated(utility, kind, utility.intents.probabilities[item])
+            factor = _still_below_capacity(utility, kind, utility.intents.probabilities[item])
         elif count >= values.capacity:
             factor = count / (count + values.exponent)
             factor *= values.tail / values.mean if count == values.capacity else 1.0

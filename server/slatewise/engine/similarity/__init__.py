@@ -1,1 +1,1 @@
-"""How alike two items are. One kind a file; `space` mixes them."""
+"""One file for each kind of similarity. `kernels.space` describes them, and mixes them."""

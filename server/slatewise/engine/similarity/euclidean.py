@@ -10,7 +10,7 @@ from slatewise.jit.arena import zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.types import Floats, Indices
 
-# |a|² + |b|² - 2a·b loses its digits when the points are close. Below this share, subtract them instead.
+# |a|² + |b|² - 2a·b cancels when the points are close. Below this share of |a|² + |b|², a - b is computed.
 _CLOSE = 0.05
 
 

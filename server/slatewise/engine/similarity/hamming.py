@@ -12,8 +12,8 @@ from slatewise.jit.types import Floats, Indices
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     address, dim = space.rows.address, space.rows.dim
     size = (dim + 7) // 8
-    # The last word is loaded so that it ends with the row, or with the 8 bytes that a short row is
-    # padded to. Its mask drops the bytes already counted and the bits that pad the last byte.
+    # The last word is loaded so that it ends where the row does. Short rows are padded to 8 bytes.
+    # Its mask drops the bytes that were already counted, and the bits that pad the last byte.
     final = max(size - 8, 0)
     counted = -size % 8 if size > 8 else 0
     padding = ((1 << (-dim % 8)) - 1) << (8 * (size - 1 - final))

@@ -1,4 +1,4 @@
-"""The values of an attribute that two items share, over those that either has. Two empty sets give 0."""
+"""The size of the intersection of two items' values over that of their union. Two empty sets give 0."""
 
 from slatewise.engine.kernels.attribute import Column, values_of
 from slatewise.engine.kernels.dots import TILE
@@ -21,7 +21,7 @@ def _shared(column: Column, one: int, other: int) -> int:
 
 @kernel
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
-    """Up to 64 distinct values, an item's signature is its set."""
+    """With at most 64 distinct values, signatures are exact. With more, they only rule out an overlap."""
     column = column_of(space, attribute)
     signatures, offsets, exact = column.signatures, column.offsets, column.table.size <= 64
     for pair in range(len(right)):

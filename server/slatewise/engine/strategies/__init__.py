@@ -1,1 +1,1 @@
-"""What a candidate would add to the slate. One strategy a file; `run` is their interface."""
+"""One file for each strategy. `kernels.strategy` describes what a strategy must supply."""

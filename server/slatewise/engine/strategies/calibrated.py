@@ -1,12 +1,12 @@
 """Calibration toward γ-homogeneous shares (Steck 2018; Peng et al. 2023).
 
-    gain(i) = λ r(i) - (1 - λ) m KL(target ‖ 0.99 shares of S + i, + 0.01 target),  m = |S| + 1
+    gain(i) = λ r(i) - (1 - λ) m KL(target ‖ 0.99 (the shares of S + i) + 0.01 target),  m = |S| + 1
 
 One item moves the shares by 1 / m, so the factor m keeps λ's effect alike at every position.
 
-That divergence is a part that all candidates share, less the candidate's own benefit:
+That divergence is a part that all candidates have in common, minus the candidate's own benefit:
 Σ over its types t of target_t log(1 + 0.99 share / (0.99 count_t + 0.01 m target_t)). A benefit only
-falls as S grows, so a stale one gives an upper bound. So does that of the most wanted type.
+falls as S grows, so a stale one gives an upper bound on the gain.
 """
 
 import math
@@ -21,15 +21,15 @@ from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Indices
 
-_KEPT = 8  # terms are kept, for one slot, for items of fewer types than this
+_CACHED_TYPES = 8  # Within a slot, terms are cached for items that have fewer types than this.
 
 
-class State(Struct):
-    counts: Floats  # by type
-    benefit: Floats  # by candidate
-    terms: Floats  # by type and the item's number of types; 0 until it is needed
-    shared: float
-    size: int  # m
+class Calibration(Struct):
+    counts: Floats  # By type, over shown[first:last].
+    benefit: Floats  # By candidate.
+    terms: Floats  # By type and the item's number of types. An entry is 0 until it is needed.
+    common: float  # The part of the divergence that all candidates have.
+    size: int  # This is m.
     first: int
     last: int
 
@@ -46,8 +46,8 @@ def _term(target: float, count: float, size: int, types: int) -> float:
 
 
 @inline
-def _highest_benefit(run: Run, state: State) -> float:
-    """No item's is higher: `types` x a term grows with `types`, and among unserved types with the target."""
+def _highest_benefit(run: Run, state: Calibration) -> float:
+    """A bound on any benefit. `types` x a term grows with `types`, and at a count of 0 with the target."""
     target, types, unserved, highest = run.intents.target, max(run.intents.column.widest, 1), 0.0, 0.0
     for kind in range(len(target)):
         if state.counts[kind] > 0:
@@ -58,46 +58,46 @@ def _highest_benefit(run: Run, state: State) -> float:
 
 
 @kernel
-def start(run: Run) -> State:
-    state, kinds = new(run.arena, State), len(run.intents.target)
-    state.counts, state.terms = floats(run.arena, kinds), floats(run.arena, kinds * _KEPT)
+def start(run: Run) -> Calibration:
+    state, kinds = new(run.arena, Calibration), len(run.intents.target)
+    state.counts, state.terms = floats(run.arena, kinds), floats(run.arena, kinds * _CACHED_TYPES)
     state.benefit, state.first = zeroed(floats(run.arena, len(run.relevance))), -1
     return state
 
 
 @kernel
-def refine(run: Run, state: State, items: Indices) -> None:
+def refine(run: Run, state: Calibration, items: Indices) -> None:
     column, target, terms = run.intents.column, run.intents.target, state.terms
     for item in items:
         types, benefit = len(values_of(column, item)), 0.0
         for position in values_of(column, item):
             kind = column.codes[position]
-            kept = kind * _KEPT + (types if types < _KEPT else 0)
-            if terms[kept] == 0 or types >= _KEPT:
-                terms[kept] = _term(target[kind], state.counts[kind], state.size, types)
-            benefit += terms[kept]
+            cached = kind * _CACHED_TYPES + (types if types < _CACHED_TYPES else 0)
+            if terms[cached] == 0 or types >= _CACHED_TYPES:
+                terms[cached] = _term(target[kind], state.counts[kind], state.size, types)
+            benefit += terms[cached]
         state.benefit[item], run.seen[item] = benefit, run.last
-        run.gain[item] = gain(run.relevance_weight, run.relevance[item], state.size, state.shared - benefit)
+        run.gain[item] = gain(run.relevance_weight, run.relevance[item], state.size, state.common - benefit)
 
 
 @kernel
-def advance(run: Run, state: State) -> bool:
-    again = state.first != run.first
-    if again:
+def advance(run: Run, state: Calibration) -> bool:
+    restart = state.first != run.first
+    if restart:
         zeroed(state.counts)
         state.first = state.last = run.first
     for item in run.shown[state.last : run.last]:
         add_shares(run.intents.column, item, 1.0, state.counts)
     state.last, state.size = run.last, run.last - run.first + 1
-    state.shared = divergence(run.intents.target, state.counts, state.size)
+    state.common = divergence(run.intents.target, state.counts, state.size)
     zeroed(state.terms)
-    if again:
+    if restart:
         refine(run, state, run.pool)
         return True
     weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
-    size, shared, benefit, highest = state.size, state.shared, state.benefit, _highest_benefit(run, state)
+    size, common, benefit, highest = state.size, state.common, state.benefit, _highest_benefit(run, state)
     for item in range(len(relevance)):
-        gains[item] = gain(weight, relevance[item], size, shared - lower(benefit[item], highest))
+        gains[item] = gain(weight, relevance[item], size, common - lower(benefit[item], highest))
     return True
 
 

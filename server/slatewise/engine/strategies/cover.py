@@ -1,10 +1,10 @@
 """Facility location: every candidate should have something like it on the slate.
 
-    gain(i) = λ r(i) + (1 - λ) (the rise in Σ over candidates j of max(0, max over s in S of sim(j, s)))
+    gain(i) = λ r(i) + (1 - λ) (i's marginal gain in Σ over candidates j of max(0, max over S of sim(j, s)))
 
-scaled so that the largest rise on an empty slate is 1. Rises only fall as S grows, so a stale gain
-is an upper bound. The scale needs every pair, so time and memory are quadratic in the candidates.
-In a narrow cone, the similarity of unrelated items takes the place of the 0.
+Marginal gains are scaled so that the largest on an empty slate is 1. They only fall as S grows, so a stale
+gain is an upper bound. The scale needs every pair, so time and memory are quadratic in the candidates.
+When the vectors lie in a narrow cone, the similarity of unrelated items takes the place of the 0.
 """
 
 import numpy as np
@@ -20,17 +20,17 @@ from slatewise.jit.kernel import inline, kernel, reduction
 from slatewise.jit.struct import Struct, location
 from slatewise.jit.types import Floats, Indices, Ints, Singles
 
-_TILE_COMPONENTS = 4096  # the rows of one tile stay in the first-level cache
+_BLOCK_COMPONENTS = 4096  # Vectors with so many components in all stay in the first-level cache.
 
 
-class State(Struct):
-    similarity: Singles  # a row for each place in the pool: sim(j, it) for all j, over `unit`
-    unit: float  # keeps inner products of any size within float32
-    place: Ints  # by candidate: its place in the pool
-    covered: Singles  # by place: max(0, max over S)
-    first_gain: Floats  # by place: its rise on an empty slate
+class Coverage(Struct):
+    similarity: Singles  # A square matrix by place in the pool. Row i holds sim(j, i) / `unit` for each j.
+    unit: float  # Dividing by it keeps inner products of any size within float32.
+    place: Ints  # By candidate: its place in the pool.
+    covered: Singles  # By place: max(0, its highest similarity to shown[first:last]).
+    first_gain: Floats  # By place: its marginal gain on an empty slate.
     scale: float
-    column: Floats
+    column: Floats  # Scratch for one item's similarities.
     first: int
     last: int
 
@@ -38,7 +38,7 @@ class State(Struct):
 @reduction
 def _marginal_gain(similarity: Singles, covered: Singles) -> float:
     total = 0.0
-    for start in range(0, len(covered), 1024):  # short float32 sums are quick and keep their digits
+    for start in range(0, len(covered), 1024):  # Short float32 sums are quick, and stay accurate.
         row, floor, part = similarity[start : start + 1024], covered[start : start + 1024], np.float32(0)
         for place in range(len(floor)):
             part += higher(row[place] - floor[place], np.float32(0))
@@ -47,37 +47,40 @@ def _marginal_gain(similarity: Singles, covered: Singles) -> float:
 
 
 @inline
-def _row(state: State, place: int) -> Singles:
+def _row(state: Coverage, place: int) -> Singles:
     return state.similarity[place * len(state.covered) : (place + 1) * len(state.covered)]
 
 
 @inline
-def _gain(run: Run, state: State, item: int, rise: float) -> float:
-    return float(run.relevance_weight * run.relevance[item] + (1 - run.relevance_weight) * rise * state.scale)
+def _gain(run: Run, state: Coverage, item: int, marginal: float) -> float:
+    weight = run.relevance_weight
+    return float(weight * run.relevance[item] + (1 - weight) * marginal * state.scale)
 
 
 @kernel
-def _compare_all(run: Run, state: State) -> None:
-    """Tile by tile, so that rows stay in the cache. A symmetric similarity needs only half."""
+def _compare_all(run: Run, state: Coverage) -> None:
+    """Fill the matrix in blocks that stay in the cache. Half of a symmetric one is copied."""
     pool, count, similarity, column = run.pool, len(run.pool), state.similarity, state.column
     symmetric, shrink = len(run.space.matrix) == 0, 1 / state.unit
     width = run.space.rows.width if location(run.space.rows) else 1
-    size = TILE * max(1, min(16, _TILE_COMPONENTS // TILE // width))
+    size = TILE * max(1, min(16, _BLOCK_COMPONENTS // TILE // width))
     for start in range(0, count, size):
-        tile = pool[start : start + size]
-        for item in tile[: size if width > 1 else 0]:
-            align_row(run.arena, run.space.rows, item)
+        block = pool[start : start + size]
+        if location(run.space.rows):
+            for item in block:
+                align_row(run.arena, run.space.rows, item)
         for place in range(start if symmetric else 0, count):
-            compare_with(run.space, tile, pool[place], column)
+            compare_with(run.space, block, pool[place], column)
             row = similarity[place * count + start :]
-            for offset in range(len(tile)):
+            for offset in range(len(block)):
                 row[offset] = column[offset] * shrink
-            for offset in range(len(tile) if symmetric else 0):
-                similarity[(start + offset) * count + place] = row[offset]
+            if symmetric:
+                for offset in range(len(block)):
+                    similarity[(start + offset) * count + place] = row[offset]
 
 
 @kernel
-def _uncover(run: Run, state: State) -> None:
+def _uncover(run: Run, state: Coverage) -> None:
     """Start from an empty slate. Pins and outliers count as covered already, so they sway no other pick."""
     filled(state.covered, np.inf)
     for item in run.ordinary:
@@ -86,9 +89,9 @@ def _uncover(run: Run, state: State) -> None:
 
 
 @kernel
-def start(run: Run) -> State:
+def start(run: Run) -> Coverage:
     arena, pool, count = run.arena, run.pool, len(run.pool)
-    state = new(arena, State)
+    state = new(arena, Coverage)
     state.similarity, state.covered = singles(arena, count * count), singles(arena, count)
     state.first_gain, state.column = floats(arena, count), floats(arena, count)
     state.place, state.first = ints(arena, len(run.relevance)), -1
@@ -96,7 +99,7 @@ def start(run: Run) -> State:
         state.place[pool[place]] = place
         compare_with(run.space, pool[place : place + 1], pool[place], state.column)
         state.unit = max(state.unit, state.column[0])
-    peak = np.float32(0)  # a vector is most similar to itself, but a matrix may peak anywhere
+    peak = np.float32(0)  # A vector is most similar to itself, but a matrix may peak anywhere.
     for number in run.space.matrix:
         peak = higher(number, peak)
     state.unit = max(state.unit, float(peak)) or 1.0
@@ -112,9 +115,9 @@ def start(run: Run) -> State:
 
 
 @kernel
-def advance(run: Run, state: State) -> bool:
-    again, covered, column = state.first != run.first, state.covered, state.column
-    if again:
+def advance(run: Run, state: Coverage) -> bool:
+    restart, covered, column = state.first != run.first, state.covered, state.column
+    if restart:
         _uncover(run, state)
         state.first = state.last = run.first
         for place in range(len(run.pool)):
@@ -126,14 +129,14 @@ def advance(run: Run, state: State) -> bool:
         for place in range(len(covered)):
             covered[place] = higher(np.float32(column[place] * shrink), covered[place])
     state.last = run.last
-    return again
+    return restart
 
 
 @kernel
-def refine(run: Run, state: State, items: Indices) -> None:
+def refine(run: Run, state: Coverage, items: Indices) -> None:
     for item in items:
-        rise = _marginal_gain(_row(state, state.place[item]), state.covered)
-        run.gain[item], run.seen[item] = _gain(run, state, item, rise), run.last
+        marginal = _marginal_gain(_row(state, state.place[item]), state.covered)
+        run.gain[item], run.seen[item] = _gain(run, state, item, marginal), run.last
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:

@@ -2,22 +2,22 @@
 
     gain(i) = λ r(i) + (1 - λ) log(the variance of i that S leaves unexplained)
 
-under the kernel (1 + cos) / 2. That variance is half the squared residual of `gram_schmidt`. Once it is
-noise it counts as a constant, so that such items follow in score order.
+under the kernel (1 + cos) / 2. That variance is half the squared residual of `kernels.gram_schmidt`. Below
+float32's noise it counts as a constant, so that such items follow in score order.
 """
 
 import math
 
 from slatewise.engine.kernels.dots import TILE
 from slatewise.engine.kernels.gram_schmidt import (
-    EXHAUSTED,
-    WHOLE,
+    FULL_RESIDUAL,
+    NOISE,
     GramSchmidt,
-    catch_up,
+    add_direction,
     direction_cost,
-    extend,
     memory,
     new_gram_schmidt,
+    project_out,
 )
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.limits import Shape, slides, window
@@ -27,7 +27,8 @@ from slatewise.jit.types import Indices
 
 @inline
 def gain(relevance_weight: float, relevance: float, residual: float) -> float:
-    return relevance_weight * relevance + (1 - relevance_weight) * math.log(max(EXHAUSTED, residual) / WHOLE)
+    variance = max(NOISE, residual) / FULL_RESIDUAL
+    return relevance_weight * relevance + (1 - relevance_weight) * math.log(variance)
 
 
 @kernel
@@ -36,26 +37,26 @@ def start(run: Run) -> GramSchmidt:
 
 
 @kernel
-def advance(run: Run, basis: GramSchmidt) -> bool:
+def advance(run: Run, state: GramSchmidt) -> bool:
     """Every direction depends on those before it, so when S loses its oldest item, all start again."""
-    again = basis.first != run.first
-    if again:
-        basis.first = basis.last = run.first
+    restart = state.first != run.first
+    if restart:
+        state.first = state.last = run.first
         weight, relevance, gains, seen = run.relevance_weight, run.relevance, run.gain, run.seen
-        first, residual = run.first, basis.residual
+        first, residual = run.first, state.residual
         for item in range(len(relevance)):
-            residual[item], seen[item] = WHOLE, first
-            gains[item] = gain(weight, relevance[item], WHOLE)
-    while basis.last < run.last:
-        extend(run, basis, run.first)
-    return again
+            residual[item], seen[item] = FULL_RESIDUAL, first
+            gains[item] = gain(weight, relevance[item], FULL_RESIDUAL)
+    while state.last < run.last:
+        add_direction(run, state, run.first)
+    return restart
 
 
 @kernel
-def refine(run: Run, basis: GramSchmidt, items: Indices) -> None:
-    catch_up(run, basis, items)
+def refine(run: Run, state: GramSchmidt, items: Indices) -> None:
+    project_out(run, state, items)
     for item in items:
-        run.gain[item] = gain(run.relevance_weight, run.relevance[item], basis.residual[item])
+        run.gain[item] = gain(run.relevance_weight, run.relevance[item], state.residual[item])
 
 
 def cost(shape: Shape, pair: float) -> tuple[float, float]:

@@ -7,7 +7,7 @@ only part of S is an upper bound. Most candidates never need to see the rest.
 """
 
 from slatewise.engine.kernels.dots import TILE
-from slatewise.engine.kernels.nearest import Nearest, follow, look_further, new_nearest
+from slatewise.engine.kernels.nearest import Nearest, compare_further, new_nearest, sync_with_shown
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.limits import Shape, slides
 from slatewise.jit.kernel import inline, kernel
@@ -26,8 +26,8 @@ def start(run: Run) -> Nearest:
 
 @kernel
 def advance(run: Run, nearest: Nearest) -> bool:
-    if not follow(run, nearest):
-        return False  # S only grew, so the bounds still hold
+    if not sync_with_shown(run, nearest):
+        return False  # S only grew, so the bounds still hold.
     weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
     max_similarity = nearest.max_similarity
     for item in range(len(gains)):
@@ -37,7 +37,7 @@ def advance(run: Run, nearest: Nearest) -> bool:
 
 @kernel
 def refine(run: Run, nearest: Nearest, items: Indices) -> None:
-    look_further(run, nearest, items)
+    compare_further(run, nearest, items)
     weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
     max_similarity = nearest.max_similarity
     for item in items:

@@ -1,4 +1,4 @@
-"""What every strategy comes to at λ = 1: gain = r. It needs neither vectors nor intents."""
+"""At λ = 1 every strategy's gain is r. This one stands in for them, and needs no vectors or intents."""
 
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.limits import Shape
