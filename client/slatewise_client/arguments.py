@@ -68,6 +68,7 @@ class RerankKeywords(PolicyFields, total=False):
     policy: Fields | None
     policy_name: str | None
     experiment_key: Id | None
+    request_id: Id | None
 
 
 class RerankArguments(RerankKeywords, total=False):

@@ -155,6 +155,8 @@ def _settings(given: Mapping[str, Any]) -> pb.RerankRequest:
         _fill(request, {"policy_name": given["policy_name"]})
     if "experiment_key" in given:
         request.experiment_key = as_text(as_ids([given["experiment_key"]], "experiment_key")[0])
+    if "request_id" in given:
+        request.request_id = as_text(as_ids([given["request_id"]], "request_id")[0])
     if "policy" in given:
         _fill(request.policy, given["policy"], "policy.")
         if "similarity" in given:

@@ -62,6 +62,7 @@ def decode_slate(response: pb.RerankResponse, request: EncodedRequest) -> Slate:
             applied.strategy,
             applied.relevance_weight,
             applied.catalog_version,
+            applied.config_version,
         ),
     )
     slate.explanations = [_explanation(each, slate, request) for each in response.explanations]

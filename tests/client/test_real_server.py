@@ -50,7 +50,7 @@ def test_the_worked_example(connect, server):
     )
     assert slate.gains == pytest.approx([0.45, 0.35, 0.3])
     assert slate.measures[:2] == pytest.approx((1, 0.015), abs=1e-3)
-    assert slate.applied == ("default", "", "mmr", 0.5, "")
+    assert slate.applied[:5] == ("default", "", "mmr", 0.5, "")
     assert (slate.notes, slate.explanations, slate.fallback) == ([], [], False)
     assert "ids=['a', 'd', 'e']" in repr(slate)
 

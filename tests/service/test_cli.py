@@ -119,6 +119,7 @@ def test_flags_and_variables_set_the_default_policy(tmp_path):
     with running_server(None, "--strategy", "mmr", env=env) as server, connected(server) as stub:
         response = stub.Rerank(request({"ids": TWINS["ids"], "scores": TWINS["scores"]}))
         assert response.ids == ["a", "c", "b"]
+        response.applied.ClearField("config_version")
         assert response.applied == pb.Applied(
             policy="default", strategy="mmr", relevance_weight=0.5, catalog_version=version
         )

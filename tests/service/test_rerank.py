@@ -26,6 +26,7 @@ def test_a_response_has_every_column(stub):
     assert measures.relevance_retained == pytest.approx(1 / (1 + 0.9 / math.log2(3)))
     assert measures.overlap == 0.5
     assert not measures.HasField("intent_coverage")
+    response.applied.ClearField("config_version")
     assert response.applied == pb.Applied(policy="default", strategy="mmr", relevance_weight=0.5)
     assert not response.notes
     assert not response.explanations

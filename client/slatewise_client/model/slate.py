@@ -78,6 +78,8 @@ class Applied(NamedTuple):
     strategy: str
     relevance_weight: float
     catalog_version: str
+    config_version: str = ""
+    """Changes whenever the named policy does."""
 
 
 @dataclass(slots=True, eq=False)

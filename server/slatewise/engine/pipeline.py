@@ -134,6 +134,8 @@ class Batch:
         self.budget = Budget(limits)
         self._distinct = distinct
         self._used = np.empty((0, 2), np.int64)
+        self.withheld = self._used
+        """The keys of the items that `distinct` kept out of the latest slate."""
         self._reserved: Counter[tuple[int, int]] = Counter()
 
     def reserve(self, pinned_ids: list[str | int]) -> None:
@@ -153,7 +155,8 @@ class Batch:
             return run(request, policy, catalog, self.budget)
         self.budget.spend(_WORK_PER_RESERVED_PIN * len(self._reserved))
         reserved = np.array(list(self._reserved.keys() - own_pins.keys()), np.int64)
-        excluded = [self._used, reserved.reshape(-1, 2)]
+        self.withheld = np.concatenate((self._used, reserved.reshape(-1, 2)))
+        excluded = [self.withheld]
         if request.exclude_ids is not None:
             excluded.append(request.exclude_ids.words)
         request = dataclasses.replace(request, exclude_ids=Keys(np.concatenate(excluded), ()))

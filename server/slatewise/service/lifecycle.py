@@ -45,6 +45,10 @@ class Server:
         metrics = Metrics()
         self._reloader = Reloader(options, policy_fields, metrics)
         servicer = self._reloader.servicer
+        if options.decision_log is not None:
+            from slatewise.service.decision_log import DecisionLog  # Only such a server loads Arrow.
+
+            servicer.decision_log = DecisionLog(options, metrics.registry)
         self._workers = workers = Workers(options.workers, options.max_queue, options.receive_timeout)
         self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
         self._rpcs = {name: RpcMetrics(metrics.registry, SERVICE, name) for name in servicer.methods}
@@ -120,6 +124,8 @@ class Server:
         while not stopped.is_set():
             self._health.end_streams()
             stopped.wait(0.05)
+        if decision_log := self._reloader.servicer.decision_log:
+            decision_log.close()
         log("stopped", answered=sum(rpc.handled[StatusCode.OK].flush() for rpc in self._rpcs.values()))
 
 

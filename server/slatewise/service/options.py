@@ -33,6 +33,11 @@ class ServerOptions(Settings):
     tls_cert: Text | None = setting(None, "The server's PEM certificate chain. Turns TLS on.")
     tls_key: Text | None = setting(None, "Its PEM private key.")
     tls_client_ca: Text | None = setting(None, "PEM roots for client certificates. Turns mutual TLS on.")
+    decision_log: Text | None = setting(None, "A folder in which to record each slate, with its user's key.")
+    decision_log_rate: Annotated[float, number(0, 1)] = setting(1, "The share of users to record.")
+    decision_log_bytes: Annotated[int, whole(2**20, 2**62)] = setting(
+        10 * 2**30, "The most that the folder holds; the oldest files make room."
+    )
     log_level: LogLevel = setting("info", "debug, info, warning or error.")
 
     def __post_init__(self) -> None:

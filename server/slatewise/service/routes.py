@@ -10,6 +10,7 @@ from slatewise.engine.policy import Policy
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
 from slatewise.service.metrics import Metrics
+from slatewise.service.provenance import Provenance, config_version
 from slatewise_client.model.errors import InvalidInput, NotFound, quoted, unknown
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -34,6 +35,9 @@ class Route:
     experiment: str
     policy: Policy
     hard_rules: pb.HardRules
+    config_version: str
+    provenance: str
+    """A `Provenance` as JSON. Like the version, it describes the named policy without any override."""
     all_catalogs: Mapping[str, HeldCatalog]
     all_metrics: Metrics
 
@@ -55,6 +59,7 @@ class Route:
                 strategy=self.policy.strategy,
                 relevance_weight=relevance_weight,
                 catalog_version=self.catalog.version if self.catalog else "",
+                config_version=self.config_version,
             )
             hard_rules = self.hard_rules if self.hard_rules.ByteSize() else None
             serialized = pb.RerankResponse(applied=applied, hard_rules=hard_rules).SerializeToString()
@@ -83,8 +88,9 @@ class Routes:
         }
 
         def route(name: str, experiment: str = "") -> Route:
-            hard_rules = self.hard_rules[experiment or name]
-            return Route(name, experiment, config.policies[name], hard_rules, catalogs, metrics)
+            policy, hard_rules = config.policies[name], self.hard_rules[experiment or name]
+            version, provenance = config_version(policy), Provenance.of(config, name, experiment).to_json()
+            return Route(name, experiment, policy, hard_rules, version, provenance, catalogs, metrics)
 
         self._policies = {name: route(name) for name in config.policies}
         self._arms = {

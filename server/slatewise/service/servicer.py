@@ -1,5 +1,7 @@
 """RerankService, from a request's bytes to its response's."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from grpc import ServicerContext
 
@@ -18,6 +20,9 @@ from slatewise.service.size_precheck import SMALL_MESSAGE, charge_parsing
 from slatewise.service.wire import Wire, pinned_ids, split_batch
 from slatewise_client.v1 import rerank_pb2 as pb
 
+if TYPE_CHECKING:
+    from slatewise.service.decision_log import DecisionLog
+
 SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
 
 
@@ -27,6 +32,7 @@ class Servicer:
     def __init__(self, routes: Routes, metrics: Metrics) -> None:
         self.routes = routes
         self._metrics = metrics
+        self.decision_log: DecisionLog | None = None
 
     @property
     def methods(self) -> dict[str, Answer]:
@@ -39,7 +45,7 @@ class Servicer:
         wire, budget = np.frombuffer(message, np.uint8), Budget(routes.config.limits)
         if len(message) > SMALL_MESSAGE:
             charge_parsing(wire, budget)
-        return _slate(wire, routes, budget, None)
+        return _slate(wire, routes, budget, None, self.decision_log)
 
     def batch_rerank(self, message: bytes, context: ServicerContext) -> bytes:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
@@ -55,7 +61,7 @@ class Servicer:
             try:
                 if len(message) > SMALL_MESSAGE:
                     charge_parsing(request, batch.budget)
-                results.append(encode_result(_slate(request, routes, batch.budget, batch)))
+                results.append(encode_result(_slate(request, routes, batch.budget, batch, self.decision_log)))
             except Exception as error:
                 code, details = status_of(error)
                 self._metrics.batch_errors[code].add()
@@ -67,7 +73,9 @@ class Servicer:
         return describe(self.routes).SerializeToString()
 
 
-def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> bytes:
+def _slate(
+    wire: Wire, routes: Routes, budget: Budget, batch: Batch | None, log: "DecisionLog | None"
+) -> bytes:
     columns = CandidateColumns(wire)
     message = parse_request(columns.rest)
     route = routes.find(message)
@@ -78,6 +86,8 @@ def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> b
         slate = batch.run(request, route.policy, route.catalog)
     response = encode_slate(slate, request.candidates.ids, route, budget)
     route.metrics.record(slate, len(columns.scores), route.policy.relevance_weight == 1)
+    if log is not None:
+        log.record(wire, message, response, route, batch)
     return response
 
 

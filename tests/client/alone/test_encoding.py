@@ -35,6 +35,7 @@ def test_every_field_arrives():
         explain=True,
         policy_name="home",
         experiment_key=42,
+        request_id=7,
         relevance_weight=0,
         similarity=["cosine", {"kind": "jaccard", "attribute": "genre", "weight": 2}],
         caps={"attribute": "year", "value": 1999, "max_count": 0, "soft": False},
@@ -64,6 +65,7 @@ def test_every_field_arrives():
         explain=True,
         policy_name="home",
         experiment_key="42",
+        request_id="7",
         policy=pb.Policy(
             relevance_weight=0,
             similarity=[

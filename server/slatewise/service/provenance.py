@@ -1,0 +1,56 @@
+"""The part of a config that served a slate, in a form that outlives the config and holds no password."""
+
+import hashlib
+import json
+import os
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import slatewise
+from slatewise.engine.policy import Policy
+from slatewise.service.config import Config
+
+
+def config_version(policy: Policy) -> str:
+    """A digest of every field. It is the same on every replica, however the policy was spelled."""
+    return hashlib.sha256(json.dumps(policy.to_mapping(), sort_keys=True).encode()).hexdigest()[:12]
+
+
+class Provenance(NamedTuple):
+    """What the decision log keeps of the config, as plain data."""
+
+    slatewise_version: str
+    policy: dict[str, Any]
+    limits: dict[str, int]
+    catalogs: dict[str, str | None]
+    """Each catalog's folder, or None if it is in Redis. A request may ask for any of them."""
+    salt: str
+    shares: dict[str, float]
+    """Under an experiment, each arm's share of the users."""
+    arm_versions: dict[str, str]
+
+    @classmethod
+    def of(cls, config: Config, policy: str, experiment: str) -> Self:
+        """For a named policy, served by itself or as an arm of `experiment`."""
+        split = config.experiments.get(experiment)
+        shares = {arm: float(share) for arm, share in split.shares.items() if share} if split else {}
+        return cls(
+            slatewise.__version__,
+            config.policies[policy].to_mapping(),
+            config.limits.to_mapping(),
+            {name: each.path and os.path.abspath(each.path) for name, each in config.catalogs.items()},
+            split.salt if split else "",
+            shares,
+            {arm: config_version(config.policies[arm]) for arm in shares},
+        )
+
+    def to_json(self) -> str:
+        """The form that the log holds."""
+        return json.dumps(self._asdict())
+
+
+@lru_cache(1024)
+def parse_provenance(text: str) -> Provenance:
+    """The inverse of `Provenance.to_json`. Fields that a later release adds are ignored."""
+    fields = json.loads(text)
+    return Provenance(*(fields[name] for name in Provenance._fields))
