@@ -113,6 +113,7 @@ def test_typed_values_and_their_text_have_the_librarys_spelling(tmp_path):
         ("1", "true"),
         ("WAHR", "true"),
         ("f", "false"),
+        ("4,50", "4.5"),
     ],
 )
 def test_a_near_miss_is_refused_and_naming_the_cell_bans_it(banning, write, cell, value):
@@ -121,6 +122,36 @@ def test_a_near_miss_is_refused_and_naming_the_cell_bans_it(banning, write, cell
     assert repr(cell) in outcome.refusal
     assert outcome.out == ""
     assert ids(banning(path, cell)) == ["fine"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "flags"),
+    [
+        ("4.5E+00", "4.5", ()),
+        ("1.2E+03", "1200", ()),
+        ("4,50", "4.5", ("--decimal", ",")),
+        ("1.200,25", "1200.25", ("--decimal", ",")),
+        ("1,200", "1200", ("--decimal", ".")),
+        ("007", "007", ("--decimal", ".")),
+        ("4,5", "5", ("--list-separator", ",")),
+    ],
+)
+def test_a_ban_holds_on_a_column_of_formatted_numbers(banning, write, cell, value, flags):
+    assert ids(banning(two_rows(write, cell, "3"), value, *flags)) == ["fine"]
+
+
+def test_a_catalog_build_says_that_it_did_not_read_commas_as_numbers(cli, write, tmp_path):
+    build = (
+        "catalog",
+        "build",
+        two_rows(write, "4,5", "3"),
+        "--embedding-column",
+        "",
+        "--out",
+        tmp_path / "c",
+    )
+    assert "such as '4,5' were read as text" in cli(*build).err
+    assert cli(*build, "--decimal", ",").err == ""
 
 
 def test_the_advised_separator_makes_the_ban_hold(banning, write):

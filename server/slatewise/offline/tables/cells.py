@@ -5,7 +5,7 @@ NaN. `checks` then finds it in the batch, so that the message can name its row.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from slatewise.offline.tables.source import TableColumn, literal, trimmed
 from slatewise.offline.tables.table import TableReader
@@ -25,8 +25,7 @@ _SURELY_DECIMAL_COMMA = re.compile(
 )
 """Numbers such as 0,5 and 1.234,5, in which the comma cannot be a thousands separator."""
 _WHOLE_WITH_POINT = r"(-?[1-9]\d*|0)\.0"
-_EXPONENT_FORM = r"-?[1-9](\.\d+)?[eE](-0[5-9]|-[1-9]\d\d?|\+1[6-9]|\+[2-9]\d|\+[1-3]\d\d)"
-"""How Python and DuckDB print very small and very large floats, as in 1e-05."""
+_NUMERAL = r"[-+]?[\d.,][\d.,\xa0\u202f]*([eE][-+]\d+)?"
 _POSTGRES_ARRAY = r'\{(\s*("([^"\\]|\\.)*"|[^{}",]*)\s*,?)*\}'
 _SPARK_VECTOR_TYPE = re.compile(r'STRUCT\("?type"? \w+, "?size"? \w+, indices \w+\[\], "?values"? \w+\[\]\)')
 _SPARK_VECTOR_JSON = '{"type": "INTEGER", "size": "INTEGER", "indices": ["INTEGER"], "values": ["DOUBLE"]}'
@@ -113,9 +112,7 @@ def _spark_vector(record: str) -> str:
 
 def holds_numbers(table: TableReader, column: TableColumn) -> bool:
     """Whether a column is numeric, or is text that starts with a number."""
-    return bool(_NUMERIC.fullmatch(column.type)) or all_match(
-        r"[-+]?[\d.,]+([eE][-+]?\d+)?", table.head(column, 1)
-    )
+    return bool(_NUMERIC.fullmatch(column.type)) or all_match(_NUMERAL, table.head(column, 1))
 
 
 def dimensions(table: TableReader, column: TableColumn) -> int:
@@ -152,9 +149,25 @@ def values(table: TableReader, column: TableColumn) -> str:
     if not column.is_text:
         return _value(column)
     text, head, separator = trimmed(column.sql), table.head(column), table.spelling.list_separator
+    if all_match(_NUMERAL, head) and separator != ",":
+        # 4,5 could be two values, so a comma is part of a number only if the user names the decimal mark.
+        marks = "[.,]|[eE][-+]" if table.spelling.decimal else "^[^,]*[eE][-+]"
+        is_number = f"regexp_matches({text}, '{marks}') AND isfinite({number(table, column)})"
+        as_number = _value(TableColumn(column.name, number(table, column), "DOUBLE"))
+        text = f"CASE WHEN {is_number} THEN {as_number} ELSE {text} END"
     split = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
-    value = _value(column.entry, all_match(r"-?[\d.]+([eE][-+]\d+)?", head))
-    return f"list_transform(coalesce({_written_list(text, head)}, {split}), lambda entry: {value})"
+    listed = _written_list(trimmed(column.sql), head)
+    return f"list_transform(coalesce({listed}, {split}), lambda entry: {_value(column.entry)})"
+
+
+def unclear_commas(table: TableReader, column: TableColumn) -> Iterator[str]:
+    """A warning if an attribute's cells look like 4,5, and the user has not said what the comma means."""
+    head = [] if table.spelling.decimal or table.spelling.list_separator else table.head(column)
+    if all_match(_NUMERAL, head) and (cell := next((cell for cell in head if "," in cell), None)):
+        yield (
+            f"cells of {quoted(column.name)} such as {quoted(cell)} were read as text; "
+            "for numbers, pass --decimal , or --decimal . and for lists, --list-separator ,"
+        )
 
 
 def entries(table: TableReader, column: TableColumn) -> str | None:
@@ -198,7 +211,7 @@ def unchanged(column: TableColumn) -> str:
     return column.sql if kept else _text(column)
 
 
-def _value(column: TableColumn, all_numbers: bool = False) -> str:
+def _value(column: TableColumn) -> str:
     """One attribute value, in the spelling that `slatewise_client.model.values.spelling` defines."""
     if _INTEGER.fullmatch(column.type) or column.type == "BOOLEAN":
         return _text(column)
@@ -209,13 +222,13 @@ def _value(column: TableColumn, all_numbers: bool = False) -> str:
         r"WHEN regexp_full_match(text, '-?0\.0+') THEN '0'",
         r"WHEN regexp_full_match(text, '-?(0|[1-9]\d*)\.\d+') THEN rtrim(rtrim(text, '0'), '.')",
     ]
-    if is_real or all_numbers:  # among other text, 2E-10 is more likely a code
+    if is_real:  # very small and very large floats print as 1e-05
         digits = r"regexp_replace(text, '[-.]|[eE].*', '', 'g')"
         exponent = r"regexp_extract(text, '[-+]\d+$')::INTEGER"
         small = f"'0.' || repeat('0', -{exponent} - 1) || rtrim({digits}, '0')"
         large = f"rpad({digits}, {exponent} + 1, '0')"
         written_out = f"if(text LIKE '-%', '-', '') || if({exponent} < 0, {small}, {large})"
-        cases.append(f"WHEN regexp_full_match(text, '{_EXPONENT_FORM}') THEN {written_out}")
+        cases.append(f"WHEN contains(text, 'e') THEN {written_out}")
     return f"list_transform([{cell}], lambda text: CASE {' '.join(cases)} ELSE nfc_normalize(text) END)[1]"
 
 

@@ -131,6 +131,7 @@ class _ItemColumns:
         for name, column in zip(self.names, others, strict=True):
             if name in self.kept:
                 self._fields[self.kept[name]] = cells.values(table, column)
+                self.warnings += cells.unclear_commas(table, column)
         if self._vectors:
             self._fields["embedding"] = cells.vector(table, self._vectors)
 

@@ -1,5 +1,6 @@
 """A log of candidates: one request, or many that are told apart by a column."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,8 +25,8 @@ from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
 
 MOST_BLOCK_ROWS = 65_536
 _OTHER_BOOLEANS = {
-    "true": {"t", "y", "yes", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"},
-    "false": {"f", "n", "no", "0", "falsch", "faux", "falso", "onwaar"},
+    "true": "t|y|yes|1|wahr|vrai|verdadero|verdadeiro|vero|waar",
+    "false": "f|n|no|0|falsch|faux|falso|onwaar",
 }
 """How databases and translated spreadsheets write booleans. Any of these could also be plain text."""
 
@@ -139,6 +140,7 @@ class Log:
         found = {name: column for name in policy.attributes if (column := self.table.find(name))}
         for at, column in enumerate(found.values()):
             self._add(f"attribute{at}", cells.values, column)
+            self.warnings += cells.unclear_commas(self.table, column)
             if not self.table.spelling.list_separator and any(
                 "|" in cell for cell in self.table.head(column)
             ):
@@ -166,13 +168,17 @@ class Log:
             return self.table.distinct(self._fields[f"attribute{self.layout.attributes.index(attribute)}"])
 
         for rule in rule_values(policy):
-            found = values_of(rule.attribute) if rule.text in _OTHER_BOOLEANS else None
-            for cell in found or ():
-                if cell.lower() in _OTHER_BOOLEANS[rule.text]:
+            if rule.text in _OTHER_BOOLEANS:
+                other_form, advice = _OTHER_BOOLEANS[rule.text], "write true and false in the table"
+            elif re.fullmatch(r"-?\d+\.\d+", rule.text):
+                other_form, advice = rule.text.replace(".", ",") + "0*", "pass --decimal ,"
+            else:
+                continue
+            for cell in values_of(rule.attribute) or ():
+                if re.fullmatch(other_form, cell, re.IGNORECASE):
                     raise self.table.error(
                         f"{rule.field}: {rule.text!r} does not match {quoted(cell)} in "
-                        f"{quoted(rule.attribute)}; write true and false in the table, "
-                        f"or give the rule the value {quoted(cell)}"
+                        f"{quoted(rule.attribute)}; {advice} or give the rule the value {quoted(cell)}"
                     )
         self.warnings += check_rule_values(policy, values_of, str(self.table.path))
 

@@ -18,7 +18,7 @@ USUAL_NAMES = {
 }
 """The names that are tried for a role when the table lacks the role's default name."""
 
-LOWER_IS_BETTER = re.compile(r".*(dist|distances?|ranks?)|position|l2")
+LOWER_IS_BETTER = re.compile(r".*distance.*|.*dists?|ranks?|position|l2")
 """Folded names of columns in which the best candidate usually has the lowest number."""
 
 
