@@ -120,6 +120,13 @@ def test_the_advice_for_records_with_unknown_fields_works(rerank, save):
     assert slates(rerank(path, "--id-column", "sku", "--score-column", "logit")) == SLATES
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_a_ban_sees_the_fields_of_records(rerank, save, write, suffix):
+    recs = [[{"item": 1, "rating": 2, "adult": True}, {"item": 2, "rating": 1, "adult": False}]]
+    config = write("policies: {default: {caps: [{attribute: adult, value: true, max_count: 0}]}}", "c.yaml")
+    assert slates(rerank(save({"user": [7], "recs": recs}, suffix), "--config", config)) == [("7", "2")]
+
+
 def test_records_printed_by_python_are_refused_with_the_way_out(rerank, save):
     assert "Parquet or JSON Lines" in rerank(save({"user": [7, 8, 9], "recs": records()}, "csv")).refusal
 

@@ -25,6 +25,7 @@ _SURELY_DECIMAL_COMMA = re.compile(
 )
 """Numbers such as 0,5 and 1.234,5, in which the comma cannot be a thousands separator."""
 _WHOLE_WITH_POINT = r"(-?[1-9]\d*|0)\.0"
+_PLAIN_WORDS = r"[A-Za-z]([\w -]*\w)?"
 _NUMERAL = r"[-+]?[\d.,][\d.,\xa0\u202f]*([eE][-+]\d+)?"
 _POSTGRES_ARRAY = r'\{(\s*("([^"\\]|\\.)*"|[^{}",]*)\s*,?)*\}'
 _SPARK_VECTOR_TYPE = re.compile(r'STRUCT\("?type"? \w+, "?size"? \w+, indices \w+\[\], "?values"? \w+\[\]\)')
@@ -157,7 +158,14 @@ def values(table: TableReader, column: TableColumn) -> str:
         text = f"CASE WHEN {is_number} THEN {as_number} ELSE {text} END"
     split = f"string_split({text}, {literal(separator)})" if separator else f"[{text}]"
     listed = _written_list(trimmed(column.sql), head)
-    return f"list_transform(coalesce({listed}, {split}), lambda entry: {_value(column.entry)})"
+    parsed = f"list_transform(coalesce({listed}, {split}), lambda entry: {_value(column.entry)})"
+    if separator:
+        return parsed
+    # Most cells are plain words, which need none of that and are read several times faster without it.
+    is_plain = (
+        f"regexp_full_match({column.sql}, '{_PLAIN_WORDS}') AND lower({column.sql}) NOT IN ('true', 'false')"
+    )
+    return f"CASE WHEN {is_plain} THEN [{column.sql}] ELSE {parsed} END"
 
 
 def unclear_commas(table: TableReader, column: TableColumn) -> Iterator[str]:

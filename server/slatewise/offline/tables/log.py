@@ -165,7 +165,8 @@ class Log:
         def values_of(attribute: str) -> Iterator[str] | None:
             if attribute not in self.layout.attributes:
                 return None
-            return self.table.distinct(self._fields[f"attribute{self.layout.attributes.index(attribute)}"])
+            field = f"attribute{self.layout.attributes.index(attribute)}"
+            return self.table.distinct(self._columns[field], self._fields[field])
 
         for rule in rule_values(policy):
             if rule.text in _OTHER_BOOLEANS:

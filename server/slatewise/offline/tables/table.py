@@ -94,11 +94,12 @@ class TableReader:
         rows = self.fetch(f"SELECT {text} FROM {self._source.relation} WHERE {text} <> '' LIMIT {count}")
         return [cell for (cell,) in rows]
 
-    def distinct(self, sql: str) -> Iterator[str]:
-        """The different values of an attribute, given its expression from `cells.values`."""
+    def distinct(self, column: TableColumn, sql: str) -> Iterator[str]:
+        """The values of an attribute, given its expression from `cells.values`. They may repeat."""
         is_list = pa.types.is_list(self.schema({"value": sql}).field("value").type)
-        value = f"unnest({sql})" if is_list else sql
-        query = f"SELECT DISTINCT value FROM (SELECT {value} AS value FROM {self.relation}) WHERE value <> ''"
+        parsed = f"SELECT {sql} AS parsed FROM {self._source.relation} GROUP BY {column.sql}"
+        value = "unnest(parsed)" if is_list else "parsed"
+        query = f"FROM (SELECT {value} AS value FROM ({parsed})) WHERE value <> ''"
         with self._refusals():
             for batch in self._batches(query, HEAD_ROWS):
                 yield from batch["value"].to_pylist()
