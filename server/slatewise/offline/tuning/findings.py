@@ -93,8 +93,10 @@ class Findings:
     @property
     def too_few_labels(self) -> bool:
         """Whether nothing is recommended only because the labels leave too much doubt."""
-        return self.recommended is None and any(
-            self.spent(trial).likely <= self.budget < self.spent(trial).at_most
+        if self.recommended or self.budget_on is BudgetOn.SCORES:
+            return False
+        return any(
+            trial.choosing.loss(self.budget_on).low <= self.budget < self.spent(trial).at_most
             and self.beats_top_k(trial)
             and not self.is_rejected(trial)
             for trial in self.trials
