@@ -1,4 +1,4 @@
-"""A search log over made-up shop reviews, embedded by two sentence encoders.
+"""A search log over made-up shop listings, embedded by two sentence encoders.
 
 Every text is about one product, which is its topic. Every query asks for a kind of thing that several
 products could supply, so a good slate shows several. e5 puts all of its vectors in a narrow cone and MiniLM
@@ -11,24 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 CANDIDATES = 200
+TEXTS_PER_PRODUCT = 16
 
-FRAMES = (
-    "I bought this {} last month and use it all the time.",
-    "The {} arrived quickly and was just as described.",
-    "A well made {} at a fair price.",
-    "Our old {} broke, and this one is a good replacement.",
-    "This {} is smaller than I expected, but it does the job.",
-    "Best {} I have owned so far.",
-    "After a year the {} still looks new.",
-    "My sister recommended this {}, and she was right.",
-    "Not the cheapest {}, but worth the money.",
-    "The {} was easy to get used to.",
-    "I compared several brands before choosing this {}.",
-    "A decent {} for a beginner.",
-    "We gave the {} as a present and it went down well.",
-    "The quality of this {} surprised me.",
-    "Three stars: the {} is fine, the packaging was not.",
-    "I would order this {} again.",
+# A text is a product with a random quality and colour. Whole sentences from templates would not do: e5 finds
+# two products in one template more alike than one product in two, so its distances would not be about topics.
+QUALITIES = (
+    "classic, compact, large, small, premium, basic, sturdy, lightweight, modern, traditional, deluxe, "
+    "budget, professional, simple, vintage, durable, handmade, popular, new, standard"
+)
+COLOURS = (
+    "black, white, grey, red, blue, green, yellow, orange, brown, purple, pink, silver, beige, navy, teal"
 )
 
 # Each department's ten products, and then its queries.
@@ -141,15 +133,17 @@ def build(encoder: Encoder) -> SearchLog:
     from sentence_transformers import SentenceTransformer
 
     products = [product for products, _ in DEPARTMENTS for product in products.split(", ")]
+    random = np.random.default_rng(0)
+    styles = [f"{quality} {colour}" for quality in QUALITIES.split(", ") for colour in COLOURS.split(", ")]
     texts = [
-        f"{encoder.text_prefix}{product.capitalize()}. {frame.format(product)}"
+        f"{encoder.text_prefix}{style} {product}"
         for product in products
-        for frame in FRAMES
+        for style in random.choice(styles, TEXTS_PER_PRODUCT, replace=False)
     ]
     queries = [encoder.query_prefix + query for _, queries in DEPARTMENTS for query in queries.split(", ")]
     model = SentenceTransformer(encoder.model, device="cpu")
     vectors = model.encode(texts, normalize_embeddings=True)
     cosines = model.encode(queries, normalize_embeddings=True) @ vectors.T
     ids = np.argsort(-cosines, axis=1, kind="stable")[:, :CANDIDATES]
-    topics = np.repeat(np.arange(len(products)), len(FRAMES))
+    topics = np.repeat(np.arange(len(products)), TEXTS_PER_PRODUCT)
     return SearchLog(ids, np.take_along_axis(cosines, ids, axis=1), vectors, topics)
