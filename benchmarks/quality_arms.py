@@ -36,8 +36,11 @@ ON_EVERY_LOG = [
     DEFAULTS,
     MIN_MAX,
     _at("mmr", 0.5),
+    _at("msd", 0.95),
     _at("msd", 0.9),
+    _at("dpp", 0.9),
     _at("dpp", 0.7),
+    _at("ssd", 0.7),
     _at("ssd", 0.5),
     _at("cover", 0.3),
 ]
