@@ -13,6 +13,7 @@ USUAL = [
     "library",
     "features",
     "serving",
+    "overload",
     "clients",
     "interfaces",
     "limits",

@@ -54,6 +54,7 @@ class Load:
     def rate(self, calls):
         """Calls a second, with IN_FLIGHT of them under way."""
         report, _ = self._h2load(max(calls, IN_FLIGHT), "-c", 1, "-m", IN_FLIGHT)
+        self._require_slates(report, max(calls, IN_FLIGHT))
         return float(re.search(r"([\d.]+) req/s", report)[1])
 
     def latencies(self, rate, seconds):
@@ -61,18 +62,28 @@ class Load:
         _, reached = self._paced(rate, seconds / 8)
         return self._paced(rate * rate / reached, seconds)  # h2load falls behind by its timers' lateness
 
+    def answered_in_time(self, starts, deadline_ms):
+        """Calls a second that were made, and that got a slate in time. `starts` are in seconds."""
+        report, log = self._scripted(starts, "-m", 100_000, "-H", f"grpc-timeout: {deadline_ms}m")
+        began, status, durations = np.loadtxt(log.splitlines()).T
+        # The log does not tell a slate from a refusal, so every late reply is taken to have been a slate.
+        late = np.count_nonzero((status == 200) & (durations > 1000 * deadline_ms))
+        seconds = np.ptp(began) / 1e6
+        return len(starts) / seconds, max(0, self._slates(report) - late) / seconds
+
     def _paced(self, rate, seconds):
         calls = max(10, round(rate * seconds))
-        with tempfile.NamedTemporaryFile("w") as script:
-            print(
-                *(f"{1000 * call / rate:.3f}\t{self._url}" for call in range(calls)),
-                sep="\n",
-                file=script,
-                flush=True,
-            )
-            _, log = self._h2load(calls, "-c", 1, "-m", 500, "--timing-script-file", script.name)
+        report, log = self._scripted(np.arange(calls) / rate, "-m", 500)
+        self._require_slates(report, calls)
         starts, _, durations = np.loadtxt(sorted(log.splitlines()))[calls // 10 :].T / 1e6
         return durations, len(starts) / np.ptp(starts)
+
+    def _scripted(self, starts, *flags):
+        with tempfile.NamedTemporaryFile("w") as script:
+            print(
+                *(f"{1000 * start:.3f}\t{self._url}" for start in starts), sep="\n", file=script, flush=True
+            )
+            return self._h2load(len(starts), "-c", 1, *flags, "--timing-script-file", script.name)
 
     def _h2load(self, calls, *flags):
         with tempfile.TemporaryDirectory() as folder, on_core(-1):
@@ -83,10 +94,15 @@ class Load:
             report = subprocess.check_output(
                 list(map(str, command)), text=True, timeout=600, env=os.environ | FINE_TIMERS
             )
-            # h2load counts a failed call as HTTP 200, but only a call with grpc-status 0 has a body.
-            if int(re.search(r"\((\d+)\) data", report)[1]) != calls * (5 + len(self.answer)):
-                raise RuntimeError(f"some calls to {self._url} failed:\n{report}")
             return report, log.read_text()
+
+    def _slates(self, report):
+        """h2load counts a failed call as HTTP 200, but only a call with grpc-status 0 has a body."""
+        return int(re.search(r"\((\d+)\) data", report)[1]) / (5 + len(self.answer))
+
+    def _require_slates(self, report, calls):
+        if self._slates(report) != calls:
+            raise RuntimeError(f"some calls to {self._url} failed:\n{report}")
 
 
 def race_rates(loads, seconds, rounds):

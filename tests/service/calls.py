@@ -34,6 +34,14 @@ def request(candidates=TWINS, **fields):
     return ParseDict({"candidates": candidates, **fields}, pb.RerankRequest())
 
 
+def heavy(count=20_000, **fields):
+    """A request to order all of so many candidates, unless it is given a `k`."""
+    vectors = np.random.default_rng(0).standard_normal((count, 16), np.float32)
+    message = request({"scores": np.linspace(0, 1, count).tolist()}, **fields)
+    message.candidates.embeddings.CopyFrom(pb.Matrix(dim=16, data=vectors.tobytes()))
+    return message
+
+
 def channel(server, credentials=None):
     """A connection of its own, which no other channel shares."""
     options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]

@@ -13,7 +13,7 @@ from slatewise.catalog.redis.load import load
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
 from tests.catalog.redis_servers import RedisServer
 from tests.catalog.tables import numbered
-from tests.service.calls import TIMEOUT, HeldCall, channel, connected, request, under_load
+from tests.service.calls import TIMEOUT, HeldCall, channel, connected, heavy, request, under_load
 from tests.support.server import eventually, running_server
 
 SERVING, NOT_SERVING = health_pb2.HealthCheckResponse.SERVING, health_pb2.HealthCheckResponse.NOT_SERVING
@@ -30,17 +30,18 @@ def test_it_goes_not_ready_then_drains_every_accepted_call():
         assert (server.get("/readyz")[0], server.get("/healthz")[0]) == (503, 200)
         assert stub.Rerank(request(k=1)).ids == ["a"]
 
-        held = [HeldCall(opened) for _ in range(80)]  # more than there are threads for
-        queued = [stub.Rerank.future(request(k=1)) for _ in range(100)]
-        eventually(lambda: server.metrics()("slatewise_in_flight") == 180)
+        held = [HeldCall(opened) for _ in range(80)]
+        queued = [stub.Rerank.future(heavy(2500)) for _ in range(20)]
+        eventually(lambda: server.metrics()("grpc_server_started_total") == 101)
         server.process.send_signal(signal.SIGTERM)  # ends the delay
         with pytest.raises(grpc.RpcError) as ended:
             next(watch)
         assert ended.value.code() == StatusCode.UNAVAILABLE
         assert server.get("/healthz")[0] == 200
 
-        futures = [call.finish(request(k=1)) for call in held] + queued
+        futures = [call.finish(request(k=1)) for call in held]
         assert all(future.result(TIMEOUT).ids == ["a"] for future in futures)
+        assert all(len(future.result(TIMEOUT).indices) == 2500 for future in queued)
         assert server.process.wait(TIMEOUT) == 0
         assert [entry["event"] for entry in server.logs()] == ["starting", "ready", "draining", "stopped"]
 

@@ -61,8 +61,8 @@ class Budget:
             f"{self.limits.max_work:,} (max_work), perhaps {work:,.0f}; {_ADVICE}"
         )
 
-    def long_work(self) -> AbstractContextManager[bytearray]:
-        """Entered around a selection that may take milliseconds. A server overrides it.
+    def long_work(self, work: float) -> AbstractContextManager[bytearray]:
+        """Entered around a selection that may take milliseconds, and `work` at most. A server overrides it.
 
         Any thread may set the one byte that it gives, and selection then stops before its next slot.
         """

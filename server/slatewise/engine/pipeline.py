@@ -80,7 +80,7 @@ def _score_and_select(workspace: Workspace) -> Solution:
         if cost.worst < _LONG_WORK:
             solution = Solution(*solve.call(*arguments))
         else:
-            with budget.long_work() as cancelled:
+            with budget.long_work(cost.worst) as cancelled:
                 solution = Solution(*solve_long.call(*arguments, np.frombuffer(cancelled, np.uint8)))
     except OutOfWork:
         refusal, budget.work = budget.too_much_work(cost.worst), 0.0

@@ -2,96 +2,157 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic, perf_counter
 
 import grpc
 from grpc import StatusCode
 
+from slatewise.engine.limits import Budget, Limits
+from slatewise.service.admission import Call
 from slatewise.service.logs import log_bug
 from slatewise.service.metrics import Metrics, RpcMetrics
-from slatewise.service.workers import TICK_SECONDS, Workers
+from slatewise.service.workers import Workers
 from slatewise_client.model.errors import NotFound, SlatewiseError, Unavailable
-
-Answer = Callable[[bytes, grpc.ServicerContext], bytes]
-
 
 MAX_STATUS_BYTES = 1000
 """Clients drop a status above 8 KiB, and percent-encoding triples each byte outside ASCII."""
 
-OVERLOADED = "overloaded: the server's queue is full; retry later or on another replica"
+HEAVY_WORK = 50_000_000
+"""A call that may need more work than this, about 50 ms, runs in the heavy lane."""
+
 NO_MESSAGE = "the call ended without a request message"
+_AT_ONCE_SECONDS = 0.05
+
+Answer = Callable[[bytes, Call], bytes]
 
 _last_bug = -1.0
 
 
-def framed(
-    answer: Answer, workers: Workers, rpc: RpcMetrics, metrics: Metrics
-) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    """The handler of a unary method.
+class CallEnded(Exception):
+    """Ends a whole call with a status, where a `SlatewiseError` would spoil only one request of a batch."""
 
-    It is declared to take a stream, which is the same on the wire. That way it runs before the message
-    is read, and so it sees the calls that are shed, that expire in the queue or that never send one.
-    """
-    count_start, count_success = rpc.started.add, rpc.handled[StatusCode.OK].add
-    take_turn, end_turn = workers.turns.get, workers.turns.put
+    def __init__(self, code: StatusCode, details: str) -> None:
+        self.code, self.details = code, details
 
-    def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        count_start()
-        arrived = workers.current.arrived
-        if arrived is None:
-            metrics.shed.add()
-            rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(None)  # Not timed: that would hide the overload.
-            context.abort(StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
-        was_active, asked = context.is_active(), perf_counter()
-        message = workers.receive(messages, context, arrived)
-        if message is None and was_active and _was_too_large(context, asked):
-            metrics.oversized.add()
-            rpc.handled[StatusCode.RESOURCE_EXHAUSTED].add(perf_counter() - arrived)
-            context.abort(StatusCode.RESOURCE_EXHAUSTED, "")  # gRPC has already told the caller why.
-        take_turn()
+
+def require_caller(call: Call) -> None:
+    """Raise `CallEnded` if the call is past its deadline, was refused a turn or was cancelled."""
+    if perf_counter() >= call.deadline:
+        raise CallEnded(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call was answered")
+    if call.refusal:
+        raise CallEnded(StatusCode.RESOURCE_EXHAUSTED, call.refusal)
+    if not call.context.is_active():
+        raise CallEnded(StatusCode.CANCELLED, "the call was cancelled")
+
+
+class CallBudget(Budget):
+    """A budget that moves a heavy call out of the way of light ones, and stops one that is abandoned."""
+
+    __slots__ = ("_message_bytes", "call")
+
+    def __init__(self, limits: Limits, call: Call, message_bytes: int) -> None:
+        super().__init__(limits)
+        self.call, self._message_bytes = call, message_bytes
+
+    def proceed(self, work: float = 0) -> None:
+        """Return when the call may go on to do so much more work, or raise `CallEnded`."""
+        if self.limits.max_work - self.work + work > HEAVY_WORK:
+            held = self._message_bytes + self.memory
+            self.call.lanes.move_to_heavy(self.call, held, self.limits.max_memory_bytes)
+        require_caller(self.call)
+
+    @contextmanager
+    def long_work(self, work: float) -> Iterator[bytearray]:
+        """See `Budget.long_work`."""
+        self.proceed(work)
+        stopped = self.call.lanes.stop_flags[self.call] = bytearray(1)
         try:
-            require_caller(context)
-            if message is not None:
-                response = answer(message, context)
-                count_success(perf_counter() - arrived)
-                return response
-            code, details = StatusCode.CANCELLED, NO_MESSAGE
-        except CallerGone as gone:
-            code, details = gone.args
-            if code is StatusCode.DEADLINE_EXCEEDED:
-                metrics.expired.add()
+            yield stopped
+        finally:
+            del self.call.lanes.stop_flags[self.call]
+            if stopped[0]:
+                require_caller(self.call)  # This replaces the engine's error, which would blame a limit.
+
+
+class Method:
+    """One method of the service: how its calls are answered, and where they are counted."""
+
+    def __init__(self, answer: Answer, workers: Workers, rpc: RpcMetrics, metrics: Metrics) -> None:
+        self._answer, self._workers, self._rpc, self._metrics = answer, workers, rpc, metrics
+        self._count_success = rpc.handled[StatusCode.OK].add
+
+    def unary_handler(self) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        """The handler is declared to take a stream, which is the same on the wire.
+
+        That way it runs before the message is read, and so it sees the calls that are shed, that expire
+        in the queue or that never send one.
+        """
+        return grpc.stream_unary_rpc_method_handler(self._handle)
+
+    def run(self, call: Call, message: bytes) -> bytes:
+        """Answer and count a call whose message is in. It waits for a turn if it has none."""
+        try:
+            if call not in call.lanes.main:
+                call.lanes.main.wait(call)
+            require_caller(call)
+            response = self._answer(message, call)
+            require_caller(call)  # An answer that comes too late is no success.
+        except CallEnded as ended:
+            code, details = ended.code, ended.details
         except Exception as error:
             code, details = status_of(error)
-        finally:
-            end_turn(None)
-        rpc.handled[code].add(perf_counter() - arrived)
-        return context.abort(code, details)
+        else:
+            self._count_success(perf_counter() - call.arrived)
+            return response
+        self._count_failure(call, code)
+        raise CallEnded(code, details)
 
-    return grpc.stream_unary_rpc_method_handler(handle)
+    def _handle(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        self._rpc.started.add()
+        call = self._workers.current.call
+        call.context = context
+        try:
+            return self.run(call, self._receive(messages, call))
+        except CallEnded as ended:
+            return context.abort(ended.code, ended.details)
+
+    def _receive(self, messages: Iterator[bytes], call: Call) -> bytes:
+        try:
+            require_caller(call)
+            asked = perf_counter()
+            if (message := self._workers.receive(messages, call)) is not None:
+                return message
+            call.lanes.main.give_back(call)
+            if _was_too_large(call, asked):
+                self._metrics.oversized.add()
+                raise CallEnded(StatusCode.RESOURCE_EXHAUSTED, "")  # gRPC has already told the caller why.
+            require_caller(call)
+            raise CallEnded(StatusCode.CANCELLED, NO_MESSAGE)
+        except CallEnded as ended:
+            self._count_failure(call, ended.code)
+            raise
+
+    def _count_failure(self, call: Call, code: StatusCode) -> None:
+        seconds: float | None = perf_counter() - call.arrived
+        if code is StatusCode.DEADLINE_EXCEEDED:
+            self._metrics.expired.add()
+        elif call.refusal:
+            self._metrics.shed.add()
+            seconds = None  # Quick refusals would flatter the latency.
+        self._rpc.handled[code].add(seconds)
 
 
-def _was_too_large(context: grpc.ServicerContext, asked: float) -> bool:
+def _was_too_large(call: Call, asked: float) -> bool:
     """Whether gRPC refused the message that was asked for at that time, and did not come.
 
     gRPC does not tell the handler. It shows only in that the call ends as soon as its message is asked
     for, with time left. A caller that hangs up at that very moment looks the same.
     """
-    if perf_counter() - asked >= TICK_SECONDS or context.time_remaining() <= 0:
+    if perf_counter() >= min(asked + _AT_ONCE_SECONDS, call.due):
         return False
     ended = threading.Event()
-    return not context.add_callback(ended.set) or ended.wait(TICK_SECONDS)
-
-
-class CallerGone(Exception):
-    """Nobody waits for the answer any more. Its arguments are the call's status code and details."""
-
-
-def require_caller(context: grpc.ServicerContext) -> None:
-    """Raise `CallerGone` if the call is past its deadline or was cancelled."""
-    if context.time_remaining() <= 0:
-        raise CallerGone(StatusCode.DEADLINE_EXCEEDED, "the deadline passed before the call was answered")
-    if not context.is_active():
-        raise CallerGone(StatusCode.CANCELLED, "the call was cancelled")
+    return not call.context.add_callback(ended.set) or ended.wait(_AT_ONCE_SECONDS)
 
 
 def status_of(error: Exception) -> tuple[StatusCode, str]:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from time import perf_counter
 from typing import Any
 
 import grpc
@@ -10,7 +9,7 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from slatewise.service.calls import NO_MESSAGE, OVERLOADED
+from slatewise.service.calls import NO_MESSAGE
 from slatewise.service.workers import Workers
 
 MAX_REQUEST_BYTES = 4096
@@ -61,8 +60,10 @@ class HealthAndReflection:
         self, declare: Callable[..., Any], behavior: Callable[..., Any], non_blocking: bool = False
     ) -> Any:
         def admit(messages: Iterator[bytes], context: grpc.ServicerContext, *send: Send) -> Any:
-            if self._workers.current.arrived is None:
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, OVERLOADED)
+            call = self._workers.current.call
+            call.context = context
+            if call.refusal:
+                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, call.refusal)
             return behavior(messages, context, *send)
 
         # grpcio reads these from the function. A non-blocking handler gets `send`, and holds no thread.
@@ -70,15 +71,14 @@ class HealthAndReflection:
         return declare(admit, response_serializer=lambda response: response.SerializeToString())
 
     def _requests(self, kind: Any, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-        since = self._workers.current.arrived or 0
-        while (message := self._workers.receive(messages, context, since)) is not None:
+        call = self._workers.current.call
+        while (message := self._workers.receive(messages, call)) is not None:
             if len(message) > MAX_REQUEST_BYTES:
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"larger than {MAX_REQUEST_BYTES} bytes")
             try:
                 yield kind.FromString(message)
             except DecodeError:
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a valid {kind.DESCRIPTOR.full_name}")
-            since = perf_counter()
 
     def _health_request(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
         request = next(self._requests(health_pb2.HealthCheckRequest, messages, context), None)

@@ -15,9 +15,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 import slatewise
 from slatewise.engine.loading import warm_up
 from slatewise.jit.kernel import stop_compiler_leak
-from slatewise.service.calls import framed
+from slatewise.service.calls import Method
 from slatewise.service.health import HealthAndReflection
-from slatewise.service.heap import reuse_freed_memory
+from slatewise.service.heap import keep_returning_freed_memory, reuse_freed_memory
 from slatewise.service.logs import log, start_logging
 from slatewise.service.metrics import Metrics, RpcMetrics
 from slatewise.service.options import ServerOptions
@@ -53,7 +53,7 @@ class Server:
         self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
         self._rpcs = {name: RpcMetrics(metrics.registry, SERVICE, name) for name in servicer.methods}
         handlers = {
-            name: framed(answer, workers, self._rpcs[name], metrics)
+            name: Method(answer, workers, self._rpcs[name], metrics).unary_handler()
             for name, answer in servicer.methods.items()
         }
         self._grpc.add_registered_method_handlers(SERVICE, handlers)
@@ -81,6 +81,7 @@ class Server:
         self._port.open(self._grpc, certificates.credentials() if certificates else None)
         self._grpc.start()
         threading.Thread(target=self._keep_reloading, name="reloader", daemon=True).start()
+        threading.Thread(target=keep_returning_freed_memory, name="heap", daemon=True).start()
         self._ready = True
         log("ready", warm_up_seconds=round(time.monotonic() - began, 3), **self._addresses)
         self._drain(signal.Signals(_next_signal(self._stops, math.inf) or signal.SIGTERM))
@@ -88,7 +89,7 @@ class Server:
     def _registry(self, metrics: Metrics) -> CollectorRegistry:
         """What /metrics shows."""
         metrics.registry.gauge(
-            "slatewise_in_flight", "Calls queued or running.", lambda: self._workers.in_flight
+            "slatewise_in_flight", "Calls queued or running.", lambda: len(self._workers.lanes.in_flight)
         )
         registry = CollectorRegistry()
         for collector in (ProcessCollector(registry=None), metrics.registry, self._reloader):

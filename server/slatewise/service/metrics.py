@@ -135,7 +135,7 @@ class Metrics:
 
     def __init__(self) -> None:
         self.registry = registry = SeriesRegistry()
-        self.shed = registry.counter("slatewise_shed", "Calls refused because the queue was full.")
+        self.shed = registry.counter("slatewise_shed", "Calls refused because the server was overloaded.")
         self.expired = registry.counter("slatewise_expired", "Calls dropped past their deadline.")
         self.oversized = registry.counter("slatewise_oversized", "Calls whose message was too large.")
         self.batch_errors = {

@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from grpc import ServicerContext
 
 import slatewise
 from slatewise.engine import pipeline
 from slatewise.engine.limits import Budget
 from slatewise.engine.pipeline import Batch
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
-from slatewise.service.calls import Answer, require_caller, status_of
+from slatewise.service.admission import Call
+from slatewise.service.calls import Answer, CallBudget, CallEnded, status_of
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.decode import decode_request, parse_request
 from slatewise.service.encode import encode_error, encode_result, encode_slate
@@ -39,36 +39,39 @@ class Servicer:
         """The service's methods by their gRPC names."""
         return {"Rerank": self.rerank, "BatchRerank": self.batch_rerank, "Describe": self.describe}
 
-    def rerank(self, message: bytes, context: ServicerContext) -> bytes:
+    def rerank(self, message: bytes, call: Call) -> bytes:
         """One slate."""
         routes = self.routes
-        wire, budget = np.frombuffer(message, np.uint8), Budget(routes.config.limits)
+        wire, budget = np.frombuffer(message, np.uint8), CallBudget(routes.config.limits, call, len(message))
         if len(message) > SMALL_MESSAGE:
             charge_parsing(wire, budget)
         return _slate(wire, routes, budget, None, self.decision_log)
 
-    def batch_rerank(self, message: bytes, context: ServicerContext) -> bytes:
+    def batch_rerank(self, message: bytes, call: Call) -> bytes:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
         routes = self.routes
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
         batch = Batch(routes.config.limits, distinct)
+        batch.budget = budget = CallBudget(routes.config.limits, call, len(message))
         if distinct:
             for request in requests:
                 batch.reserve(pinned_ids(request, routes.config.limits))
         results = []
         for request in requests:
-            require_caller(context)
+            budget.proceed()
             try:
                 if len(message) > SMALL_MESSAGE:
-                    charge_parsing(request, batch.budget)
-                results.append(encode_result(_slate(request, routes, batch.budget, batch, self.decision_log)))
+                    charge_parsing(request, budget)
+                results.append(encode_result(_slate(request, routes, budget, batch, self.decision_log)))
+            except CallEnded:
+                raise
             except Exception as error:
                 code, details = status_of(error)
                 self._metrics.batch_errors[code].add()
                 results.append(encode_error(code.value[0], details))
         return b"".join(results)
 
-    def describe(self, message: bytes, context: ServicerContext) -> bytes:
+    def describe(self, message: bytes, call: Call) -> bytes:
         """What this server offers."""
         return describe(self.routes).SerializeToString()
 

@@ -23,7 +23,7 @@ from slatewise.engine.kernels.intents import Intents
 from slatewise.engine.kernels.space import BATCH, Space
 from slatewise.jit.arena import Arena
 from slatewise.jit.struct import Struct
-from slatewise.jit.types import Floats, Indices, Ints
+from slatewise.jit.types import Floats, InBytes, Indices, Ints
 
 MOST_REFINED = BATCH // TILE
 """`refine` gets at most this many candidates at a time, and may reorder them."""
@@ -46,4 +46,5 @@ class Run(Struct):
     last: int
     reach: Ints  # By position in `shown`: what `first` was when that item was chosen.
     long_rows: bool  # Whether a few vectors fill the first-level cache.
+    cancelled: InBytes  # empty, or one byte: once it is set, `start` may leave its work unfinished
     logarithmic: bool  # A strategy sets this if its `gain` holds logarithms.

@@ -57,6 +57,11 @@ def _gain(run: Run, state: Coverage, item: int, marginal: float) -> float:
     return float(weight * run.relevance[item] + (1 - weight) * marginal * state.scale)
 
 
+@inline
+def _is_cancelled(run: Run) -> bool:
+    return len(run.cancelled) > 0 and run.cancelled[0] != 0
+
+
 @kernel
 def _compare_all(run: Run, state: Coverage) -> None:
     """Fill the matrix in blocks that stay in the cache. Half of a symmetric one is copied."""
@@ -65,6 +70,8 @@ def _compare_all(run: Run, state: Coverage) -> None:
     width = run.space.rows.width if location(run.space.rows) else 1
     size = TILE * max(1, min(16, _BLOCK_COMPONENTS // TILE // width))
     for start in range(0, count, size):
+        if _is_cancelled(run):
+            return
         block = pool[start : start + size]
         if location(run.space.rows):
             for item in block:
@@ -104,6 +111,8 @@ def start(run: Run) -> Coverage:
         peak = higher(number, peak)
     state.unit = max(state.unit, float(peak)) or 1.0
     _compare_all(run, state)
+    if _is_cancelled(run):
+        return state
     _uncover(run, state)
     largest = 0.0
     for place in range(count):
