@@ -164,8 +164,8 @@ def _settings(given: Mapping[str, Any]) -> pb.RerankRequest:
     if overrides := _POLICY_FIELDS.intersection(given):
         _fill(request.policy, {name: given[name] for name in overrides})
     if "pins" in given:
-        for item, position in as_pins(given["pins"]):
-            request.pins.add(id=item, position=position)
+        for pin in as_pins(given["pins"]):
+            request.pins.add(id=as_text(pin.id), position=pin.position, optional=pin.optional)
     if "intents" in given:
         request.intents.update(as_intents(given["intents"]))
     return request

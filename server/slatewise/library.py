@@ -20,6 +20,7 @@ from slatewise_client.model.arguments import (
     as_intents,
     as_mapping,
     as_pins,
+    as_seed,
 )
 from slatewise_client.model.columns import as_numbers
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, must_be
@@ -43,6 +44,7 @@ def rerank(
     pins: Mapping[Any, int] | Sequence[Any] | None = None,
     exclude_ids: Ids | None = None,
     explain: bool = False,
+    seed: str | int | None = None,
     policy: Policy | Mapping[str, Any] | None = None,
     catalog: Catalog | None = None,
     limits: Limits = DEFAULT_LIMITS,
@@ -59,7 +61,8 @@ def rerank(
         similarity_matrix: For `precomputed`. Wrap one that many calls use in a `SimilarityMatrix`.
         history: The ids already shown, oldest first; or a mapping of `ids` and their other columns.
         intents: How likely the user wants each value of the policy's `intent_attribute`.
-        pins: Positions from 1, by id.
+        pins: Positions from 1, by id; or mappings of `id`, `position` and `optional`.
+        seed: Decides the draws when `temperature` is above 0.
         policy: What `policy_fields` override.
         catalog: Supplies the vectors and attributes that are not given; see `slatewise.catalog`.
         policy_fields: Any field of `Policy`, such as `relevance_weight=0.5`.
@@ -85,6 +88,7 @@ def rerank(
         () if pins is None else as_pins(pins),
         None if exclude_ids is None else Keys.of(as_exclusions(exclude_ids), "exclude_ids"),
         bool(explain),
+        None if seed is None else as_seed(seed),
     )
     if limits is not DEFAULT_LIMITS:
         _check_limits(limits)
@@ -118,7 +122,7 @@ def rerank_batch(
         if distinct and isinstance(arguments, dict) and arguments.get("pins") is not None:
             with suppress(InvalidInput):  # The request is refused when its turn comes.
                 arguments["pins"] = as_pins(arguments["pins"])
-                batch.reserve([item for item, _ in arguments["pins"]])
+                batch.reserve([pin.id for pin in arguments["pins"]])
     results: list[Slate | SlatewiseError] = []
     for arguments in calls:
         try:

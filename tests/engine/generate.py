@@ -127,3 +127,81 @@ def _cap(rng):
 
 def _quota(rng):
     return _value(rng) | {"min_count": int(rng.integers(1, 4)), "within": int(rng.choice([0, 3, 5, 8]))}
+
+
+def with_conditions(made, seed):
+    """Numeric and boolean attributes, and a random mix of the rules that use conditions."""
+    rng = np.random.default_rng(seed)
+
+    def more_attributes(items):
+        count = len(items["ids"])
+        prices = np.where(rng.random(count) < 0.1, np.nan, rng.integers(1, 40, count) / 4)
+        more = {
+            "price": prices if seed % 2 else prices.tolist(),
+            "fresh": [[True, False, False, None][index] for index in rng.integers(0, 4, count)],
+        }
+        return items | {"attributes": items["attributes"] | more}
+
+    def some(make, most):
+        return [make(rng) for _ in range(rng.integers(0, most + 1))]
+
+    made = more_attributes(made)
+    if isinstance(made.get("history"), dict):
+        made["history"] = more_attributes(made["history"])
+    return made | {
+        "filters": some(_condition, 1),
+        "boosts": some(_boost, 2),
+        "repeat_penalties": some(_repeat_penalty, 1),
+        "slots": [_slot(rng, position) for position in rng.permutation(4)[: rng.choice([0, 0, 1, 1, 2])] + 1],
+        "caps": made.get("caps", [])[:1] + some(_conditional_cap, 1),
+        "quotas": made.get("quotas", [])[:1] + some(_conditional_quota, 2),
+    }
+
+
+def _condition(rng):
+    bound = float(rng.integers(8, 32) / 4)
+    test = [
+        {"attribute": "price", str(rng.choice(["at_least", "at_most", "above", "below"])): bound},
+        {"attribute": "price", "above": bound - 2, "at_most": bound + 2},
+        {"attribute": "price", "any_of": (rng.integers(1, 40, 15) / 4).tolist()},
+        {"attribute": "fresh", "any_of": True},
+        {"attribute": "genre", "any_of": rng.choice(GENRES, 2).tolist()},
+        {"attribute": "author", "any_of": rng.choice(AUTHORS, 3).tolist()},
+    ][rng.integers(6)]
+    return test | {"negate": bool(rng.random() < 0.25), "or_missing": bool(rng.random() < 0.25)}
+
+
+def _when(rng):
+    return {"when": [_condition(rng) for _ in range(rng.choice([1, 1, 1, 2]))]}
+
+
+def _boost(rng):
+    return [
+        _when(rng) | {"multiply": rng.uniform(0.2, 3)},
+        _when(rng) | {"add": rng.uniform(-1, 1), "multiply": 1.5},
+        {"attribute": "price", "add": rng.uniform(-1, 1)},
+        _when(rng) | {"attribute": "price", "add": 0.5, "half_life": 2},
+    ][rng.integers(4)]
+
+
+def _repeat_penalty(rng):
+    return {"attribute": str(rng.choice(["author", "genre"])), "penalty": rng.uniform(0.01, 0.6)}
+
+
+def _slot(rng, position):
+    repeats = {"positions": [int(position)], "every": int(rng.choice([0, 4]))}
+    return _when(rng) | repeats | {"exclusive": bool(rng.random() < 0.5)}
+
+
+def _conditional_cap(rng):
+    limit = {"max_count": int(rng.integers(0, 4)), "window": int(rng.choice([0, 3, 5]))}
+    return _when(rng) | limit | {"soft": bool(rng.random() < 0.3)}
+
+
+def _conditional_quota(rng):
+    demand = [
+        {"min_share": float(rng.choice([0.2, 0.29, 0.5]))},
+        {"min_count": 2},
+        {"min_count": 1, "window": 3},
+    ]
+    return _when(rng) | demand[rng.integers(3)] | {"within": int(rng.choice([0, 0, 6]))}

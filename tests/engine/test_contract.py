@@ -1,7 +1,9 @@
 """What every strategy promises."""
 
 import copy
+import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -113,7 +115,7 @@ def test_a_later_call_leaves_an_earlier_slate_alone(strategy):
     slate = slatewise.rerank(**generate.request(6, strategy=strategy, k=10, explain=True))
     before = copy.deepcopy(slate)
     slatewise.rerank(**generate.request(7, strategy=strategy, k=10, explain=True))
-    np.testing.assert_equal(tuple(slate), tuple(before))
+    np.testing.assert_equal(astuple(slate), astuple(before))
 
 
 @every_strategy
@@ -130,6 +132,26 @@ def test_random_rules_are_kept(strategy, data, seed):
         checked(made)
     except InvalidInput:
         if not contradicts_itself(made):
+            raise
+        assume(False)
+
+
+@every_strategy
+@examples(120)
+@given(data=st.data(), seed=seeds)
+def test_random_mixes_of_every_rule_are_kept(strategy, data, seed):
+    made = data.draw(requests(strategy=strategy, max_n=30, max_k=12))
+    if seed % 3 == 0:
+        made = generate.with_history(made, seed // 3, 4)
+    if seed % 4 == 0:
+        made = generate.with_rules(made, seed)
+    if seed % 7 == 0:
+        made = generate.with_zero_vectors(made, seed)
+    made = generate.with_conditions(made, seed)
+    try:
+        checked(made)
+    except InvalidInput as error:
+        if not re.match(r"pins: |\w+\[\d]: (no item can match|asks for more|is exclusive)", str(error)):
             raise
         assume(False)
 

@@ -74,6 +74,7 @@ def check_explanations(scene, slate):
     error = 2 * reference_strategies.rounding(scene)
     for slot, (pick, explanation) in enumerate(zip(picks, slate.explanations, strict=True)):
         assert (explanation.rule == "pin") == (pick in scene.pins.values())
+        assert explanation.boost == pytest.approx(scene.boosts[pick], abs=1e-9)
         compared = scene.compared(picks[:slot]) if scene.comparable[pick] else []
         if not compared:
             assert (explanation.closest_position, explanation.similarity) == (None, None)
@@ -105,6 +106,13 @@ def check_hard_rules(scene, slate):
     assert notes.get("PIN_UNMET", 0) == moved
     unmet = sum(reference_rules.shortfall(scene, picks, quota) for quota in scene.get("quotas"))
     assert notes.get("QUOTA_UNMET", 0) == unmet
+    assert not any(reference_rules.is_misplaced(scene, slot, pick) for slot, pick in enumerate(picks))
+    unfilled = sum(
+        reference_rules.owns(rule, slot) and not scene.matches(rule, pick)
+        for rule in scene.get("slots")
+        for slot, pick in enumerate(picks)
+    )
+    assert notes.get("SLOT_UNFILLED", 0) == unfilled
     room = min(scene.k, len(scene.best_copy))
     assert room - len(picks) <= notes.get("SLATE_SHORT", 0) <= scene.k - len(picks)
     assert notes.get("SCORES_OUTLYING", 0) == scene.outliers
@@ -122,11 +130,19 @@ def _check_no_near_duplicates(scene, picks):
 def _check_free_pick(scene, before, pick, items, slate):
     """A pick that a quota may have forced need only beat the items that serve the same quotas."""
     rule = slate.explanations[len(before)].rule
+    slotted = [item for item in items if reference_rules.fills_its_slot(scene, len(before), item)]
+    assert rule.startswith("slots") == (pick in slotted)
+    if rule == "look_ahead":
+        return  # test_look_ahead.py holds these picks to an exhaustive search
+    if slotted:
+        assert pick in slotted, f"slot {len(before)} is for one of {slotted}"
+        if scene.get("caps") or scene.get("quotas") or len(scene.get("slots")) > 1:
+            return  # the explanation names the slot, whatever else had a say
+        items = slotted
     owed = [
         f"quotas[{index}]"
         for index, quota in enumerate(scene.get("quotas"))
-        if quota["value"] in scene.values[quota["attribute"]][pick]
-        and reference_rules.shortfall(scene, before, quota)
+        if scene.matches(quota, pick) and reference_rules.shortfall(scene, before, quota, scene.k)
     ]
     assert rule in owed or not rule.startswith("quotas"), f"the pick does nothing for {rule}"
     if rule and owed:
@@ -141,10 +157,11 @@ def _check_free_pick(scene, before, pick, items, slate):
 def _check_best(scene, slate, pick, items, weight):
     items = _with_vectorless(scene, slate, items, weight)
     assert pick in items, f"slot {len(slate)} is for one of {items}, not {pick}"
-    if weight == 1 or not (scene.over_intents or scene.compared(slate)):
+    by_relevance = weight == 1 or not (scene.over_intents or scene.compared(slate))
+    if by_relevance and not (scene.get("boosts") or scene.get("repeat_penalties")):
         assert pick == items[0], f"slot {len(slate)} goes by score"
         return
-    gains, error = scene.gains(slate, weight)
+    gains, error = scene.gains(slate, 1 if by_relevance else weight)
     rival = max(items, key=lambda item: gains[item] - error[item])
     assert gains[pick] + error[pick] >= gains[rival] - error[rival], f"{rival} beats {pick} at {len(slate)}"
 
@@ -154,11 +171,12 @@ def _with_vectorless(scene, slate, items, weight):
     last = scene.get("missing_embeddings") == "last"
     if not last and (weight == 1 or scene.over_intents):
         return items
+    items = scene.in_order(items)
     with_vectors = [item for item in items if scene.comparable[item]]
     without = [item for item in items if not scene.comparable[item]]
     if not (with_vectors and without):
         return with_vectors or without[:1]
     shown = {scene.best_copy.get(scene.ids[item]) for item in scene.history + slate} - {*scene.pins.values()}
-    by_score = list(scene.best_copy.values())
+    by_score = scene.in_order(list(scene.best_copy.values()))
     passed_by = sum(item in shown for item in by_score[by_score.index(without[0]) :])
     return without[:1] if not last and items.index(without[0]) <= passed_by else with_vectors

@@ -4,7 +4,7 @@ from itertools import combinations
 from math import log2
 from statistics import fmean
 
-from tests.support import reference_intents
+from tests.support import reference_intents, reference_rules
 
 
 def diversity(scene, slate):
@@ -13,15 +13,16 @@ def diversity(scene, slate):
 
 
 def relevance_retained(scene, slate):
-    pinned = scene.pins.values()
-    free = {position: item for position, item in enumerate(slate, 1) if item not in pinned}
+    slotted = {item for slot, item in enumerate(slate) if reference_rules.fills_its_slot(scene, slot, item)}
+    unjudged = scene.off_scale | slotted
+    free = {position: item for position, item in enumerate(slate, 1) if item not in unjudged}
 
     def discounted(items):
         return sum(
             scene.min_max[item] / log2(position + 1) for position, item in zip(free, items, strict=False)
         )
 
-    ideal = discounted([item for item in scene.eligible if item not in pinned])
+    ideal = discounted([item for item in scene.eligible if item not in unjudged])
     return discounted(free.values()) / ideal if ideal else 1.0
 
 

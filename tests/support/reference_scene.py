@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tests.support import reference_intents, reference_similarity, reference_strategies
+from tests.support import reference_conditions, reference_intents, reference_similarity, reference_strategies
 from tests.support.reference_scores import normalise, ordinary_range, stretch
 
 DEFAULTS = {
@@ -21,6 +21,10 @@ DEFAULTS = {
     "homogeneity": 1,
     "caps": [],
     "quotas": [],
+    "filters": [],
+    "boosts": [],
+    "repeat_penalties": [],
+    "slots": [],
     "pins": {},
     "exclude_ids": [],
     "attributes": {},
@@ -46,19 +50,34 @@ class Scene:
         self.pins = {position - 1: self.best_copy[str(id_)] for id_, position in self.get("pins").items()}
         self.pool = [item for item in self.best_copy.values() if self._survives(item)]
         self.eligible = [item for item in self.pool if self.ids[item] not in self.ids[self.n :]]
-        unpinned = [item for item in self.pool if item not in self.pins.values()]
-        low, high = ordinary_range(self.scores[unpinned]) if unpinned else (0, 0)
-        self.ordinary = [item for item in unpinned if low <= self.scores[item] <= high]
-        self.outliers = len(unpinned) - len(self.ordinary)
+        exclusive = [rule for rule in self.get("slots") if rule.get("exclusive", True)]
+        self.off_scale = {item for item in self.pool if any(self.matches(rule, item) for rule in exclusive)}
+        self.off_scale |= {*self.pins.values()}
+        on_scale = [item for item in self.pool if item not in self.off_scale]
+        low, high = ordinary_range(self.scores[on_scale]) if on_scale else (0, 0)
+        self.ordinary = [item for item in on_scale if low <= self.scores[item] <= high]
+        self.outliers = len(on_scale) - len(self.ordinary)
         self.relevance = normalise(self.scores, self.get("normalization"), self.ordinary)
         self.min_max = normalise(self.scores, "min_max", self.ordinary).clip(0, 1)
         self.worth = self.relevance.clip(0, 1) if self.get("normalization") == "robust" else self.min_max
+        self.boosts = reference_conditions.boosts(self)
+        self.relevance = self.relevance + self.boosts
         self.terms = self.get("similarity")
         self.over_intents = self.get("strategy") in ("capacity", "calibrated")
         self._similarities, self._gains = {}, {}
 
     def get(self, field):
         return self.request.get(field, DEFAULTS.get(field))
+
+    def matches(self, rule, item):
+        return reference_conditions.matches(self, rule, item)
+
+    def relevance_after(self, slate):
+        return self.relevance - reference_conditions.penalties(self, slate)
+
+    def in_order(self, items):
+        """By score, or with boosts by relevance."""
+        return sorted(items, key=lambda item: (-self.relevance[item], item)) if self.get("boosts") else items
 
     def similarity_to(self, chosen):
         if chosen not in self._similarities:
@@ -124,7 +143,8 @@ class Scene:
 
     def _survives(self, item):
         scored = self.scores[item] >= self.get("min_score") or item in self.pins.values()
-        return scored and self.ids[item] not in map(str, self.get("exclude_ids"))
+        passes = self.matches({"when": self.get("filters")}, item)
+        return scored and passes and self.ids[item] not in map(str, self.get("exclude_ids"))
 
     def _with_history(self, column, own, absent):
         """History takes a column from its `own`, else from the candidate with the same id."""
@@ -135,6 +155,7 @@ class Scene:
 
 
 def _as_set(entry):
+    values = entry if isinstance(entry, list) else [entry]
     return {
-        str(value) for value in (entry if isinstance(entry, list) else [entry]) if value not in (None, "")
+        reference_conditions.spelled(value) for value in values if value not in (None, "") and value == value
     }

@@ -95,6 +95,6 @@ def stretch(scene):
         for step in (1, 4, 7, 10)
     ]
     mean, deviation = np.mean(sampled), np.std(sampled)
-    if not 0 < mean < 1:
+    if not 0 < mean < 0.9999:
         return 1
     return max(1, min(0.15 / max(deviation, 1e-9), 2 * mean / (1 - mean), 10))

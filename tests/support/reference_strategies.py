@@ -87,10 +87,11 @@ STRATEGIES = {each.__name__: each for each in (mmr, msd, dpp, ssd, cover, capaci
 
 def gains(scene, slate, weight):
     """Every candidate's gain for the next slot, and its tolerance."""
+    relevance = scene.relevance_after(slate)
     if weight == 1:
-        return scene.relevance, 1e-9 * (1 + np.abs(scene.relevance))
+        return relevance, 1e-9 * (1 + np.abs(relevance))
     weight = weight / (weight + scene.stretch ** CONE_POWERS.get(scene.get("strategy"), 1) * (1 - weight))
-    relevance = weight * scene.relevance
+    relevance = weight * relevance
     slack = (1e-9 if scene.stretch == 1 else 1e-4) * (1 + np.abs(relevance))  # the stretch is from float32
     term, error = STRATEGIES[scene.get("strategy")](scene, slate)
     able = scene.over_intents or scene.comparable[: scene.n]

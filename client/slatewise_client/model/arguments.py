@@ -3,13 +3,23 @@
 import math
 from collections.abc import Mapping, Set
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from slatewise_client.model.columns import as_entries, as_ids, as_text
 from slatewise_client.model.errors import InvalidInput, must_be, quoted, unknown
 from slatewise_client.model.values import spelling
 
 HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
+
+
+class Pin(NamedTuple):
+    """One item at one position, which counts from 1. An `optional` pin that cannot be placed is skipped."""
+
+    id: str | int
+    position: int
+    optional: bool = False
 
 
 def as_count(value: Any, field: str) -> int:
@@ -50,17 +60,28 @@ def as_exclusions(ids: Any) -> Any:
     return list(ids) if isinstance(ids, Set) else ids
 
 
-def as_pins(pins: Any) -> list[tuple[str, int]]:
-    """Pairs of an id, as text, and its position. Takes a mapping, pairs, or `{"id", "position"}` entries."""
-    ids, positions = [], []
+def as_seed(seed: Any) -> str:
+    """Text, or an integer, which stands for its decimal form."""
+    if not isinstance(seed, (str, int, Integral)) or isinstance(seed, bool):
+        raise must_be("seed", "a string or an integer", seed)
+    return as_text(seed)
+
+
+def as_pins(pins: Any) -> list[Pin]:
+    """From a mapping of ids to positions, from pairs, or from mappings of the fields of `Pin`."""
+    ids, positions, optional = [], [], []
     if isinstance(pins, (dict, Mapping, Set)):
         pins = list(pins if isinstance(pins, Set) else pins.items())
     for index, pin in enumerate(as_entries(pins, "pins")):
-        if isinstance(pin, Mapping) and pin.keys() == {"id", "position"}:
-            pin = (pin["id"], pin["position"])
-        if isinstance(pin, (str, bytes, dict)) or not hasattr(pin, "__len__") or len(pin) != 2:
+        if isinstance(pin, Mapping) and pin.keys() - {"optional"} == {"id", "position"}:
+            pin = Pin(**pin)
+        if isinstance(pin, Pin):
+            if not isinstance(pin.optional, (bool, np.bool_)):
+                raise must_be(f"pins[{index}].optional", "true or false", pin.optional)
+        elif isinstance(pin, (str, bytes, dict)) or not hasattr(pin, "__len__") or len(pin) != 2:
             raise must_be(f"pins[{index}]", "an id and a position", pin)
-        item, position = pin
+        item, position, is_optional = Pin(*pin)
+        optional.append(bool(is_optional))
         ids.append(item)
         if (
             not isinstance(position, (int, Integral))
@@ -69,7 +90,7 @@ def as_pins(pins: Any) -> list[tuple[str, int]]:
         ):
             raise must_be(f"pins[{index}].position", f"a whole number from 1 to {2**32 - 1}", position)
         positions.append(int(position))
-    return list(zip(map(as_text, as_ids(ids, "pins")), positions, strict=True))
+    return list(map(Pin, map(as_text, as_ids(ids, "pins")), positions, optional))
 
 
 def as_intents(intents: Any) -> Mapping[str, float]:

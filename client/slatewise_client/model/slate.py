@@ -31,6 +31,8 @@ class NoteCode(IntEnum):
     HISTORY_UNKNOWN = 10
     SCORES_OUTLYING = 11
     CANDIDATES_UNVERIFIED = 12
+    SLOT_UNFILLED = 13
+    CANDIDATES_FILTERED = 14
 
     @classmethod
     def _missing_(cls, value: object) -> NoteCode:
@@ -54,6 +56,8 @@ class Explanation(NamedTuple):
     closest_id: str | int | None
     similarity: float | None
     rule: str
+    boost: float = 0.0
+    """How much the policy's boosts added to its relevance."""
 
 
 class Measures(NamedTuple):
@@ -101,9 +105,20 @@ class Slate:
     """Set by the clients only."""
     fallback_error: TransientError | None = None
     """Why the server gave no slate, if this one is a client's fallback."""
+    drawn_with: NDArray[np.float64] | None = None
+    """The picks' probabilities, if they were drawn at random. Read `probabilities`."""
+    rule_counts: Mapping[str, int] | None = None
+    """How often each rule acted, by its name, such as "caps[0]". Rules that did nothing are left out."""
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        """Each pick's probability, given the picks before it. Without a `temperature`, all are 1."""
+        import numpy as np  # Importing this module must not load NumPy, which `serve` configures first.
+
+        return np.ones(len(self)) if self.drawn_with is None else self.drawn_with
 
     @property
     def fallback(self) -> bool:

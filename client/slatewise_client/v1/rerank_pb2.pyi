@@ -12,6 +12,7 @@ DTYPE_FLOAT32: Dtype
 DTYPE_INT8: Dtype
 DTYPE_UNSPECIFIED: Dtype
 NOTE_CODE_ATTRIBUTES_MISSING: NoteCode
+NOTE_CODE_CANDIDATES_FILTERED: NoteCode
 NOTE_CODE_CANDIDATES_UNVERIFIED: NoteCode
 NOTE_CODE_CAP_RELAXED: NoteCode
 NOTE_CODE_DUPLICATES_DROPPED: NoteCode
@@ -23,6 +24,7 @@ NOTE_CODE_QUOTA_UNMET: NoteCode
 NOTE_CODE_RELEVANCE_FLOOR_UNMET: NoteCode
 NOTE_CODE_SCORES_OUTLYING: NoteCode
 NOTE_CODE_SLATE_SHORT: NoteCode
+NOTE_CODE_SLOT_UNFILLED: NoteCode
 NOTE_CODE_UNSPECIFIED: NoteCode
 
 class Applied(_message.Message):
@@ -42,12 +44,14 @@ class Applied(_message.Message):
     def __init__(self, policy: _Optional[str] = ..., experiment: _Optional[str] = ..., strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., catalog_version: _Optional[str] = ..., config_version: _Optional[str] = ...) -> None: ...
 
 class Attribute(_message.Message):
-    __slots__ = ["counts", "values"]
+    __slots__ = ["counts", "numbers", "values"]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
     counts: _containers.RepeatedScalarFieldContainer[int]
+    numbers: _containers.RepeatedScalarFieldContainer[float]
     values: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, values: _Optional[_Iterable[str]] = ..., counts: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, values: _Optional[_Iterable[str]] = ..., counts: _Optional[_Iterable[int]] = ..., numbers: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class BatchRerankRequest(_message.Message):
     __slots__ = ["distinct", "requests"]
@@ -71,19 +75,35 @@ class BatchResult(_message.Message):
     response: RerankResponse
     def __init__(self, response: _Optional[_Union[RerankResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
+class Boost(_message.Message):
+    __slots__ = ["add", "attribute", "half_life", "multiply", "when"]
+    ADD_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    HALF_LIFE_FIELD_NUMBER: _ClassVar[int]
+    MULTIPLY_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FIELD_NUMBER: _ClassVar[int]
+    add: float
+    attribute: str
+    half_life: float
+    multiply: float
+    when: _containers.RepeatedCompositeFieldContainer[Condition]
+    def __init__(self, when: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., multiply: _Optional[float] = ..., add: _Optional[float] = ..., attribute: _Optional[str] = ..., half_life: _Optional[float] = ...) -> None: ...
+
 class Cap(_message.Message):
-    __slots__ = ["attribute", "max_count", "soft", "value", "window"]
+    __slots__ = ["attribute", "max_count", "soft", "value", "when", "window"]
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     MAX_COUNT_FIELD_NUMBER: _ClassVar[int]
     SOFT_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FIELD_NUMBER: _ClassVar[int]
     WINDOW_FIELD_NUMBER: _ClassVar[int]
     attribute: str
     max_count: int
     soft: bool
     value: str
+    when: _containers.RepeatedCompositeFieldContainer[Condition]
     window: int
-    def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., max_count: _Optional[int] = ..., window: _Optional[int] = ..., soft: bool = ...) -> None: ...
+    def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., max_count: _Optional[int] = ..., window: _Optional[int] = ..., soft: bool = ..., when: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ...) -> None: ...
 
 class CatalogInfo(_message.Message):
     __slots__ = ["attributes", "dim", "dtype", "items", "kind", "version"]
@@ -100,6 +120,26 @@ class CatalogInfo(_message.Message):
     kind: str
     version: str
     def __init__(self, kind: _Optional[str] = ..., version: _Optional[str] = ..., items: _Optional[int] = ..., dim: _Optional[int] = ..., dtype: _Optional[_Union[Dtype, str]] = ..., attributes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Condition(_message.Message):
+    __slots__ = ["above", "any_of", "at_least", "at_most", "attribute", "below", "negate", "or_missing"]
+    ABOVE_FIELD_NUMBER: _ClassVar[int]
+    ANY_OF_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    AT_LEAST_FIELD_NUMBER: _ClassVar[int]
+    AT_MOST_FIELD_NUMBER: _ClassVar[int]
+    BELOW_FIELD_NUMBER: _ClassVar[int]
+    NEGATE_FIELD_NUMBER: _ClassVar[int]
+    OR_MISSING_FIELD_NUMBER: _ClassVar[int]
+    above: float
+    any_of: _containers.RepeatedScalarFieldContainer[str]
+    at_least: float
+    at_most: float
+    attribute: str
+    below: float
+    negate: bool
+    or_missing: bool
+    def __init__(self, attribute: _Optional[str] = ..., any_of: _Optional[_Iterable[str]] = ..., at_least: _Optional[float] = ..., at_most: _Optional[float] = ..., above: _Optional[float] = ..., below: _Optional[float] = ..., negate: bool = ..., or_missing: bool = ...) -> None: ...
 
 class DescribeRequest(_message.Message):
     __slots__ = []
@@ -175,18 +215,20 @@ class Experiment(_message.Message):
     def __init__(self, shares: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class Explanation(_message.Message):
-    __slots__ = ["closest_id", "closest_position", "rule", "score_rank", "similarity"]
+    __slots__ = ["boost", "closest_id", "closest_position", "rule", "score_rank", "similarity"]
+    BOOST_FIELD_NUMBER: _ClassVar[int]
     CLOSEST_ID_FIELD_NUMBER: _ClassVar[int]
     CLOSEST_POSITION_FIELD_NUMBER: _ClassVar[int]
     RULE_FIELD_NUMBER: _ClassVar[int]
     SCORE_RANK_FIELD_NUMBER: _ClassVar[int]
     SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    boost: float
     closest_id: str
     closest_position: int
     rule: str
     score_rank: int
     similarity: float
-    def __init__(self, score_rank: _Optional[int] = ..., closest_position: _Optional[int] = ..., closest_id: _Optional[str] = ..., similarity: _Optional[float] = ..., rule: _Optional[str] = ...) -> None: ...
+    def __init__(self, score_rank: _Optional[int] = ..., closest_position: _Optional[int] = ..., closest_id: _Optional[str] = ..., similarity: _Optional[float] = ..., rule: _Optional[str] = ..., boost: _Optional[float] = ...) -> None: ...
 
 class HardRules(_message.Message):
     __slots__ = ["caps", "min_score"]
@@ -297,21 +339,26 @@ class Note(_message.Message):
     def __init__(self, code: _Optional[_Union[NoteCode, str]] = ..., count: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Pin(_message.Message):
-    __slots__ = ["id", "position"]
+    __slots__ = ["id", "optional", "position"]
     ID_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     id: str
+    optional: bool
     position: int
-    def __init__(self, id: _Optional[str] = ..., position: _Optional[int] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., position: _Optional[int] = ..., optional: bool = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ["capacity", "caps", "catalog", "homogeneity", "intent_attribute", "lookback", "max_similarity", "min_relevance_retained", "min_score", "missing_embeddings", "normalization", "quotas", "relevance_weight", "similarity", "strategy", "value_distribution", "value_shape"]
+    __slots__ = ["boosts", "capacity", "caps", "catalog", "filters", "homogeneity", "intent_attribute", "lookback", "lower_is_better", "max_similarity", "min_relevance_retained", "min_score", "missing_embeddings", "normalization", "quotas", "relevance_weight", "repeat_penalties", "similarity", "slots", "strategy", "temperature", "value_distribution", "value_shape"]
+    BOOSTS_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     CAPS_FIELD_NUMBER: _ClassVar[int]
     CATALOG_FIELD_NUMBER: _ClassVar[int]
+    FILTERS_FIELD_NUMBER: _ClassVar[int]
     HOMOGENEITY_FIELD_NUMBER: _ClassVar[int]
     INTENT_ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     LOOKBACK_FIELD_NUMBER: _ClassVar[int]
+    LOWER_IS_BETTER_FIELD_NUMBER: _ClassVar[int]
     MAX_SIMILARITY_FIELD_NUMBER: _ClassVar[int]
     MIN_RELEVANCE_RETAINED_FIELD_NUMBER: _ClassVar[int]
     MIN_SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -319,16 +366,22 @@ class Policy(_message.Message):
     NORMALIZATION_FIELD_NUMBER: _ClassVar[int]
     QUOTAS_FIELD_NUMBER: _ClassVar[int]
     RELEVANCE_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    REPEAT_PENALTIES_FIELD_NUMBER: _ClassVar[int]
     SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
     STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
     VALUE_DISTRIBUTION_FIELD_NUMBER: _ClassVar[int]
     VALUE_SHAPE_FIELD_NUMBER: _ClassVar[int]
+    boosts: _containers.RepeatedCompositeFieldContainer[Boost]
     capacity: int
     caps: _containers.RepeatedCompositeFieldContainer[Cap]
     catalog: str
+    filters: _containers.RepeatedCompositeFieldContainer[Condition]
     homogeneity: float
     intent_attribute: str
     lookback: int
+    lower_is_better: bool
     max_similarity: float
     min_relevance_retained: float
     min_score: float
@@ -336,26 +389,43 @@ class Policy(_message.Message):
     normalization: str
     quotas: _containers.RepeatedCompositeFieldContainer[Quota]
     relevance_weight: float
+    repeat_penalties: _containers.RepeatedCompositeFieldContainer[RepeatPenalty]
     similarity: _containers.RepeatedCompositeFieldContainer[Similarity]
+    slots: _containers.RepeatedCompositeFieldContainer[Slot]
     strategy: str
+    temperature: float
     value_distribution: str
     value_shape: float
-    def __init__(self, strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., normalization: _Optional[str] = ..., similarity: _Optional[_Iterable[_Union[Similarity, _Mapping]]] = ..., lookback: _Optional[int] = ..., missing_embeddings: _Optional[str] = ..., min_relevance_retained: _Optional[float] = ..., caps: _Optional[_Iterable[_Union[Cap, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., max_similarity: _Optional[float] = ..., min_score: _Optional[float] = ..., intent_attribute: _Optional[str] = ..., capacity: _Optional[int] = ..., value_distribution: _Optional[str] = ..., value_shape: _Optional[float] = ..., homogeneity: _Optional[float] = ..., catalog: _Optional[str] = ...) -> None: ...
+    def __init__(self, strategy: _Optional[str] = ..., relevance_weight: _Optional[float] = ..., normalization: _Optional[str] = ..., similarity: _Optional[_Iterable[_Union[Similarity, _Mapping]]] = ..., lookback: _Optional[int] = ..., missing_embeddings: _Optional[str] = ..., min_relevance_retained: _Optional[float] = ..., caps: _Optional[_Iterable[_Union[Cap, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., max_similarity: _Optional[float] = ..., min_score: _Optional[float] = ..., intent_attribute: _Optional[str] = ..., capacity: _Optional[int] = ..., value_distribution: _Optional[str] = ..., value_shape: _Optional[float] = ..., homogeneity: _Optional[float] = ..., catalog: _Optional[str] = ..., filters: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Boost, _Mapping]]] = ..., repeat_penalties: _Optional[_Iterable[_Union[RepeatPenalty, _Mapping]]] = ..., slots: _Optional[_Iterable[_Union[Slot, _Mapping]]] = ..., temperature: _Optional[float] = ..., lower_is_better: bool = ...) -> None: ...
 
 class Quota(_message.Message):
-    __slots__ = ["attribute", "min_count", "value", "within"]
+    __slots__ = ["attribute", "min_count", "min_share", "value", "when", "window", "within"]
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    MIN_SHARE_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
     WITHIN_FIELD_NUMBER: _ClassVar[int]
     attribute: str
     min_count: int
+    min_share: float
     value: str
+    when: _containers.RepeatedCompositeFieldContainer[Condition]
+    window: int
     within: int
-    def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., min_count: _Optional[int] = ..., within: _Optional[int] = ...) -> None: ...
+    def __init__(self, attribute: _Optional[str] = ..., value: _Optional[str] = ..., min_count: _Optional[int] = ..., within: _Optional[int] = ..., when: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., min_share: _Optional[float] = ..., window: _Optional[int] = ...) -> None: ...
+
+class RepeatPenalty(_message.Message):
+    __slots__ = ["attribute", "penalty"]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    PENALTY_FIELD_NUMBER: _ClassVar[int]
+    attribute: str
+    penalty: float
+    def __init__(self, attribute: _Optional[str] = ..., penalty: _Optional[float] = ...) -> None: ...
 
 class RerankRequest(_message.Message):
-    __slots__ = ["candidates", "exclude_ids", "experiment_key", "explain", "history", "intents", "k", "pins", "policy", "policy_name", "request_id"]
+    __slots__ = ["candidates", "exclude_ids", "experiment_key", "explain", "history", "intents", "k", "pins", "policy", "policy_name", "query", "request_id", "seed"]
     class IntentsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -373,7 +443,9 @@ class RerankRequest(_message.Message):
     PINS_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     POLICY_NAME_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
     candidates: Items
     exclude_ids: _containers.RepeatedScalarFieldContainer[str]
     experiment_key: str
@@ -384,11 +456,20 @@ class RerankRequest(_message.Message):
     pins: _containers.RepeatedCompositeFieldContainer[Pin]
     policy: Policy
     policy_name: str
+    query: Matrix
     request_id: str
-    def __init__(self, candidates: _Optional[_Union[Items, _Mapping]] = ..., k: _Optional[int] = ..., policy_name: _Optional[str] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., history: _Optional[_Union[Items, _Mapping]] = ..., intents: _Optional[_Mapping[str, float]] = ..., pins: _Optional[_Iterable[_Union[Pin, _Mapping]]] = ..., exclude_ids: _Optional[_Iterable[str]] = ..., experiment_key: _Optional[str] = ..., explain: bool = ..., request_id: _Optional[str] = ...) -> None: ...
+    seed: str
+    def __init__(self, candidates: _Optional[_Union[Items, _Mapping]] = ..., k: _Optional[int] = ..., policy_name: _Optional[str] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., history: _Optional[_Union[Items, _Mapping]] = ..., intents: _Optional[_Mapping[str, float]] = ..., pins: _Optional[_Iterable[_Union[Pin, _Mapping]]] = ..., exclude_ids: _Optional[_Iterable[str]] = ..., experiment_key: _Optional[str] = ..., explain: bool = ..., request_id: _Optional[str] = ..., seed: _Optional[str] = ..., query: _Optional[_Union[Matrix, _Mapping]] = ...) -> None: ...
 
 class RerankResponse(_message.Message):
-    __slots__ = ["applied", "explanations", "gains", "hard_rules", "ids", "indices", "measures", "notes", "numeric_ids", "scores"]
+    __slots__ = ["applied", "explanations", "gains", "hard_rules", "ids", "indices", "measures", "notes", "numeric_ids", "probabilities", "rule_counts", "scores"]
+    class RuleCountsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     APPLIED_FIELD_NUMBER: _ClassVar[int]
     EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     GAINS_FIELD_NUMBER: _ClassVar[int]
@@ -398,6 +479,8 @@ class RerankResponse(_message.Message):
     MEASURES_FIELD_NUMBER: _ClassVar[int]
     NOTES_FIELD_NUMBER: _ClassVar[int]
     NUMERIC_IDS_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    RULE_COUNTS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     applied: Applied
     explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
@@ -408,8 +491,10 @@ class RerankResponse(_message.Message):
     measures: Measures
     notes: _containers.RepeatedCompositeFieldContainer[Note]
     numeric_ids: _containers.RepeatedScalarFieldContainer[int]
+    probabilities: _containers.RepeatedScalarFieldContainer[float]
+    rule_counts: _containers.ScalarMap[str, int]
     scores: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, indices: _Optional[_Iterable[int]] = ..., ids: _Optional[_Iterable[str]] = ..., numeric_ids: _Optional[_Iterable[int]] = ..., scores: _Optional[_Iterable[float]] = ..., gains: _Optional[_Iterable[float]] = ..., measures: _Optional[_Union[Measures, _Mapping]] = ..., applied: _Optional[_Union[Applied, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ..., hard_rules: _Optional[_Union[HardRules, _Mapping]] = ...) -> None: ...
+    def __init__(self, indices: _Optional[_Iterable[int]] = ..., ids: _Optional[_Iterable[str]] = ..., numeric_ids: _Optional[_Iterable[int]] = ..., scores: _Optional[_Iterable[float]] = ..., gains: _Optional[_Iterable[float]] = ..., measures: _Optional[_Union[Measures, _Mapping]] = ..., applied: _Optional[_Union[Applied, _Mapping]] = ..., notes: _Optional[_Iterable[_Union[Note, _Mapping]]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ..., hard_rules: _Optional[_Union[HardRules, _Mapping]] = ..., probabilities: _Optional[_Iterable[float]] = ..., rule_counts: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Similarity(_message.Message):
     __slots__ = ["attribute", "kind", "weight"]
@@ -420,6 +505,18 @@ class Similarity(_message.Message):
     kind: str
     weight: float
     def __init__(self, kind: _Optional[str] = ..., attribute: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
+
+class Slot(_message.Message):
+    __slots__ = ["every", "exclusive", "positions", "when"]
+    EVERY_FIELD_NUMBER: _ClassVar[int]
+    EXCLUSIVE_FIELD_NUMBER: _ClassVar[int]
+    POSITIONS_FIELD_NUMBER: _ClassVar[int]
+    WHEN_FIELD_NUMBER: _ClassVar[int]
+    every: int
+    exclusive: bool
+    positions: _containers.RepeatedScalarFieldContainer[int]
+    when: _containers.RepeatedCompositeFieldContainer[Condition]
+    def __init__(self, when: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., positions: _Optional[_Iterable[int]] = ..., every: _Optional[int] = ..., exclusive: bool = ...) -> None: ...
 
 class StreamRerankRequest(_message.Message):
     __slots__ = ["request", "timeout_ms"]

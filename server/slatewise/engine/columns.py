@@ -1,14 +1,16 @@
 """The forms in which the engine takes ids and attributes."""
 
+import math
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.kernels.keys import read_groups, read_spans, read_values
+from slatewise.engine.kernels.keys import EMPTY_TEXT, read_groups, read_numbers, read_spans, read_values
 from slatewise.jit.objects import KNOWN
 from slatewise_client.model.columns import as_attribute, as_entries, as_ids, as_text, take
-from slatewise_client.model.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput, quoted
+from slatewise_client.model.values import spelling
 
 # A kernel is given one of these in place of a column that is absent.
 NO_FLOATS = np.empty(0, np.float64)
@@ -87,19 +89,40 @@ class Keys:
 
 
 class Labels:
-    """Item i owns `values[offsets[i]:offsets[i + 1]]`, or `values[i]` when there are no offsets.
+    """One attribute. Item i owns its values `offsets[i]` to `offsets[i + 1]`, or value i without offsets.
 
-    The empty string is no value, and a value that an item repeats counts once.
+    The values come as keys or as numbers, and the other form is derived if a rule asks for it. The empty
+    string and NaN are no value, and a value that an item repeats counts once.
     """
 
-    __slots__ = ("offsets", "values")
+    __slots__ = ("_numbers", "_values", "offsets", "size")
 
-    def __init__(self, values: Keys, offsets: NDArray[np.int64] | None = None) -> None:
-        self.values = values
-        self.offsets = offsets
+    def __init__(
+        self,
+        values: Keys | None,
+        offsets: NDArray[np.int64] | None = None,
+        numbers: NDArray[np.float64] | None = None,
+    ) -> None:
+        self._values, self._numbers, self.offsets = values, numbers, offsets
+        self.size = len(values.words) if values is not None else 0 if numbers is None else len(numbers)
+        """How many values all items have together."""
 
     def __len__(self) -> int:
-        return len(self.values.words) if self.offsets is None else len(self.offsets) - 1
+        return self.size if self.offsets is None else len(self.offsets) - 1
+
+    @property
+    def values(self) -> Keys:
+        """The values as keys."""
+        if self._values is None:
+            self._values = _keys_of_numbers(self.numbers)
+        return self._values
+
+    @property
+    def numbers(self) -> NDArray[np.float64]:
+        """The values as numbers. Raises `ValueError`, with the text, if one is not a number."""
+        if self._numbers is None:
+            self._numbers = _numbers_of_keys(self.values)
+        return self._numbers
 
     @property
     def offsets_or_empty(self) -> NDArray[np.int64]:
@@ -115,6 +138,8 @@ class Labels:
                 return labels
         elif entries.dtype.kind == "i":
             return cls(Keys.of_numbers(entries))
+        elif entries.dtype == np.float64:
+            return cls(None, numbers=np.ascontiguousarray(entries))
         values, counts = as_attribute(entries, field)
         keys = Keys.of(values, field)
         return cls(keys) if counts is None else cls.counted(keys, np.array(counts, np.int64), field)
@@ -151,3 +176,20 @@ class _Grouped:
         item = int(self._offsets.searchsorted(index, "right")) - 1
         entry = self._column[item]
         return entry[index - self._offsets[item]] if type(entry) is list else entry
+
+
+def _keys_of_numbers(numbers: NDArray[np.float64]) -> Keys:
+    distinct, inverse = np.unique(numbers, return_inverse=True)
+    keys = Keys.of(["" if math.isnan(number) else spelling(number) for number in distinct.tolist()])
+    return Keys(keys.words[inverse], np.array(keys.source, object)[inverse])
+
+
+def _numbers_of_keys(keys: Keys) -> NDArray[np.float64]:
+    numbers = np.empty(len(keys))
+    if read_numbers.call(keys.words, numbers):  # What is left is long, has an exponent, or is no number.
+        for index in np.flatnonzero(np.isnan(numbers) & (keys.words[:, 1] != EMPTY_TEXT)).tolist():
+            try:
+                numbers[index] = float(keys.text(index))
+            except ValueError:
+                raise ValueError(quoted(keys.text(index))) from None
+    return numbers

@@ -1,10 +1,12 @@
 """Everything that can be worked out from a policy alone, once, for all the requests that use it."""
 
+import inspect
 import secrets
 import sys
 import weakref
 from dataclasses import dataclass, field
 from functools import cache
+from types import ModuleType
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from slatewise.engine.loading import SCORE_ORDER, compiled_module
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
 from slatewise.engine.rules.base import Condition, Rule
-from slatewise.jit.struct import Packed
+from slatewise.jit.struct import Packed, Struct
 from slatewise_client.model.errors import quoted
 
 LAMBDA_SCHEDULE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
@@ -38,7 +40,12 @@ class AttributeUse:
     """What cannot do without it. That is empty if only the similarity reads it."""
     column: int | None = None
     """Its place among the attributes whose values are numbered, if its own are."""
-    conditions: list[Packed] = field(default_factory=list)
+    numbers: int | None = None
+    """Its place among the numeric columns, if it weights a rule."""
+    numbers_for: str = ""
+    """The first rule that reads it as numbers."""
+    conditions: list[tuple[Packed, bool]] = field(default_factory=list)
+    """Each with whether it has bounds."""
     history_read: int = 0
 
 
@@ -50,6 +57,7 @@ class CompiledPolicy:
         self.lambda_schedule = (weight, *(each for each in LAMBDA_SCHEDULE if floor and each > weight))
         self.floor = floor - 1e-12 if floor else 0.0  # A slate in score order meets 1, however sums round.
         self.lookback, self.capacity = policy.lookback or 0, policy.capacity
+        self.draws = policy.temperature > 0
         self.reads_ranks, self.reads_intents = policy.normalization == "rank", bool(policy.intent_attribute)
 
         strategy = STRATEGIES[policy.strategy] if weight < 1 else SCORE_ORDER
@@ -72,10 +80,12 @@ class CompiledPolicy:
 
         self._uses = {name: AttributeUse(name, f"attributes[{quoted(name)}]") for name in policy.attributes}
         self.attributes = tuple(self._uses.values())
-        self._columns = 0
+        self._columns = self._numeric_columns = 0
         self._item_sets: dict[tuple[Condition, ...], int] = {}
         self._rule_states: list[Packed] = []  # Kernels point into these two lists.
-        self._rule_params = [self._pack_rule(name, rule) for name, rule in self.rules.items()]
+        self._rule_params = [
+            self._pack_rule(name, rule, policy.lookback) for name, rule in self.rules.items()
+        ]
         if policy.intent_attribute is not None:
             self._column(policy.intent_attribute)
             self._uses[policy.intent_attribute].required_by = "the policy"
@@ -114,26 +124,24 @@ class CompiledPolicy:
             attributes=self._columns,
             item_sets=len(self._item_sets),
             rules=np.array([params.address for params in self._rule_params], np.int64),
+            numeric_columns=self._numeric_columns,
+            looks_ahead=any(hasattr(_module_of(rule), "violations") for rule in self.rules.values()),
+            temperature=policy.temperature,
             homogeneity=policy.homogeneity,
             value_model=value_model(policy.value_distribution, policy.value_shape or 1.0, policy.capacity),
             hash_seed=_HASH_SEED,
         )
         self.address = self._params.address
 
-    def _pack_rule(self, name: str, rule: Rule) -> Packed:
+    def _pack_rule(self, name: str, rule: Rule, lookback: int | None) -> Packed:
+        numeric = {rule.weighted_by, *(each.attribute for each in rule.conditions if not each.any_of)}
         for attribute in rule.attributes:
             use = self._uses[attribute]
-            use.required_by, use.history_read = (
-                use.required_by or name,
-                max(use.history_read, rule.history_read),
-            )
-        module = sys.modules[type(rule).__module__]
-        addresses = {}
-        for kernel_name, (parameters, returns) in RULE_KERNELS.items():
-            if (kernel := getattr(module, kernel_name, None)) is not None:
-                kernel.require(ActiveRule, module.State, *parameters, returns=returns)
-                addresses[kernel_name] = kernel.address
-        state = Packed(module.State, **vars(rule) | rule.derived_state(self.rules))
+            use.required_by = use.required_by or name
+            use.numbers_for = use.numbers_for or (name if attribute in numeric else "")
+            use.history_read = max(use.history_read, rule.history_read(lookback))
+        state_type, addresses = _rule_kernels(_module_of(rule))
+        state = Packed(state_type, **vars(rule) | rule.derived_state(self.rules))
         self._rule_states.append(state)
         return Packed(
             RuleParams,
@@ -141,7 +149,9 @@ class CompiledPolicy:
             state=state.memory,
             item_set=self._item_set(rule.conditions),
             attribute=self._column(rule.grouped_by),
+            numbers=self._numeric_column(rule.weighted_by),
             compares=rule.compares,
+            places=rule.places,
         )
 
     def _column(self, attribute: str | None) -> int:
@@ -153,14 +163,30 @@ class CompiledPolicy:
             use.column, self._columns = self._columns, self._columns + 1
         return use.column
 
+    def _numeric_column(self, attribute: str | None) -> int:
+        """Have an attribute read as one number per candidate. Returns its place, or -1 for None."""
+        if attribute is None:
+            return -1
+        use = self._uses[attribute]
+        if use.numbers is None:
+            use.numbers, self._numeric_columns = self._numeric_columns, self._numeric_columns + 1
+        return use.numbers
+
     def _item_set(self, conditions: tuple[Condition, ...]) -> int:
         """Have a list of conditions evaluated. Returns its place among the item sets, or -1 for none."""
         if conditions and conditions not in self._item_sets:
             index = self._item_sets[conditions] = len(self._item_sets)
             for condition in conditions:
-                keys = np.unique(Keys.of(list(condition.any_of)).words, axis=0)
-                params = Packed(ConditionParams, item_set=index, any_of=keys)
-                self._uses[condition.attribute].conditions.append(params)
+                params = Packed(
+                    ConditionParams,
+                    item_set=index,
+                    any_of=np.unique(Keys.of(list(condition.any_of)).words, axis=0),
+                    lowest=condition.lowest,
+                    highest=condition.highest,
+                    negate=condition.negate,
+                    or_missing=condition.or_missing,
+                )
+                self._uses[condition.attribute].conditions.append((params, not condition.any_of))
         return self._item_sets.get(conditions, -1)
 
 
@@ -174,6 +200,21 @@ def compile_policy(policy: Policy) -> CompiledPolicy:
         compiled = _compiled.setdefault(id(policy), CompiledPolicy(policy))
         weakref.finalize(policy, _compiled.pop, id(policy), None)
     return compiled
+
+
+def _module_of(rule: Rule) -> ModuleType:
+    return sys.modules[type(rule).__module__]
+
+
+@cache
+def _rule_kernels(module: ModuleType) -> tuple[type[Struct], dict[str, int]]:
+    """The type of a rule's state and the addresses of its kernels, once their annotations are checked."""
+    kernels = {name: getattr(module, name) for name in RULE_KERNELS if hasattr(module, name)}
+    state_type = list(inspect.get_annotations(next(iter(kernels.values())).function).values())[1]
+    for name, kernel in kernels.items():
+        parameters, returns = RULE_KERNELS[name]
+        kernel.require(ActiveRule, state_type, *parameters, returns=returns)
+    return state_type, {name: kernel.address for name, kernel in kernels.items()}
 
 
 def _compares(strategy: Strategy) -> bool:

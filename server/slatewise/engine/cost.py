@@ -48,7 +48,7 @@ def estimate(
     strategy_work, memory = policy.strategy.cost(shape, pair)
     loop_work = 20 * candidates + slots * (100 + candidates / (1 if policy.lookback else 32))
     rerun = strategy_work + loop_work + sum(rule.cost(shape, pair) for rule in policy.rules.values())
-    visit = 5 + len(policy.rules) * (6 + 2 * widest)
+    visit = (25 if policy.draws else 5) + len(policy.rules) * (6 + 2 * widest)
     refine = policy.strategy.refine_cost(shape, pair) if hasattr(policy.strategy, "refine_cost") else 0
     certain = rerun + _work_outside_the_loop(policy, shape, pair, explain)
     worst = certain + (len(policy.lambda_schedule) - 1) * rerun + candidates * slots * (visit + refine)

@@ -7,14 +7,28 @@ import numpy as np
 from slatewise.engine.columns import Keys
 from slatewise.engine.kernels.explain import SelectionCounts, explain_picks, read_counts, read_rules
 from slatewise.engine.kernels.measures import measure_intents
-from slatewise.engine.kernels.slot_choice import BY_GAIN, BY_MISSING_VECTOR, BY_PIN, BY_RULE
+from slatewise.engine.kernels.slot_choice import (
+    BY_DRAW,
+    BY_GAIN,
+    BY_LOOK_AHEAD,
+    BY_MISSING_VECTOR,
+    BY_PIN,
+    BY_RULE,
+)
 from slatewise.engine.request import item_name
+from slatewise.engine.rules.caps import Cap
 from slatewise.engine.workspace import Workspace
 from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.model.slate import Explanation, Measures, NoteCode
 from slatewise_client.model.values import spelling
 
-_REASONS = {BY_GAIN: "", BY_PIN: "pin", BY_MISSING_VECTOR: "missing_embeddings"}
+_REASONS = {
+    BY_GAIN: "",
+    BY_PIN: "pin",
+    BY_MISSING_VECTOR: "missing_embeddings",
+    BY_LOOK_AHEAD: "look_ahead",
+    BY_DRAW: "temperature",
+}
 
 
 def note_selection(workspace: Workspace) -> None:
@@ -28,24 +42,27 @@ def note_selection(workspace: Workspace) -> None:
         workspace.note(NoteCode.EMBEDDINGS_MISSING, counts.missing, text)
     text = "recent items of history that have no vector, and so do not count for similarity"
     workspace.note(NoteCode.HISTORY_UNKNOWN, counts.history_missing, f"{text}: {counts.history_missing}")
-    workspace.note(NoteCode.PIN_UNMET, counts.pins_unmet)
+    workspace.note(NoteCode.PIN_UNMET, counts.pins_unmet + workspace.pins_skipped)
     workspace.note(NoteCode.SCORES_OUTLYING, counts.outliers)
 
 
-def note_rules(workspace: Workspace) -> None:
-    """Note the rules that gave way or fell short."""
+def report_rules(workspace: Workspace) -> dict[str, int]:
+    """Note the rules that gave way, fell short or removed items. Returns how often each rule acted."""
     rules = workspace.compiled.rules
-    counts = np.empty((len(rules), 2), np.int64)
+    counts = np.empty((len(rules), 3), np.int64)
     relaxed_slots = read_rules.call(workspace.address, counts)
-    relaxed_rules = []
-    for (name, rule), (relaxed, unmet) in zip(rules.items(), counts.tolist(), strict=True):
+    relaxed_rules, actions = [], {}
+    for (name, rule), (acted, noted, relaxed) in zip(rules.items(), counts.tolist(), strict=True):
+        if acted:
+            actions[name] = acted
+        if noted and (note := rule.note(name, noted)) is not None:
+            workspace.notes.append(note)
         if relaxed:
             relaxed_rules.append(name)
-        if unmet and (note := rule.note(name, unmet)) is not None:
-            workspace.notes.append(note)
     if relaxed_slots:
         text = f"slots in which a soft cap gave way: {relaxed_slots} ({', '.join(relaxed_rules)})"
         workspace.note(NoteCode.CAP_RELAXED, relaxed_slots, text)
+    return actions
 
 
 def refused_pin(workspace: Workspace) -> InvalidInput:
@@ -54,10 +71,11 @@ def refused_pin(workspace: Workspace) -> InvalidInput:
     assert ids is not None
     name, rule = list(workspace.compiled.rules.items())[counts.refused_by]
     pin, attributes = quoted(ids.text(counts.refused_pin)), ", ".join(map(quoted, rule.attributes))
-    return InvalidInput(
-        f"pins: {pin} breaks a hard {type(rule).__name__.lower()}, {name} on {attributes}, "
-        "by itself or with earlier pins or the history"
-    )
+    if isinstance(rule, Cap):
+        problem = f"breaks a hard cap, {name} on {attributes}, by itself or with earlier pins or the history"
+    else:
+        problem = f"is barred by {name} on {attributes}"
+    return InvalidInput(f"pins: {pin} {problem}; make the pin optional to have it skipped")
 
 
 def with_intent_measures(workspace: Workspace, values: Keys, measures: Measures) -> Measures:
@@ -77,8 +95,9 @@ def with_intent_measures(workspace: Workspace, values: Keys, measures: Measures)
 
 def explanations(workspace: Workspace, ids: list[str] | list[int] | None) -> list[Explanation]:
     """One for each pick. `ids` are the picks' own."""
-    facts, similarities = np.empty((len(workspace.picks), 3), np.int64), np.empty(len(workspace.picks))
-    explain_picks.call(workspace.address, facts, similarities)
+    length = len(workspace.picks)
+    facts, similarities, boosts = np.empty((length, 3), np.int64), np.empty(length), np.empty(length)
+    explain_picks.call(workspace.address, facts, similarities, boosts)
     history = None if workspace.request.history is None else workspace.request.history.ids
     rule_names = list(workspace.compiled.rules)
 
@@ -93,9 +112,10 @@ def explanations(workspace: Workspace, ids: list[str] | list[int] | None) -> lis
         rule, relaxed = divmod(reason - BY_RULE, 2)
         return f"{rule_names[rule]} relaxed" if relaxed else rule_names[rule]
 
+    rows = zip(facts.tolist(), similarities.tolist(), boosts.tolist(), strict=True)
     return [
-        Explanation(rank, closest, id_at(closest), similarity, describe(reason))
+        Explanation(rank, closest, id_at(closest), similarity, describe(reason), boost)
         if closest
-        else Explanation(rank, None, None, None, describe(reason))
-        for (rank, closest, reason), similarity in zip(facts.tolist(), similarities.tolist(), strict=True)
+        else Explanation(rank, None, None, None, describe(reason), boost)
+        for (rank, closest, reason), similarity, boost in rows
     ]

@@ -8,16 +8,17 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.columns import NO_FLOATS, NO_INTS, NO_KEYS, Keys, Labels
+from slatewise.engine.columns import NO_FLOATS, NO_KEYS, Keys, Labels
 from slatewise.engine.compiled_policy import AttributeUse
 from slatewise.engine.embeddings import attach_embeddings, attach_matrix
-from slatewise.engine.kernels import ingest
-from slatewise.engine.kernels.conditions import apply_condition
+from slatewise.engine.kernels import conditions, ingest
 from slatewise.engine.kernels.context import PINNED, REMOVED, SHOWN
 from slatewise.engine.lookup import Fetched, unmatched_history
 from slatewise.engine.request import Catalog, Found, Items, Request
 from slatewise.engine.settings import checker, whole
 from slatewise.engine.workspace import Workspace
+from slatewise_client.model.arguments import Pin
+from slatewise_client.model.columns import as_text
 from slatewise_client.model.errors import InvalidInput, quoted, wrong_length
 from slatewise_client.model.slate import NoteCode
 
@@ -28,14 +29,15 @@ _PIN_PROBLEMS = {
     SHOWN: "is in the history",
     REMOVED: "is also excluded, or in an earlier slate of a distinct batch",
 }
-_NO_LABELS = Labels(Keys(NO_KEYS, ()))
+_NO_LABELS = Labels(Keys(NO_KEYS, ()), numbers=NO_FLOATS)
+_NO_PINS = np.empty((0, 4), np.int64)
 _check_position = checker(Annotated[int, whole(1)])
 
 
 def attach_ids(workspace: Workspace) -> None:
     """Apply everything that goes by id: repeats, exclusions, history and pins."""
     request, budget = workspace.request, workspace.budget
-    pins, slots = _sorted_pins(workspace) if request.pins else (_NO_LABELS.values, NO_INTS)
+    pins, pin_rows = _sorted_pins(workspace) if request.pins else ([], _NO_PINS)
     if request.candidates.ids is None:
         if request.pins or request.exclude_ids or workspace.history:
             field = "pins" if request.pins else "exclude_ids" if request.exclude_ids else "history"
@@ -49,30 +51,36 @@ def attach_ids(workspace: Workspace) -> None:
     if request.history is not None and request.history.ids is not None:
         shown = request.history.ids.words
     ids = request.candidates.ids.words
-    repeats, pin, problem = ingest.attach_ids.call(workspace.address, ids, excluded, shown, pins.words, slots)
+    repeats, pin, problem = ingest.attach_ids.call(workspace.address, ids, excluded, shown, pin_rows)
     if pin >= 0:
-        raise InvalidInput(f"pins: {quoted(pins.text(pin))} {_PIN_PROBLEMS[problem]}")
+        raise InvalidInput(f"pins: {quoted(as_text(pins[pin].id))} {_PIN_PROBLEMS[problem]}")
     if repeats:
         workspace.distinct -= repeats
         workspace.note(NoteCode.DUPLICATES_DROPPED, repeats)
 
 
-def _sorted_pins(workspace: Workspace) -> tuple[Keys, NDArray[np.int64]]:
-    """The pins' ids and their slots from 0, by ascending slot."""
+def _sorted_pins(workspace: Workspace) -> tuple[list[Pin], NDArray[np.int64]]:
+    """The pins by ascending position, and the rows that `ingest.attach_ids` takes for them."""
     request = workspace.request
     workspace.budget.limits.check("pins", len(request.pins), "max_pins")
-    taken: dict[int, str | int] = {}
-    for index, (item, given) in enumerate(request.pins):
-        position = _check_position(f"pins[{index}].position", given)
+    taken: dict[int, Pin] = {}
+    for index, pin in enumerate(request.pins):
+        position = _check_position(f"pins[{index}].position", pin.position)
         if request.k is not None and position > request.k:
-            raise InvalidInput(f"pins: {quoted(item)} is pinned at {position}, beyond k = {request.k}")
-        if position in taken:
+            if not pin.optional:
+                raise InvalidInput(f"pins: {quoted(pin.id)} is pinned at {position}, beyond k = {request.k}")
+            workspace.pins_skipped += 1
+        elif position in taken:
             raise InvalidInput(
-                f"pins: {quoted(taken[position])} and {quoted(item)} are both pinned at {position}"
+                f"pins: {quoted(taken[position].id)} and {quoted(pin.id)} are both pinned at {position}"
             )
-        taken[position] = item
-    positions = sorted(taken)
-    return Keys.of([taken[position] for position in positions], "pins"), np.array(positions, np.int64) - 1
+        else:
+            taken[position] = pin
+    pins = [taken[position] for position in sorted(taken)]
+    rows = np.empty((len(pins), 4), np.int64)
+    rows[:, :2] = Keys.of([pin.id for pin in pins], "pins").words
+    rows[:, 2], rows[:, 3] = [pin.position - 1 for pin in pins], [pin.optional for pin in pins]
+    return pins, rows
 
 
 def attach_columns(workspace: Workspace, fetched: Fetched, catalog: Catalog | None) -> None:
@@ -92,7 +100,7 @@ def attach_columns(workspace: Workspace, fetched: Fetched, catalog: Catalog | No
         else:
             attach_matrix(workspace, candidates.similarity_matrix)
     if compiled.reads_ranks:
-        workspace.borrowed.append(ascending := candidates.scores.argsort())
+        workspace.borrowed.append(ascending := workspace.scores.argsort())
         ingest.attach_order.call(workspace.address, ascending)
     for use in compiled.attributes:
         if not _attach_attribute(workspace, use, fetched):
@@ -113,23 +121,54 @@ def _attach_attribute(workspace: Workspace, use: AttributeUse, fetched: Fetched)
     labels = _own_labels(workspace, request.candidates, use.name, workspace.count, use.label)
     if labels is None and (labels := fetched.candidates.attributes.get(use.name)) is None:
         return False
-    past, source, values = _NO_LABELS, ingest.NO_SOURCE, len(labels.values)
+    past, source, values = _NO_LABELS, ingest.NO_SOURCE, labels.size
     if request.history is not None:
         past, source = _history_labels(workspace, request.history, use, fetched.history)
         # Each item of history may copy the values of a candidate.
-        values += len(past.values) + workspace.history * int(np.diff(labels.offsets_or_empty).max(initial=1))
+        values += past.size + workspace.history * int(np.diff(labels.offsets_or_empty).max(initial=1))
     workspace.budget.spend((40 + 10 * len(use.conditions)) * values, 64 * values)
 
-    columns = (labels.values.words, labels.offsets_or_empty, past.values.words, past.offsets_or_empty, source)
-    for condition in use.conditions:
-        apply_condition.call(address, condition.address, *columns)
+    for condition, has_bounds in use.conditions:
+        columns = _for_condition(labels, has_bounds, use, "")
+        conditions.apply_to_candidates.call(address, condition.address, *columns)
+        if use.history_read and workspace.history:
+            past_columns = _for_condition(past, has_bounds, use, "history.")
+            conditions.apply_to_history.call(address, condition.address, *columns, *past_columns, source)
+    if use.numbers is not None:
+        conditions.attach_numbers.call(
+            address, use.numbers, _numbers(labels, use, ""), labels.offsets_or_empty
+        )
     if use.column is not None:
-        widest, distinct = ingest.attach_attribute.call(address, use.column, *columns)
+        values_and_offsets = (
+            labels.values.words,
+            labels.offsets_or_empty,
+            past.values.words,
+            past.offsets_or_empty,
+        )
+        widest, distinct = ingest.attach_attribute.call(address, use.column, *values_and_offsets, source)
         workspace.widest = max(workspace.widest, widest)
         if use.name == workspace.policy.intent_attribute:
             _attach_intents(workspace, use.column)
             workspace.intent_values, workspace.types = labels.values, distinct + len(request.intents or ())
     return True
+
+
+def _for_condition(
+    labels: Labels, has_bounds: bool, use: AttributeUse, prefix: str
+) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]:
+    """The keys or the numbers, whichever a condition reads, and the offsets."""
+    if has_bounds:
+        return NO_KEYS, _numbers(labels, use, prefix), labels.offsets_or_empty
+    return labels.values.words, NO_FLOATS, labels.offsets_or_empty
+
+
+def _numbers(labels: Labels, use: AttributeUse, prefix: str) -> NDArray[np.float64]:
+    try:
+        return labels.numbers
+    except ValueError as text:
+        raise InvalidInput(
+            f"{use.numbers_for}: needs numbers, but {prefix}{use.label} has the text {text}"
+        ) from None
 
 
 def _own_labels(workspace: Workspace, items: Items, name: str, count: int, field: str) -> Labels | None:
@@ -138,7 +177,7 @@ def _own_labels(workspace: Workspace, items: Items, name: str, count: int, field
     labels = items.attributes[name]
     if len(labels) != count:
         raise wrong_length(field, len(labels), count)
-    workspace.budget.limits.check(field, len(labels.values), "max_attribute_values")
+    workspace.budget.limits.check(field, labels.size, "max_attribute_values")
     return labels
 
 

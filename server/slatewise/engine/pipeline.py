@@ -1,6 +1,7 @@
 """A request and a policy in, a slate out. The library, the server and the commands all come through `run`."""
 
 import dataclasses
+import hashlib
 import math
 from collections import Counter
 
@@ -11,6 +12,7 @@ from slatewise.engine.columns import NO_FLOATS, NO_INTS, Keys
 from slatewise.engine.cost import HOPELESS, estimate
 from slatewise.engine.ingest import attach_columns, attach_ids
 from slatewise.engine.kernels.context import OutOfWork
+from slatewise.engine.kernels.ingest import attach_seed
 from slatewise.engine.kernels.solve import Solution, solve, solve_long
 from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits
 from slatewise.engine.lookup import NOTHING_FETCHED, look_up
@@ -18,7 +20,7 @@ from slatewise.engine.policy import Policy
 from slatewise.engine.request import Catalog, Request, check_request
 from slatewise.engine.workspace import Workspace
 from slatewise_client.model.errors import InvalidInput
-from slatewise_client.model.slate import Measures, NoteCode, Slate
+from slatewise_client.model.slate import Measures, Note, NoteCode, Slate
 
 _LONG_WORK = 2_000_000  # Below this estimate, handing over the GIL would cost more than it gives.
 _WORK_PER_RESERVED_PIN = 500
@@ -30,7 +32,11 @@ def run(
     """Build one slate, or raise a `SlatewiseError` that says why there is none."""
     budget = budget or Budget()
     check_request(request, budget.limits)
-    if len(request.candidates.scores) == 0 and not request.pins:
+    if policy.temperature and not request.seed:
+        raise InvalidInput(
+            "seed: required when temperature is above 0; any text will do, such as a request's id"
+        )
+    if len(request.candidates.scores) == 0 and all(pin.optional for pin in request.pins):
         return _empty_slate(request, policy)
     with Workspace(request, policy, budget) as workspace:
         attach_ids(workspace)
@@ -41,10 +47,10 @@ def run(
 
 
 def _empty_slate(request: Request, policy: Policy) -> Slate:
-    ids = None if request.candidates.ids is None else list[str]()
-    return Slate(
-        NO_INTS, ids, NO_FLOATS, NO_FLOATS, Measures(None, None, 1.0, 1.0), policy.relevance_weight, (), ()
-    )
+    ids, unmet = None if request.candidates.ids is None else list[str](), len(request.pins)
+    notes = [Note(NoteCode.PIN_UNMET, unmet, f"pins that were left out: {unmet}")] if unmet else ()
+    measures = Measures(None, None, 1.0, 1.0)
+    return Slate(NO_INTS, ids, NO_FLOATS, NO_FLOATS, measures, policy.relevance_weight, notes, ())
 
 
 def _score_and_select(workspace: Workspace) -> Solution:
@@ -67,6 +73,10 @@ def _score_and_select(workspace: Workspace) -> Solution:
     budget.spend(cost.certain, cost.memory)
 
     picks, gains = workspace.picks, workspace.gains = np.empty(slots, np.int64), np.empty(slots)
+    if workspace.compiled.draws:
+        seed = hashlib.blake2b((request.seed or "").encode(errors="surrogatepass"), digest_size=7).digest()
+        workspace.probabilities = np.ones(slots)
+        attach_seed.call(workspace.address, int.from_bytes(seed, "little"), workspace.probabilities)
     arguments = (
         workspace.address,
         workspace.comparable,
@@ -99,10 +109,9 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
     candidates, picks = workspace.request.candidates, workspace.picks
     if solution.relevance_retained < workspace.compiled.floor:
         workspace.note(NoteCode.RELEVANCE_FLOOR_UNMET, 1)
-    if solution.noteworthy:
+    if solution.noteworthy or workspace.pins_skipped:
         diagnostics.note_selection(workspace)
-    if workspace.compiled.rules:
-        diagnostics.note_rules(workspace)
+    rule_counts = diagnostics.report_rules(workspace) if workspace.compiled.rules else None
     measures = Measures(
         None if math.isnan(solution.diversity) else solution.diversity,
         None if math.isnan(solution.baseline_diversity) else solution.baseline_diversity,
@@ -112,7 +121,7 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
     if workspace.intent_values is not None:
         measures = diagnostics.with_intent_measures(workspace, workspace.intent_values, measures)
     ids = None if candidates.ids is None else candidates.ids.take(picks)
-    return Slate(
+    slate = Slate(
         picks,
         ids,
         candidates.scores[picks],
@@ -122,6 +131,10 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
         sorted(workspace.notes, key=lambda note: note.code) if workspace.notes else (),
         diagnostics.explanations(workspace, ids) if workspace.request.explain else (),
     )
+    slate.rule_counts = rule_counts
+    if workspace.probabilities is not None:
+        slate.drawn_with = workspace.probabilities[: len(picks)]
+    return slate
 
 
 class Batch:
@@ -146,7 +159,7 @@ class Batch:
         """The next slate. A request that is refused uses up no item."""
         if not self._distinct:
             return run(request, policy, catalog, self.budget)
-        own_pins = _count_keys([item for item, _ in request.pins])
+        own_pins = _count_keys([pin.id for pin in request.pins])
         self._reserved -= own_pins
         ids = request.candidates.ids
         if ids is None:

@@ -10,10 +10,15 @@ from slatewise.engine.kernels.relevance import NORMALIZATIONS
 from slatewise.engine.kernels.utility import VALUE_DISTRIBUTIONS
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads
 from slatewise.engine.rules.base import Rule
+from slatewise.engine.rules.boosts import Boost
 from slatewise.engine.rules.caps import Cap
+from slatewise.engine.rules.filters import Filter
 from slatewise.engine.rules.near_duplicates import DuplicateFilter
 from slatewise.engine.rules.quotas import Quota
+from slatewise.engine.rules.repeat_penalties import RepeatPenalty
+from slatewise.engine.rules.slots import Slot
 from slatewise.engine.settings import (
+    Flag,
     Settings,
     Text,
     checker,
@@ -81,10 +86,20 @@ class Policy(Settings):
     )
     homogeneity: Annotated[float, number(0, 100)] = setting(1.0, "γ: target shares follow likelihood^γ.")
     catalog: Text | None = setting(None, "The catalog that fills in what a request lacks.")
+    filters: Rules[Filter] = ()
+    boosts: Rules[Boost] = ()
+    repeat_penalties: Rules[RepeatPenalty] = ()
+    slots: Rules[Slot] = ()
+    temperature: Annotated[float, number(0, 1e6)] = setting(
+        0.0, "Above 0, draw each slot at random by its gain."
+    )
+    lower_is_better: Flag = setting(False, "Scores are distances: the lowest is the best.")
 
     def __post_init__(self) -> None:
         if not self.similarity:
             object.__setattr__(self, "similarity", (Similarity(),))
+        if self.lower_is_better and self.min_score is not None:
+            raise InvalidInput("min_score: would keep the worst items, since lower_is_better is set")
         self._check_strategy()
         self._check_values()
         for name, rule in self.rules.items():

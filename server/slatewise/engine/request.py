@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from slatewise.engine.columns import NO_FLOATS, Keys, Labels
 from slatewise.engine.kernels.context import first_outside
 from slatewise.engine.limits import Budget, Limits
+from slatewise_client.model.arguments import Pin
 from slatewise_client.model.errors import InvalidInput, quoted, wrong_length
 from slatewise_client.model.vectors import Vectors
 
@@ -35,10 +36,10 @@ class Request:
     k: int | None = None
     history: Items | None = None
     intents: Mapping[str, float] | None = None
-    pins: Sequence[tuple[str | int, int]] = ()
-    """Pairs of an id and its position, which counts from 1."""
+    pins: Sequence[Pin] = ()
     exclude_ids: Keys | None = None
     explain: bool = False
+    seed: str | None = None
 
 
 @dataclass(slots=True)

@@ -3,6 +3,9 @@
 import math
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from slatewise.engine.columns import NO_FLOATS, NO_INTS, Keys
 from slatewise.engine.compiled_policy import compile_policy
 from slatewise.engine.kernels.context import FINITE, close_context, first_outside, open_context
@@ -40,8 +43,10 @@ class Workspace:
     types = 0
     """How many intents there are, at most."""
     intent_values: Keys | None = None
+    pins_skipped = 0
     picks = NO_INTS
     gains = NO_FLOATS
+    probabilities: NDArray[np.float64] | None = None
 
     def __init__(self, request: Request, policy: Policy, budget: Budget) -> None:
         self.request, self.policy, self.budget = request, policy, budget
@@ -49,13 +54,16 @@ class Workspace:
         self.borrowed: list[Any] = []
         self.notes: list[Note] = []
         scores, history = request.candidates.scores, request.history
+        self.scores = -scores if policy.lower_is_better else scores
+        """The scores as kernels read them, with higher as better."""
         self.count = self.distinct = len(scores)
         self.history = 0 if history is None or history.ids is None else len(history.ids)
-        self.address = open_context.call(self.compiled.address, scores, self.history)
+        self.address = open_context.call(self.compiled.address, self.scores, self.history)
         if not self.address:
-            index = first_outside.call(scores, -math.inf, FINITE)
+            index = first_outside.call(self.scores, -math.inf, FINITE)
             item = item_name(request.candidates, index)
-            raise InvalidInput(f"scores: {item} has {scores[index]}; they must be finite, or -inf to mask")
+            mask = "inf" if policy.lower_is_better else "-inf"
+            raise InvalidInput(f"scores: {item} has {scores[index]}; they must be finite, or {mask} to mask")
 
     def __enter__(self) -> Self:
         return self

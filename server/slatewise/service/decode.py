@@ -13,6 +13,7 @@ from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.request import Items, Request
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.wire import Wire, malformed, text_keys
+from slatewise_client.model.arguments import Pin
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.model.vectors import Dtype, Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -44,7 +45,7 @@ def decode_request(message: pb.RerankRequest, columns: CandidateColumns, limits:
         request.intents = dict(sorted(intents.items()))  # A map's order differs between processes.
     if pins := message.pins:
         limits.check("pins", len(pins), "max_pins")
-        request.pins = [(pin.id, pin.position) for pin in pins]
+        request.pins = [Pin(pin.id, pin.position, pin.optional) for pin in pins]
     if excluded := message.exclude_ids:
         words = text_keys(wire, 0, pb.RerankRequest.EXCLUDE_IDS_FIELD_NUMBER, len(excluded))
         request.exclude_ids = Keys(words, excluded)

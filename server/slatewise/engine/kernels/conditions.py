@@ -1,17 +1,23 @@
-"""Turns a condition on an attribute into a column of booleans, before selection starts."""
+"""Turns conditions and numeric attributes into one column each, before selection starts."""
+
+import math
 
 from slatewise.engine.kernels.attribute import span_of
-from slatewise.engine.kernels.context import Context, item_set
+from slatewise.engine.kernels.context import Context, item_set, numbers_of
 from slatewise.engine.kernels.ingest import NO_SOURCE, OWN
 from slatewise.engine.kernels.keys import EMPTY_TEXT, value_key
-from slatewise.jit.kernel import entry, inline
+from slatewise.jit.kernel import entry, inline, kernel
 from slatewise.jit.struct import Struct, at
-from slatewise.jit.types import InInts, InIntTable
+from slatewise.jit.types import Bytes, InFloats, InInts, InIntTable
 
 
 class ConditionParams(Struct):
     item_set: int  # The list of conditions that this one is part of.
-    any_of: InIntTable  # Keys, in ascending order.
+    any_of: InIntTable  # Keys, in ascending order. Without any, the bounds apply.
+    lowest: float
+    highest: float
+    negate: bool
+    or_missing: bool
 
 
 @inline
@@ -26,35 +32,74 @@ def _is_among(keys: InIntTable, low: int, high: int) -> bool:
     return bool((keys[first, 0] == low) & (keys[first, 1] == high))
 
 
-@inline
-def _holds(condition: ConditionParams, words: InIntTable, offsets: InInts, item: int) -> bool:
-    start, end = span_of(offsets, item)
-    found = False
-    for position in range(start, min(end, len(words))):
-        if words[position, 1] != EMPTY_TEXT:
-            low, high = value_key(words[position, 0], words[position, 1])
-            found |= _is_among(condition.any_of, low, high)
-    return found
+@kernel
+def _test(
+    condition: ConditionParams,
+    words: InIntTable,
+    numbers: InFloats,
+    offsets: InInts,
+    first: int,
+    members: Bytes,
+) -> None:
+    """Clear `members[i]` if item `first` + i of an attribute fails. Only `words` or `numbers` is read."""
+    any_of, lowest, highest = condition.any_of, condition.lowest, condition.highest
+    negate, or_missing, size = condition.negate, condition.or_missing, max(len(words), len(numbers))
+    for index in range(len(members)):
+        start, end = span_of(offsets, first + index)
+        has_value = found = False
+        for position in range(max(start, 0), min(end, size)):
+            if len(any_of):
+                low, high = value_key(words[position, 0], words[position, 1])
+                has_value |= high != EMPTY_TEXT
+                found |= _is_among(any_of, low, high)
+            else:
+                has_value |= not math.isnan(numbers[position])
+                found |= (lowest <= numbers[position]) & (numbers[position] <= highest)
+        members[index] &= found != negate if has_value else or_missing
 
 
 @entry
-def apply_condition(
+def apply_to_candidates(
+    address: int, params: int, words: InIntTable, numbers: InFloats, offsets: InInts
+) -> None:
+    """Take the candidates that fail a condition out of its item set."""
+    context, condition = at(address, Context), at(params, ConditionParams)
+    _test(condition, words, numbers, offsets, 0, item_set(context, condition.item_set)[: len(context.scores)])
+
+
+@entry
+def apply_to_history(
     address: int,
-    condition_address: int,
+    params: int,
     words: InIntTable,
+    numbers: InFloats,
     offsets: InInts,
     history_words: InIntTable,
+    history_numbers: InFloats,
     history_offsets: InInts,
     history_source: int,
 ) -> None:
-    """Take the items that fail a condition out of its item set."""
-    context, condition = at(address, Context), at(condition_address, ConditionParams)
-    members, count = item_set(context, condition.item_set), len(context.scores)
-    for item in range(count):
-        members[item] &= _holds(condition, words, offsets, item)
-    for index, matched in enumerate(context.space.source[count:]):
+    """Take the items of history that fail a condition out of its item set."""
+    context, condition = at(address, Context), at(params, ConditionParams)
+    members = item_set(context, condition.item_set)[len(context.scores) :]
+    for index, matched in enumerate(context.space.source[len(context.scores) :]):
         if matched >= 0 and history_source != OWN:
-            holds = _holds(condition, words, offsets, matched)
+            _test(condition, words, numbers, offsets, matched, members[index : index + 1])
+        elif history_source != NO_SOURCE:
+            _test(
+                condition, history_words, history_numbers, history_offsets, index, members[index : index + 1]
+            )
         else:
-            holds = history_source != NO_SOURCE and _holds(condition, history_words, history_offsets, index)
-        members[count + index] &= holds
+            members[index] &= condition.or_missing
+
+
+@entry
+def attach_numbers(address: int, column: int, numbers: InFloats, offsets: InInts) -> None:
+    """Give each candidate its largest number, or NaN if it has none."""
+    by_candidate = numbers_of(at(address, Context), column)
+    for item in range(len(by_candidate)):
+        start, end = span_of(offsets, item)
+        largest = math.nan
+        for number in numbers[start:end]:
+            largest = number if number > largest or math.isnan(largest) else largest
+        by_candidate[item] = largest

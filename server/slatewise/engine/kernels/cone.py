@@ -42,7 +42,7 @@ def similarity_stretch(arena: Arena, space: Space, leaders: Indices) -> float:
     compare(space, left, right, similarities)
     for similarity in similarities:
         mean += similarity / len(right)
-    if not 1 / 3 < mean < 1:
+    if not 1 / 3 < mean < 0.9999:  # Copies of one vector, or long vectors under `dot`, are no cone.
         return 1.0
     for similarity in similarities:
         variance += (similarity - mean) ** 2 / len(right)

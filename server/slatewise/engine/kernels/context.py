@@ -3,11 +3,14 @@
 import math
 import sys
 
+import numpy as np
+
 from slatewise.engine.kernels.intents import Intents, ValueModel
 from slatewise.engine.kernels.relevance import Scale
 from slatewise.engine.kernels.space import Space, new_space
-from slatewise.jit.arena import Arena, filled, flags, free_since, ints, new, open_arena, zeroed
-from slatewise.jit.kernel import entry, inline
+from slatewise.engine.kernels.strategy import Run
+from slatewise.jit.arena import Arena, filled, flags, floats, free_since, ints, new, open_arena, zeroed
+from slatewise.jit.kernel import entry, inline, kernel
 from slatewise.jit.struct import Struct, at, location
 from slatewise.jit.types import Bytes, Floats, InBytes, Indices, InFloats, InInts, InIntTable, Ints
 
@@ -51,7 +54,10 @@ class PolicyParams(Struct):
     caches_first_pick: bool
     attributes: int  # How many attributes have their values numbered.
     item_sets: int  # How many distinct lists of conditions the rules have.
+    numeric_columns: int
     rules: InInts  # The address of each rule's `RuleParams`.
+    looks_ahead: bool  # Some rule can judge a whole slate.
+    temperature: float
     homogeneity: float
     value_model: ValueModel
     hash_seed: int
@@ -70,14 +76,19 @@ class Context(Struct):
     status: Bytes  # By candidate.
     pinned: Ints  # Candidates, by ascending slot.
     pin_slots: Ints
+    is_optional_pin: Bytes  # By candidate, if there are pins.
     space: Space
     item_sets: Bytes  # A row for each list of conditions: whether each item meets them all.
+    numbers: Floats  # A row for each numeric attribute that weights a rule, by candidate.
     intents: Intents  # Unset without an intent attribute.
     comparable: bool  # Every term of the similarity has its column.
     explain: bool
+    seed: int
+    probabilities: Floats  # By slot, when there is a temperature.
 
     # What the call may still spend, and the prices of `cost.Cost`.
     work_left: float
+    rerun_cost: float
     visit_cost: float
     refine_cost: float
     cancelled: InBytes  # Another thread may set its one byte.
@@ -93,7 +104,11 @@ class Context(Struct):
     top: Indices  # The best eligible candidates by score, one per slot.
     top_on_scale: Indices
     min_max: Scale
-    relevance: Floats  # By candidate.
+    scale: Scale  # The scale of the policy's normalisation.
+    relevance: Floats  # By candidate, with its boosts.
+    boosts: Floats  # By candidate: how much of that is from boosts. Both are empty without any.
+    boosted_scores: Floats
+    priority: InFloats  # What orders candidates that cannot be compared: scores, or boosted relevance.
     stretch: float  # How many times closer than usual the vectors lie.
     any_missing: bool  # Some candidate cannot be compared.
     missing: int  # How many eligible ones cannot, and the first of them.
@@ -103,13 +118,19 @@ class Context(Struct):
 
     # What the latest run of the slot loop has chosen.
     timeline: Ints  # The history's items, and then the slate's. Pins are in place from the start.
+    run: Run
+    penalties: Floats  # By candidate, if a rule takes any off relevance.
+    gains_moved: bool
+    reserved_for: Ints  # By slot, if any is reserved: the rule that it belongs to, or EMPTY.
     slot: int  # The slot that is being filled, from 0.
     length: int
     reasons: Ints  # By slot, when explaining.
     relaxed_slots: int
     pins_unmet: int
-    refused_pin: int  # A pinned candidate that a hard rule has no room for, and that rule.
+    refused_pin: int  # A pinned candidate that a hard rule bars, or EMPTY; and that rule.
     refused_by: int
+    blames: Ints  # See `rule.blame`.
+    blame_count: int
 
 
 class OutOfWork(Exception):
@@ -137,6 +158,36 @@ def item_set(context: Context, index: int) -> Bytes:
     return context.item_sets[index * items : (index + 1) * items]
 
 
+@inline
+def numbers_of(context: Context, index: int) -> Floats:
+    """By candidate, one of the policy's numeric attributes."""
+    return context.numbers[index * len(context.scores) : (index + 1) * len(context.scores)]
+
+
+@inline
+def is_free(context: Context, slot: int) -> bool:
+    """Whether the present slot or a later one is open to any item: it holds no pin, and is not reserved."""
+    reserved = slot > context.slot and len(context.reserved_for) > 0 and context.reserved_for[slot] != EMPTY
+    return bool(slate_of(context)[slot] == EMPTY and not reserved)
+
+
+@kernel
+def take_off_scale(context: Context, item: int) -> None:
+    """Keep a candidate's score out of the scale of relevance, and out of the relevance floor."""
+    if len(context.off_scale) == 0:
+        context.off_scale = zeroed(flags(context.arena, len(context.scores)))
+    context.off_scale[item] = 1
+
+
+@kernel
+def random_bits(seed: int, index: int) -> int:
+    """53 random bits: the output with this index of SplitMix64 (Steele et al. 2014)."""
+    word = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64((word ^ (word >> np.uint64(31))) >> np.uint64(11)))
+
+
 @entry
 def first_outside(numbers: InFloats, low: float, high: float) -> int:
     """The index of the first number that is NaN or not in [low, high], or -1."""
@@ -161,7 +212,8 @@ def open_context(policy_address: int, scores: InFloats, history: int) -> int:
     context.arena, context.policy, context.scores, context.history = arena, policy, scores, history
     context.status = zeroed(flags(arena, len(scores)))
     context.item_sets = filled(flags(arena, policy.item_sets * items), 1)
-    context.rules = ints(arena, len(policy.rules))
+    context.numbers = floats(arena, policy.numeric_columns * len(scores))
+    context.rules, context.refused_pin = ints(arena, len(policy.rules)), EMPTY
     space = context.space = new_space(arena, len(scores), items, policy.attributes)
     space.terms, space.weights = policy.terms, policy.weights
     space.lowest, space.lowest_uncached = policy.lowest, policy.lowest_uncached

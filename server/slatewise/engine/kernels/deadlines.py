@@ -5,7 +5,7 @@ as the free slots before it, the present slot must go to one of them. This is ea
 done as late as possible, so that a quota which the slate meets anyway costs nothing.
 """
 
-from slatewise.engine.kernels.context import EMPTY, Context, slate_of
+from slatewise.engine.kernels.context import Context, is_free
 from slatewise.engine.kernels.rule import ActiveRule, rule_at
 from slatewise.jit.arena import ints, new, zeroed
 from slatewise.jit.kernel import inline, kernel
@@ -90,7 +90,7 @@ def update_schedule(schedule: Schedule) -> int:
             deadline = _earliest(context, need, nth)
     urgent = excess = worst_excess = needs = urgent_needs = 0
     for deadline in range(context.slot + 1, context.slots + 1):
-        excess += items_due[deadline] - (slate_of(context)[deadline - 1] == EMPTY)
+        excess += items_due[deadline] - is_free(context, deadline - 1)
         needs += needs_due[deadline]
         if excess >= 0 and needs > urgent_needs:
             schedule.urgent[urgent], urgent_needs = deadline, needs

@@ -43,11 +43,11 @@ def read_counts(address: int) -> tuple[int, int, int, int, int, int, int]:
 
 @entry
 def read_rules(address: int, counts: IntTable) -> int:
-    """Write a row of `relaxed` and `unmet` for each rule. Returns in how many slots some rule gave way."""
+    """Write a row of `acted`, `noted` and `relaxed` for each rule. Returns `relaxed_slots`."""
     context = at(address, Context)
     for index in range(len(counts)):
         rule = rule_at(context, index)
-        counts[index, 0], counts[index, 1] = rule.relaxed, rule.unmet
+        counts[index, 0], counts[index, 1], counts[index, 2] = rule.acted, rule.noted, rule.relaxed
     return context.relaxed_slots
 
 
@@ -81,7 +81,7 @@ def _closest(context: Context, here: int, earlier: Indices, similarities: Floats
 
 
 @long_entry
-def explain_picks(address: int, facts: IntTable, similarity: Floats) -> None:
+def explain_picks(address: int, facts: IntTable, similarity: Floats, boosts: Floats) -> None:
     """Write a row for each pick: its score rank, the position of its closest item or 0, and its reason."""
     context = at(address, Context)
     history, length = context.history, len(context.timeline)
@@ -91,3 +91,4 @@ def explain_picks(address: int, facts: IntTable, similarity: Floats) -> None:
         facts[slot, 0] = _score_rank(context, slate_of(context)[slot])
         facts[slot, 1] = 0 if closest < 0 else closest - history + (closest >= history)
         facts[slot, 2] = context.reasons[slot]
+        boosts[slot] = context.boosts[slate_of(context)[slot]] if len(context.boosts) else 0.0

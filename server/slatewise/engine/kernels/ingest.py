@@ -17,10 +17,11 @@ from slatewise.engine.kernels.rows import (
     place_rows,
 )
 from slatewise.engine.kernels.space import ATTRIBUTE, column_of
-from slatewise.jit.arena import floats, indices, ints, new, zeroed
+from slatewise.jit.arena import flags, floats, indices, ints, new, zeroed
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.struct import at, location
 from slatewise.jit.types import (
+    Floats,
     InBytes,
     InByteTable,
     Indices,
@@ -60,9 +61,12 @@ def _keep_best_copies(context: Context, table: KeyTable, numbers: Indices) -> In
 
 @entry
 def attach_ids(
-    address: int, ids: InIntTable, excluded: InIntTable, history: InIntTable, pins: InIntTable, slots: InInts
+    address: int, ids: InIntTable, excluded: InIntTable, history: InIntTable, pins: InIntTable
 ) -> tuple[int, int, int]:
-    """Returns how many repeated ids were dropped, the first pin that cannot be placed or -1, and why."""
+    """Returns how many repeated ids were dropped, the first pin that cannot be placed or -1, and why.
+
+    A row of `pins` has a key's two words, a slot, and whether the pin is optional.
+    """
     context = at(address, Context)
     arena, status = context.arena, context.status
     table, numbers = new_table(arena, len(ids), len(ids), context.policy.hash_seed), indices(arena, len(ids))
@@ -76,15 +80,24 @@ def attach_ids(
         number = find(table, excluded[index, 0], excluded[index, 1])
         if number >= 0:
             status[best[number]] = REMOVED
-    context.pinned, context.pin_slots = ints(arena, len(pins)), ints(arena, len(pins))
+    if len(pins) == 0:
+        return len(ids) - table.size, -1, 0
+    pinned, slots, count = ints(arena, len(pins)), ints(arena, len(pins)), 0
+    context.is_optional_pin = zeroed(flags(arena, len(ids)))
     for pin in range(len(pins)):
-        number = find(table, pins[pin, 0], pins[pin, 1])
-        if number < 0:
-            return 0, pin, NOT_A_CANDIDATE
-        item = best[number]
-        if status[item] != OPEN or context.scores[item] == -math.inf:
-            return 0, pin, MASKED if status[item] == OPEN else int(status[item])
-        status[item], context.pinned[pin], context.pin_slots[pin] = PINNED, item, slots[pin]
+        number, is_optional = find(table, pins[pin, 0], pins[pin, 1]), pins[pin, 3]
+        problem = NOT_A_CANDIDATE if number < 0 else int(status[best[number]])
+        if problem == OPEN and context.scores[best[number]] == -math.inf:
+            problem = MASKED
+        if problem == OPEN:
+            item = pinned[count] = best[number]
+            status[item], context.is_optional_pin[item], slots[count] = PINNED, is_optional, pins[pin, 2]
+            count += 1
+        elif is_optional and problem != PINNED:
+            context.pins_dropped += 1
+        else:
+            return 0, pin, problem
+    context.pinned, context.pin_slots = pinned[:count], slots[:count]
     return len(ids) - table.size, -1, 0
 
 
@@ -175,6 +188,13 @@ def all_finite(numbers: InSingles) -> bool:
     for number in numbers:
         finite &= abs(number) < np.float32(np.inf)
     return finite
+
+
+@entry
+def attach_seed(address: int, seed: int, probabilities: Floats) -> None:
+    """Attach the seed of the draws, and where to write each pick's probability."""
+    context = at(address, Context)
+    context.seed, context.probabilities = seed, probabilities
 
 
 @entry

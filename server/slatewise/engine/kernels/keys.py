@@ -13,7 +13,7 @@ from slatewise.jit.bits import address_of, either, load_word, shift_right
 from slatewise.jit.kernel import entry, inline, kernel
 from slatewise.jit.objects import Known, ascii_of, int64_of, item_of_list, size_of_list, type_of, utf8_of
 from slatewise.jit.struct import at
-from slatewise.jit.types import InBytes, InInts, Ints, IntTable
+from slatewise.jit.types import Floats, InBytes, InInts, InIntTable, Ints, IntTable
 
 EMPTY_TEXT = 1 << 56
 """The high word of the key of ""."""
@@ -234,3 +234,30 @@ def read_spans(utf8: InBytes, starts: InInts, ends: InInts, words: IntTable) -> 
         if len(ends) != len(starts) or not 0 <= starts[row] <= ends[row] <= len(utf8):
             raise ValueError("a span lies outside its buffer")
         set_key(utf8, starts[row], ends[row], words, row)
+
+
+@entry
+def read_numbers(words: InIntTable, numbers: Floats) -> int:
+    """Write the number that each key spells, or NaN. Returns how many need a closer look."""
+    others = 0
+    for row in range(len(numbers)):
+        low, high = words[row, 0], words[row, 1]
+        size, start = (high >> 56) - 1, int(low & 255 == _MINUS)
+        digits, decimals, points = 0, 0, 0
+        is_decimal = size > start
+        for position in range(start, size):
+            character = _byte(low, high, position)
+            if character == _POINT:
+                points += 1
+            else:
+                is_decimal &= 0 <= character - _ZERO <= 9
+                digits, decimals = 10 * digits + character - _ZERO, decimals + points
+        if high == 0:
+            numbers[row] = low
+        elif is_decimal and points == 1 and size > start + 1:
+            # Both are exact in a float, so the quotient is rounded once, as `float` rounds the text.
+            numbers[row] = (-digits if start else digits) / 10**decimals
+        else:
+            numbers[row] = np.nan
+            others += high != EMPTY_TEXT
+    return others

@@ -12,6 +12,7 @@ import math
 
 from slatewise.engine.kernels.context import EMPTY, FINITE, Context, charge
 from slatewise.engine.kernels.deadlines import Schedule, new_schedule, serves_schedule
+from slatewise.engine.kernels.look_ahead import Plan, plan_admits
 from slatewise.engine.kernels.max_tree import (
     BLOCKS_PER_WORD,
     MaxTree,
@@ -27,7 +28,7 @@ from slatewise.engine.kernels.max_tree import (
     set_aside,
 )
 from slatewise.engine.kernels.ranking import outranks
-from slatewise.engine.kernels.rule import ALLOWED, FINAL, HARD, ActiveRule, objection, rule_at
+from slatewise.engine.kernels.rule import ALLOWED, FINAL, FIRM, HARD, SOFT, ActiveRule, objection, rule_at
 from slatewise.engine.kernels.strategy import MOST_REFINED, Run
 from slatewise.jit.arena import indices, ints, new
 from slatewise.jit.bits import address_of, either, prefetch, trailing_zeros, without_lowest
@@ -50,9 +51,13 @@ class LazyGreedy(Struct):
     schedule: Schedule
     quick_rules: Ints  # The addresses of the rules that may object and are cheap to ask.
     costly_rules: Ints  # Those that compare vectors. They are asked only about a would-be winner.
+    firm_waived: bool  # FIRM objections are ignored.
+    plan: Plan
+    follows_plan: bool
     objections: int  # A bit for each strength of objection that has turned a candidate away.
     winner: int
     to_beat: float  # The winner's gain, or a threshold while there is no winner.
+    keeps_threshold: bool  # No winner is chosen, so the gain to beat stays where it is.
     usual_shortfall: float  # How far recent winners fell short of the highest bound.
     batch: Indices  # The candidates that are being refined, and the blocks that they came from.
     blocks: Indices
@@ -86,22 +91,35 @@ def new_lazy_greedy(context: Context, run: Run, tree: MaxTree) -> LazyGreedy:
 
 
 @inline
+def stands(greedy: LazyGreedy, rule: ActiveRule, strength: int) -> bool:
+    """Whether an objection of this strength is in force."""
+    return (
+        strength >= HARD
+        or (strength == FIRM and not greedy.firm_waived)
+        or (strength == SOFT and not rule.waived)
+    )
+
+
+@inline
 def _quick_objection(greedy: LazyGreedy, item: int) -> int:
-    """The strength of the first objection that stands, from the schedule or a quick rule."""
+    """The strength of the first objection that stands, from the schedule, a quick rule or the plan."""
     if greedy.schedule.serve_by and not serves_schedule(greedy.schedule, item):
         return HARD
     for address in greedy.quick_rules:
         rule = at(address, ActiveRule)
         strength = objection(rule, item)
-        if strength > rule.waived:
+        if strength != ALLOWED and stands(greedy, rule, strength):
             greedy.objections |= 1 << strength
+            gain = greedy.tree.gain
+            if is_open(greedy.tree, item) and (rule.held_back == EMPTY or gain[item] > gain[rule.held_back]):
+                rule.held_back = item
             return strength
-    return ALLOWED
+    return HARD if greedy.follows_plan and not plan_admits(greedy.plan, item) else ALLOWED
 
 
 @inline
-def _passes_costly_rules(greedy: LazyGreedy, item: int) -> bool:
-    """Their objections are always FINAL."""
+def passes_costly_rules(greedy: LazyGreedy, item: int) -> bool:
+    """Whether the rules that compare vectors allow an item. Their objections are always FINAL."""
     passes = True
     for address in greedy.costly_rules:
         passes = passes and objection(at(address, ActiveRule), item) == ALLOWED
@@ -112,7 +130,7 @@ def _passes_costly_rules(greedy: LazyGreedy, item: int) -> bool:
 def is_allowed(greedy: LazyGreedy, item: int) -> bool:
     """Whether every rule in force lets an item take the slot."""
     charge(greedy.context, 2 * greedy.context.visit_cost)
-    return _quick_objection(greedy, item) == ALLOWED and _passes_costly_rules(greedy, item)
+    return _quick_objection(greedy, item) == ALLOWED and passes_costly_rules(greedy, item)
 
 
 @kernel
@@ -136,19 +154,22 @@ def _settle(greedy: LazyGreedy, count: int) -> None:
     """Refine the first `count` of the batch until each has lost to the winner, or is the winner."""
     context, run, batch = greedy.context, greedy.run, greedy.batch
     gain, seen, exact = run.gain, run.seen, run.last if greedy.refine else 0
-    winner, to_beat = greedy.winner, greedy.to_beat
+    winner, to_beat, chooses = greedy.winner, greedy.to_beat, not greedy.keeps_threshold
     charge(context, count * context.visit_cost)
-    if len(greedy.quick_rules) or greedy.schedule.serve_by:
+    if len(greedy.quick_rules) or greedy.schedule.serve_by or greedy.follows_plan:
         count = _keep_allowed(greedy, count)
     while count:
         contenders = 0  # These have only a bound, and it reaches the gain to beat.
         for item in batch[:count]:
             batch[contenders] = item
             contenders += (gain[item] >= to_beat) & (seen[item] < exact)
-            if either(seen[item] < exact, -math.inf, gain[item]) >= to_beat and (
-                winner == EMPTY or gain[item] > to_beat or outranks(context.scores, item, winner)
+            is_exact_and_reaches = either(seen[item] < exact, -math.inf, gain[item]) >= to_beat
+            if (
+                chooses
+                and is_exact_and_reaches
+                and (winner == EMPTY or gain[item] > to_beat or outranks(context.scores, item, winner))
             ):
-                if _passes_costly_rules(greedy, item):
+                if passes_costly_rules(greedy, item):
                     winner, to_beat = item, gain[item]
                 else:
                     close(greedy.tree, item)
@@ -233,17 +254,32 @@ def highest_gain(greedy: LazyGreedy) -> int:
 
 
 @kernel
-def highest_score(greedy: LazyGreedy) -> int:
-    """The allowed open candidate that is first in score order, or EMPTY."""
+def make_exact_down_to(greedy: LazyGreedy, threshold: float) -> None:
+    """Afterwards, every open candidate whose gain reaches a threshold is exact and passes the quick rules."""
+    greedy.winner, greedy.to_beat, greedy.keeps_threshold = EMPTY, threshold, True
+    _sweep(greedy)
+    greedy.keeps_threshold = False
+
+
+@kernel
+def most_relevant(greedy: LazyGreedy) -> int:
+    """The allowed open candidate of highest relevance, or EMPTY. Ties go by score order."""
     context = greedy.context
-    for item in context.top:
-        if is_open(greedy.tree, item) and is_allowed(greedy, item):
-            return int(item)
+    follows_scores = len(context.boosts) + len(context.penalties) == 0
+    relevance = context.scores if follows_scores else greedy.run.relevance
+    if follows_scores:
+        for item in context.top:
+            if is_open(greedy.tree, item) and is_allowed(greedy, item):
+                return int(item)
     charge(context, 2 * len(context.eligible))
     winner = EMPTY
     for item in context.eligible:
-        better = winner == EMPTY or context.scores[item] > context.scores[winner]
-        if better and is_open(greedy.tree, item) and is_allowed(greedy, item):
+        is_better = (
+            winner == EMPTY
+            or relevance[item] > relevance[winner]
+            or (relevance[item] == relevance[winner] and outranks(context.scores, item, winner))
+        )
+        if is_better and is_open(greedy.tree, item) and is_allowed(greedy, item):
             winner = item
     return winner
 

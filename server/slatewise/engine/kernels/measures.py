@@ -2,17 +2,18 @@
 
 import math
 
-from slatewise.engine.kernels.context import Context, slate_of
+from slatewise.engine.kernels.context import EMPTY, Context, slate_of
 from slatewise.engine.kernels.intents import add_shares, divergence
 from slatewise.engine.kernels.ranking import outranks
 from slatewise.engine.kernels.relevance import as_weight
 from slatewise.engine.kernels.rows import add_row, squared_length
+from slatewise.engine.kernels.rule import rule_at
 from slatewise.engine.kernels.space import compare_to_each
 from slatewise.engine.kernels.utility import add_item, marginal_gain, new_utility
-from slatewise.jit.arena import floats, indices, zeroed
+from slatewise.jit.arena import flags, floats, indices, zeroed
 from slatewise.jit.kernel import entry, inline, kernel
 from slatewise.jit.struct import at
-from slatewise.jit.types import Floats, Indices, Ints
+from slatewise.jit.types import Bytes, Floats, Indices, Ints
 
 _WIDEST_GAMMA = 10.0
 
@@ -52,14 +53,30 @@ def diversity(context: Context, slate: Indices) -> float:
 
 
 @kernel
-def relevance_retained(context: Context, slate: Indices) -> float:
-    """The discounted relevance of the slots without a pin, over what score order would put in them."""
-    scores, kept, ideal, rank = context.scores, 0.0, 0.0, 0
+def _unjudged(context: Context, slate: Indices) -> Bytes:
+    """By candidate, whether it is off the scale or fills a reserved slot. Empty if none is or does."""
+    if len(context.reserved_for) == 0:
+        return context.off_scale
+    unjudged: Bytes = zeroed(flags(context.arena, len(context.scores)))
     for slot, item in enumerate(slate):
-        if len(context.off_scale) == 0 or not context.off_scale[item]:
+        owner = context.reserved_for[slot]
+        is_slotted = owner != EMPTY and rule_at(context, owner).matches[item] != 0
+        unjudged[item] = is_slotted or (len(context.off_scale) > 0 and context.off_scale[item] != 0)
+    return unjudged
+
+
+@kernel
+def relevance_retained(context: Context, slate: Indices) -> float:
+    """The slate's discounted relevance over that of score order. Pins and slotted items count in neither."""
+    scores, best, unjudged = context.scores, context.top_on_scale, _unjudged(context, slate)
+    kept, ideal, rank = 0.0, 0.0, 0
+    for slot, item in enumerate(slate):
+        if len(unjudged) == 0 or not unjudged[item]:
+            while len(unjudged) and unjudged[best[rank]]:
+                rank += 1
             discount = 1 / math.log2(slot + 2)
             kept += discount * as_weight(context.min_max, scores[item])
-            ideal += discount * as_weight(context.min_max, scores[context.top_on_scale[rank]])
+            ideal += discount * as_weight(context.min_max, scores[best[rank]])
             rank += 1
     return min(1.0, kept / ideal) if ideal > 0 else 1.0
 

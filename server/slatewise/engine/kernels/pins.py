@@ -2,7 +2,9 @@
 
 from slatewise.engine.kernels.context import EMPTY, PINNED, Context, slate_of
 from slatewise.engine.kernels.rule import FINAL, HARD, call_rule, count_relaxed, first_objector, rule_at
+from slatewise.jit.arena import filled, ints
 from slatewise.jit.kernel import kernel
+from slatewise.jit.types import Ints
 
 
 @kernel
@@ -28,21 +30,23 @@ def _rule_against(context: Context, item: int, slot: int) -> int:
 
 
 @kernel
-def place_pins(context: Context) -> bool:
-    """Returns False, and sets `refused_pin` and `refused_by`, if a pin breaks a hard rule where it is.
+def place_pins(context: Context) -> Ints:
+    """Returns a copy of the slate with its pins. Sets `refused_pin` if one breaks a hard rule where it is.
 
-    Pins beyond the slate's end move up, in order. One that then breaks a hard rule is left out.
+    Pins beyond the slate's end move up, in order. One that then breaks a hard rule is left out, and so is
+    an optional one.
     """
+    placed: Ints = filled(ints(context.arena, context.slots), EMPTY)
     for pin, item in enumerate(context.pinned):
         slot = min(context.pin_slots[pin], context.slots - len(context.pinned) + pin)
         rule = _rule_against(context, item, slot)
         if rule == EMPTY:
             count_relaxed(context, item)
-            slate_of(context)[slot] = item
-        elif slot == context.pin_slots[pin]:
+            slate_of(context)[slot] = placed[slot] = item
+        elif slot == context.pin_slots[pin] and not context.is_optional_pin[item]:
             context.refused_pin, context.refused_by = item, rule
-            return False
-    return True
+            break
+    return placed
 
 
 @kernel

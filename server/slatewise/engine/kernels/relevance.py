@@ -27,6 +27,11 @@ class Scale(Struct):
     shrink: float  # It is 0.5 where a difference of two scores would overflow, and otherwise 1.
     zero: float
     unit: float
+    # `normalize` leaves these for `relevance_of`.
+    normalization: int
+    deviation: float  # Of the ordinary candidates' scaled scores.
+    levels: Floats  # The distinct ordinary scores, which descend, and their ranks.
+    ranks: Floats
 
 
 @inline
@@ -70,7 +75,8 @@ def robust_scale(arena: Arena, scores: InFloats, ordinary: OrdinaryScores) -> Sc
 
 
 @kernel
-def _standardize(relevance: Floats, ordinary: Indices) -> None:
+def _standardize(relevance: Floats, ordinary: Indices) -> float:
+    """Returns the standard deviation."""
     mean = variance = 0.0
     for item in ordinary:
         mean += relevance[item]
@@ -81,21 +87,27 @@ def _standardize(relevance: Floats, ordinary: Indices) -> None:
     if deviation > 0:
         for item in range(len(relevance)):
             relevance[item] = (relevance[item] - mean) / deviation
+    return deviation
 
 
 @kernel
-def _rank(arena: Arena, scores: InFloats, ordinary: Indices, ascending: InInts, relevance: Floats) -> None:
+def _rank(
+    arena: Arena, scores: InFloats, ordinary: Indices, ascending: InInts, scale: Scale, relevance: Floats
+) -> None:
     """Spread the ordinary candidates evenly over [0, 1]. Equal scores share the best of their ranks."""
     is_ordinary = zeroed(flags(arena, len(scores)))
     for item in ordinary:
         is_ordinary[item] = 1
-    rank, better, previous = 0, 0, math.inf
+    levels, ranks = floats(arena, len(ordinary)), floats(arena, len(ordinary))
+    better = count = 0
     for place in range(len(ascending) - 1, -1, -1):
         item = ascending[place]
         if is_ordinary[item]:
-            better = rank if scores[item] < previous else better
-            relevance[item] = 1 - better / max(len(ordinary) - 1, 1)
-            rank, previous = rank + 1, scores[item]
+            if count == 0 or scores[item] < levels[count - 1]:
+                levels[count], ranks[count] = scores[item], 1 - better / max(len(ordinary) - 1, 1)
+                count += 1
+            relevance[item], better = ranks[count - 1], better + 1
+    scale.levels, scale.ranks = levels[:count], ranks[:count]
 
 
 @kernel
@@ -108,7 +120,26 @@ def normalize(
         score = scores[item]
         relevance[item] = higher(score, _LOWEST) if normalization == NONE else scaled(scale, score)
     if normalization == Z_SCORE:
-        _standardize(relevance, ordinary)
+        scale.deviation = _standardize(relevance, ordinary)
     elif normalization == RANK:
-        _rank(arena, scores, ordinary, ascending, relevance)
+        _rank(arena, scores, ordinary, ascending, scale, relevance)
+    scale.normalization = normalization
     return relevance
+
+
+@kernel
+def relevance_of(scale: Scale, score: float) -> float:
+    """The relevance that any score would have, up to a constant. Only differences of these mean anything."""
+    if scale.normalization == NONE:
+        return float(lower(higher(score, -_FARTHEST), _FARTHEST))
+    if scale.unit == 0:  # All ordinary scores are equal, so their own size is the only scale there is.
+        return float(lower(higher(score / abs(scale.zero), -_FARTHEST), _FARTHEST)) if scale.zero else 0.0
+    levels, ranks = scale.levels, scale.ranks
+    if scale.normalization == RANK and levels[len(levels) - 1] <= score <= levels[0]:
+        above, below = 0, len(levels) - 1
+        while below - above > 1:
+            middle = (above + below) // 2
+            above, below = (middle, below) if levels[middle] >= score else (above, middle)
+        share = half_gap(score, levels[below]) / half_gap(levels[above], levels[below])
+        return float(ranks[below] + share * (ranks[above] - ranks[below]))
+    return scaled(scale, score) / (scale.deviation if scale.normalization == Z_SCORE else 1.0)

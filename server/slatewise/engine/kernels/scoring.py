@@ -3,7 +3,7 @@
 import math
 
 from slatewise.engine.kernels.cone import similarity_stretch
-from slatewise.engine.kernels.context import OPEN, PINNED, REMOVED, Context
+from slatewise.engine.kernels.context import FINITE, OPEN, PINNED, REMOVED, Context, take_off_scale
 from slatewise.engine.kernels.intents import complete_likelihoods, complete_probabilities
 from slatewise.engine.kernels.outliers import OrdinaryScores, find_ordinary
 from slatewise.engine.kernels.pins import keep_eligible_pins
@@ -17,9 +17,9 @@ from slatewise.engine.kernels.relevance import (
     normalize,
     robust_scale,
 )
-from slatewise.engine.kernels.rule import activate_rules
+from slatewise.engine.kernels.rule import activate_rules, rescore_by_rules
 from slatewise.engine.limits import DEFAULT_HISTORY
-from slatewise.jit.arena import flags, floats, indices, zeroed
+from slatewise.jit.arena import floats, indices
 from slatewise.jit.kernel import kernel
 from slatewise.jit.struct import location
 from slatewise.jit.types import Indices
@@ -68,14 +68,6 @@ def _find_missing_vectors(context: Context) -> None:
 
 
 @kernel
-def take_off_scale(context: Context, item: int) -> None:
-    """Keep a candidate's score out of the scale of relevance, and out of the relevance floor."""
-    if len(context.off_scale) == 0:
-        context.off_scale = zeroed(flags(context.arena, len(context.scores)))
-    context.off_scale[item] = 1
-
-
-@kernel
 def _on_scale(context: Context, items: Indices) -> Indices:
     if len(context.off_scale) == 0:
         return items
@@ -117,6 +109,16 @@ def _drop_outliers(context: Context, items: Indices, ordinary: OrdinaryScores) -
 
 
 @kernel
+def _apply_boosts(context: Context) -> None:
+    rescore_by_rules(context)
+    relevance, context.priority = context.relevance, context.scores
+    if len(context.boosts):
+        for item, boost in enumerate(context.boosts):
+            relevance[item] = max(-FINITE, min(relevance[item] + boost, FINITE))
+        context.priority = relevance
+
+
+@kernel
 def _complete_intents(context: Context, scale: Scale) -> None:
     arena, intents, weights = context.arena, context.intents, floats(context.arena, len(context.scores))
     for item in range(len(weights)):
@@ -145,10 +147,12 @@ def score_candidates(context: Context, k: int) -> None:
     _drop_outliers(context, on_scale, ordinary)
 
     context.min_max = min_max_scale(arena, ordinary.low, ordinary.high)
-    scale = robust_scale(arena, scores, ordinary) if policy.normalization == ROBUST else context.min_max
+    is_robust = policy.normalization == ROBUST
+    scale = context.scale = robust_scale(arena, scores, ordinary) if is_robust else context.min_max
     context.relevance = normalize(
         arena, scores, context.ordinary, scale, policy.normalization, context.ascending
     )
+    _apply_boosts(context)
     context.stretch = 1.0
     if policy.stretches and len(ordinary.leaders) > SHORT_LIST:
         context.stretch = similarity_stretch(arena, context.space, ordinary.leaders)

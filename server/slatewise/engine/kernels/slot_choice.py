@@ -1,18 +1,27 @@
 """Chooses the item for one free slot.
 
-Hard objections always hold. Within them the order of precedence is: items that a rule needs by now, then
-soft objections, then the turn of a candidate without a vector, and last the strategy's gain. Each level
-is a function here. It sets the terms of a search, and loosens them if the level below finds nothing.
+Hard objections always hold. Within them the order of precedence is: the plan of `look_ahead`, if there is
+one; firm objections; items that a rule needs by now; soft objections; the turn of a candidate without a
+vector; and last the strategy's gain. Each level is a function here. It sets the terms of a search, and
+loosens them if the level below finds nothing.
 """
 
 from slatewise.engine.kernels.context import EMPTY, PINNED, Context, charge
 from slatewise.engine.kernels.deadlines import rule_served, serves_schedule, update_schedule
-from slatewise.engine.kernels.lazy_greedy import LazyGreedy, highest_gain, highest_score, is_allowed
-from slatewise.engine.kernels.max_tree import is_open, reopen
+from slatewise.engine.kernels.exploration import draw
+from slatewise.engine.kernels.lazy_greedy import (
+    LazyGreedy,
+    exact_gain,
+    highest_gain,
+    is_allowed,
+    most_relevant,
+    stands,
+)
+from slatewise.engine.kernels.look_ahead import plan_around
+from slatewise.engine.kernels.max_tree import is_open, refresh_around, reopen
 from slatewise.engine.kernels.ranking import outranks
 from slatewise.engine.kernels.rule import (
-    ALLOWED,
-    FINAL,
+    FIRM,
     SOFT,
     ActiveRule,
     count_relaxed,
@@ -20,12 +29,15 @@ from slatewise.engine.kernels.rule import (
     objection,
     rule_at,
 )
+from slatewise.jit.arena import ints
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct, at
-from slatewise.jit.types import Indices
+from slatewise.jit.types import Floats, Indices
 
 # Why an item has its slot. BY_RULE + 2i stands for rule i, and one more for that rule giving way.
-BY_GAIN, BY_PIN, BY_MISSING_VECTOR, BY_RULE = range(4)
+BY_GAIN, BY_PIN, BY_MISSING_VECTOR, BY_LOOK_AHEAD, BY_DRAW, BY_RULE = range(6)
+
+_MOST_REPAIRS = 4  # So many would-be winners of a slot get a search for a plan around them.
 
 
 class Selection(Struct):
@@ -35,6 +47,10 @@ class Selection(Struct):
     greedy: LazyGreedy
     compares: bool  # The strategy reads similarities.
     waiting: Indices  # The candidates without a vector that are not placed yet, in score order.
+    looked_ahead: bool  # The plan has turned away the best item for the present slot.
+    draws: bool  # Items are drawn at random, with this scratch space.
+    drawable: Indices
+    weights: Floats
 
 
 @kernel
@@ -48,9 +64,11 @@ def _has_its_turn(selection: Selection, item: int) -> bool:
     charge(context, 2 * (len(context.eligible) + len(earlier)))
     for shown in earlier:
         other = context.space.source[shown]
-        overtaken += other >= 0 and context.status[other] != PINNED and outranks(context.scores, item, other)
+        overtaken += (
+            other >= 0 and context.status[other] != PINNED and outranks(context.priority, item, other)
+        )
     for other in context.eligible:
-        if outranks(context.scores, other, item) and is_open(greedy.tree, other):
+        if outranks(context.priority, other, item) and is_open(greedy.tree, other):
             overtaken -= is_allowed(greedy, other)
             if overtaken < 0:
                 return False
@@ -68,38 +86,38 @@ def _best_allowed(selection: Selection) -> int:
     if waiting != EMPTY and not selection.context.policy.missing_last and _has_its_turn(selection, waiting):
         return waiting
     nothing_to_compare = selection.compares and greedy.run.first == greedy.run.last
-    best = highest_score(greedy) if nothing_to_compare else highest_gain(greedy)
+    best = most_relevant(greedy) if nothing_to_compare and not selection.draws else highest_gain(greedy)
     if greedy.tree.any_aside:
         reopen(greedy.tree)
     return waiting if best == EMPTY else best
 
 
 @kernel
-def _waive_all(greedy: LazyGreedy, strength: int) -> None:
+def _waive_all(greedy: LazyGreedy, waived: bool) -> None:
     for address in greedy.quick_rules:
-        at(address, ActiveRule).waived = strength
+        at(address, ActiveRule).waived = waived
 
 
 @kernel
 def _best_within_soft_rules(selection: Selection) -> int:
     """When nothing satisfies every soft rule, each in turn is kept if something still fits with it."""
     greedy = selection.greedy
-    _waive_all(greedy, ALLOWED)
+    _waive_all(greedy, False)
     greedy.objections = 0
     item = _best_allowed(selection)
     if item != EMPTY or not greedy.objections & (1 << SOFT):
         return item
-    _waive_all(greedy, SOFT)
+    _waive_all(greedy, True)
     item = _best_allowed(selection)
     if item == EMPTY:
         return item
     for address in greedy.quick_rules:
         rule = at(address, ActiveRule)
-        rule.waived = ALLOWED
-        if objection(rule, item) != ALLOWED or len(selection.waiting):
+        rule.waived = False
+        if objection(rule, item) == SOFT or len(selection.waiting):
             other = _best_allowed(selection)
             if other == EMPTY:
-                rule.waived = SOFT
+                rule.waived = True
             else:
                 item = other
     return item
@@ -121,24 +139,96 @@ def _best_on_schedule(selection: Selection) -> int:
 
 
 @kernel
-def _reason(selection: Selection, item: int) -> int:
-    """Why an item has the slot. It is found by searching again with no rule in force."""
+def _best_within_firm_rules(selection: Selection) -> int:
+    greedy = selection.greedy
+    greedy.firm_waived = False
+    item = _best_on_schedule(selection)
+    if item == EMPTY and greedy.objections & (1 << FIRM):
+        greedy.firm_waived = True
+        item = _best_on_schedule(selection)
+    return item
+
+
+@kernel
+def _best_within_plan(selection: Selection) -> int:
+    """The best item that leaves the rest of the slate solvable."""
+    greedy, plan = selection.greedy, selection.greedy.plan
+    if selection.context.slot < plan.length:
+        for attempt in range(_MOST_REPAIRS + 1):
+            plan.checks_all = attempt == _MOST_REPAIRS
+            item = _best_within_firm_rules(selection)
+            if item == EMPTY:
+                break  # A rule that the plan does not know of bars the planned item.
+            if plan_around(plan, item):
+                selection.looked_ahead = attempt > 0
+                return item
+    greedy.follows_plan = selection.looked_ahead = False
+    return _best_within_firm_rules(selection)
+
+
+@kernel
+def _best_without_rules(selection: Selection) -> int:
+    """The choice with no rule in force but those that reserve slots or compare vectors."""
+    greedy = selection.greedy
+    rules, serve_by, follows_plan = greedy.quick_rules, greedy.schedule.serve_by, greedy.follows_plan
+    placing, count = ints(selection.context.arena, len(rules)), 0
+    for address in rules:
+        placing[count] = address
+        count += at(address, ActiveRule).params.places
+    greedy.quick_rules, greedy.schedule.serve_by, greedy.follows_plan = placing[:count], 0, False
+    item = _best_allowed(selection)
+    greedy.quick_rules, greedy.schedule.serve_by, greedy.follows_plan = rules, serve_by, follows_plan
+    return item
+
+
+@kernel
+def _reason(selection: Selection, item: int, best: int) -> int:
+    """Why an item has the slot, given the `best` that the rules allow. They differ only after a draw."""
     context, greedy, schedule = selection.context, selection.greedy, selection.greedy.schedule
+    owner = context.reserved_for[context.slot] if len(context.reserved_for) else EMPTY
+    if owner != EMPTY and rule_at(context, owner).matches[item]:
+        return int(BY_RULE + 2 * owner)
+    if selection.looked_ahead:
+        return BY_LOOK_AHEAD
     relaxed = first_objector(context, item, SOFT, SOFT)
     if relaxed != EMPTY:
         return BY_RULE + 2 * relaxed + 1
-    rules, serve_by = greedy.quick_rules, schedule.serve_by
-    greedy.quick_rules, schedule.serve_by = rules[:0], 0
-    rival = _best_allowed(selection)
-    greedy.quick_rules, schedule.serve_by = rules, serve_by
-    if rival != EMPTY and rival != item:
-        if serve_by and not serves_schedule(schedule, rival):
+    rival = _best_without_rules(selection)
+    if rival != EMPTY and rival != best:
+        if schedule.serve_by and not serves_schedule(schedule, rival):
             return BY_RULE + 2 * rule_served(schedule, item)
-        for index in range(len(context.rules)):
-            rule = rule_at(context, index)
-            if not rule.params.compares and rule.waived < objection(rule, rival) <= FINAL:
-                return BY_RULE + 2 * index
+        for address in greedy.quick_rules:
+            rule = at(address, ActiveRule)
+            if stands(greedy, rule, objection(rule, rival)):
+                return BY_RULE + 2 * rule.index
+    if item != best:
+        return BY_DRAW
     return BY_GAIN if is_open(greedy.tree, item) else BY_MISSING_VECTOR
+
+
+@kernel
+def _credit_rules(selection: Selection, item: int) -> None:
+    """Count the rule that forced an item in, and those that are seen to have held back a better one."""
+    greedy = selection.greedy
+    if greedy.schedule.serve_by:
+        rule_at(selection.context, rule_served(greedy.schedule, item)).acted += 1
+    for address in greedy.quick_rules:
+        rule = at(address, ActiveRule)
+        if rule.held_back != EMPTY and not rule.params.places and is_open(greedy.tree, item):
+            rule.acted += exact_gain(greedy, rule.held_back) > exact_gain(greedy, item)
+            refresh_around(greedy.tree, rule.held_back)
+
+
+@inline
+def _draw(selection: Selection, best: int) -> int:
+    """Draw among the items that are allowed on the same terms as the best."""
+    context, greedy = selection.context, selection.greedy
+    if greedy.follows_plan:
+        greedy.plan.checks_all = True
+    item, context.probabilities[context.slot] = draw(greedy, best, selection.drawable, selection.weights)
+    if greedy.follows_plan:
+        plan_around(greedy.plan, item)
+    return item
 
 
 @inline
@@ -154,14 +244,20 @@ def _stop_waiting(selection: Selection, item: int) -> None:
 @kernel
 def choose(selection: Selection) -> int:
     """The item for the present slot, or EMPTY if none fits. Records any rule that gave way, and why."""
-    context = selection.context
-    item = _best_on_schedule(selection) if len(context.rules) else _best_allowed(selection)
-    if item == EMPTY:
-        return item
-    if selection.greedy.objections & (1 << SOFT):
+    context, greedy = selection.context, selection.greedy
+    if greedy.follows_plan:
+        best = _best_within_plan(selection)
+    else:
+        best = _best_within_firm_rules(selection) if len(context.rules) else _best_allowed(selection)
+    if best == EMPTY:
+        return best
+    if len(context.rules):
+        _credit_rules(selection, best)
+    item = _draw(selection, best) if selection.draws and is_open(greedy.tree, best) else best
+    if greedy.objections & (1 << SOFT):
         count_relaxed(context, item)
     if context.explain:
-        context.reasons[context.slot] = _reason(selection, item)
-    if not is_open(selection.greedy.tree, item):
+        context.reasons[context.slot] = _reason(selection, item, best)
+    if not is_open(greedy.tree, item):
         _stop_waiting(selection, item)
     return item

@@ -2,8 +2,17 @@
 
 import math
 
-from slatewise.engine.kernels.context import EMPTY, OPEN, Context, OutOfWork, StrategyKernels, slate_of
+from slatewise.engine.kernels.context import (
+    EMPTY,
+    OPEN,
+    Context,
+    OutOfWork,
+    StrategyKernels,
+    charge,
+    slate_of,
+)
 from slatewise.engine.kernels.lazy_greedy import exact_gain, new_lazy_greedy
+from slatewise.engine.kernels.look_ahead import Plan, find_plan
 from slatewise.engine.kernels.max_tree import (
     MaxTree,
     bit_of,
@@ -16,15 +25,15 @@ from slatewise.engine.kernels.max_tree import (
 from slatewise.engine.kernels.pins import count_unmet_pins, move_pin_up, place_pins
 from slatewise.engine.kernels.ranking import best_by_score
 from slatewise.engine.kernels.rows import align_row
-from slatewise.engine.kernels.rule import advance_rules, finish_rules, start_rules
+from slatewise.engine.kernels.rule import advance_rules, count_violations, finish_rules, start_rules
 from slatewise.engine.kernels.slot_choice import BY_PIN, Selection, choose
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.limits import DEFAULT_HISTORY
-from slatewise.jit.arena import filled, indices, ints, new, zeroed
+from slatewise.jit.arena import filled, floats, indices, ints, new, zeroed
 from slatewise.jit.kernel import by_address, inline, kernel
 from slatewise.jit.simd import WIDTH
 from slatewise.jit.struct import Struct, location
-from slatewise.jit.types import Floats, Indices
+from slatewise.jit.types import Floats, Indices, Ints
 
 _LONG_ROW = 256  # A few rows with so many components fill the first-level cache.
 
@@ -43,9 +52,13 @@ def _advance_strategy(run: Run, state: Struct) -> bool:
 def _new_run(context: Context, relevance_weight: float, compares: bool) -> Run:
     """What the strategy sees, with S still empty."""
     arena, space, policy = context.arena, context.space, context.policy
-    run = new(arena, Run)
+    run = context.run = new(arena, Run)
     run.arena, run.space, run.intents, run.lookback = arena, space, context.intents, policy.lookback
     run.pool, run.ordinary, run.relevance = context.pool, context.ordinary, context.relevance
+    if len(context.penalties):  # Penalties change relevance as the run goes, so it gets a copy.
+        run.relevance = floats(arena, len(context.relevance))
+        for item, relevance in enumerate(context.relevance):
+            run.relevance[item] = relevance
     # Weighing similarity f times more ranks candidates as this lower λ does.
     weight_of_similarity = context.stretch**policy.cone_power
     run.relevance_weight = relevance_weight / (1 + (weight_of_similarity - 1) * (1 - relevance_weight))
@@ -84,7 +97,7 @@ def _take_out_vectorless(context: Context, tree: MaxTree) -> Indices:
             close(tree, item)
             waiting[count] = item
             count += 1
-    return best_by_score(context.arena, context.scores, waiting[:count], count)
+    return best_by_score(context.arena, context.priority, waiting[:count], count)
 
 
 @inline
@@ -132,9 +145,10 @@ def _fill_slots(selection: Selection, strategy: StrategyKernels, gains: Floats) 
     for slot in range(context.slots):
         if len(context.cancelled) and context.cancelled[0]:
             raise OutOfWork
-        if _advance_strategy(strategy.advance, greedy.run, greedy.state) or slot == 0:
-            refresh(greedy.tree)
+        context.gains_moved = _advance_strategy(strategy.advance, greedy.run, greedy.state)
         advance_rules(context, slot)
+        if context.gains_moved or slot == 0:
+            refresh(greedy.tree)
 
         item = slate[slot]  # A pin is here already.
         if item == EMPTY:
@@ -151,20 +165,52 @@ def _fill_slots(selection: Selection, strategy: StrategyKernels, gains: Floats) 
 
 
 @kernel
-def select(context: Context, relevance_weight: float, gains: Floats) -> bool:
-    """Leave a slate in the context's timeline. Returns False if a pin is refused."""
-    strategy = context.policy.strategy if relevance_weight < 1 else context.policy.score_order
-    context.timeline = filled(ints(context.arena, context.history + context.slots), EMPTY)
+def _run_once(context: Context, relevance_weight: float, plan: Plan, draws: bool, gains: Floats) -> Ints:
+    """Leave a slate in the timeline, unless a pin is refused. Returns the slate as it was with only pins."""
+    arena, policy = context.arena, context.policy
+    context.timeline = filled(ints(arena, context.history + context.slots), EMPTY)
     for position in range(context.history):
         context.timeline[position] = len(context.scores) + position
-    context.reasons = filled(ints(context.arena, context.slots if context.explain else 0), BY_PIN)
+    context.reasons = filled(ints(arena, context.slots if context.explain else 0), BY_PIN)
     context.length = context.relaxed_slots = 0
     start_rules(context)
-    if not place_pins(context):
-        return False
-    if context.slots:
-        _fill_slots(_new_selection(context, strategy, relevance_weight), strategy, gains)
+    pins = place_pins(context)
+    if context.slots and context.refused_pin == EMPTY:
+        strategy = policy.strategy if relevance_weight < 1 else policy.score_order
+        selection = _new_selection(context, strategy, relevance_weight)
+        selection.greedy.plan, selection.greedy.follows_plan = plan, plan.length > 0
+        if draws:
+            selection.draws, count = True, len(context.eligible)
+            selection.drawable, selection.weights = indices(arena, count), floats(arena, count)
+        _fill_slots(selection, strategy, gains)
     filled(slate_of(context)[context.length :], EMPTY)
     count_unmet_pins(context)
     finish_rules(context)
-    return True
+    return pins
+
+
+@inline
+def _shortcomings(context: Context) -> tuple[int, int]:
+    """The slate's empty slots, and then what it leaves unmet."""
+    context.blames = context.blames[:0]
+    return context.slots - context.length, count_violations(context, context.length)[1]
+
+
+@kernel
+def select(context: Context, relevance_weight: float, draws: bool, gains: Floats) -> None:
+    """Leave a slate in the context's timeline, unless that sets `refused_pin`.
+
+    Whether a plan is needed is judged from the greedy slate, even when the slate is then drawn at random.
+    So the plan does not depend on the seed, and the probabilities are exact.
+    """
+    no_plan, looks_ahead = new(context.arena, Plan), context.policy.looks_ahead
+    pins = _run_once(context, relevance_weight, no_plan, draws and not looks_ahead, gains)
+    if not looks_ahead or context.refused_pin != EMPTY:
+        return
+    before, plan = _shortcomings(context), find_plan(context, pins)
+    if plan.length or draws:
+        charge(context, context.rerun_cost)
+        _run_once(context, relevance_weight, plan, draws, gains)
+        if not draws and _shortcomings(context) >= before:  # A rule that cannot be planned for is in the way.
+            charge(context, context.rerun_cost)
+            _run_once(context, relevance_weight, no_plan, False, gains)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from slatewise.engine.kernels.context import Context, charge, slate_of
+from slatewise.engine.kernels.context import EMPTY, Context, charge, slate_of
 from slatewise.engine.kernels.measures import diversity, overlap, relevance_retained
 from slatewise.engine.kernels.scoring import score_candidates
 from slatewise.engine.kernels.slot_loop import select
@@ -51,11 +51,17 @@ def _copy(source: Ints, target: Ints) -> Ints:
 
 
 @kernel
-def _search_lambda(context: Context, rerun_cost: float, picks: Indices, gains: Floats) -> tuple[float, float]:
-    """Select at each λ of the schedule until the floor is met. Returns that λ and the relevance retained.
+def _select_and_measure(context: Context, weight: float, draws: bool, picks: Indices, gains: Floats) -> float:
+    """Returns the relevance that the slate retains."""
+    select(context, weight, draws, gains)
+    for slot in range(context.length):
+        picks[slot] = slate_of(context)[slot]
+    return relevance_retained(context, picks[: context.length])
 
-    The λ is -1 if a pin is refused.
-    """
+
+@kernel
+def _search_lambda(context: Context, picks: Indices, gains: Floats) -> tuple[float, float]:
+    """Select at each λ of the schedule until the floor is met. Returns that λ and the relevance retained."""
     policy, arena, weight, retained = context.policy, context.arena, 1.0, 1.0
     # Each run frees the memory of the one before. That includes the aligned copies of vectors that it
     # pointed rows at, so the rows' addresses are restored too.
@@ -67,14 +73,10 @@ def _search_lambda(context: Context, rerun_cost: float, picks: Indices, gains: F
         free_since(arena, block)
         arena.cursor, arena.end = cursor, end
         _copy(original_addresses, addresses)
-        if not select(context, weight, gains):
-            return -1.0, retained
-        for slot in range(context.length):
-            picks[slot] = slate_of(context)[slot]
-        retained = relevance_retained(context, picks[: context.length])
-        if retained >= policy.floor:
+        retained = _select_and_measure(context, weight, False, picks, gains)
+        if retained >= policy.floor or context.refused_pin != EMPTY:
             break
-        charge(context, rerun_cost if weight < 1 else 0.0)
+        charge(context, context.rerun_cost if weight < 1 else 0.0)
     return weight, retained
 
 
@@ -85,16 +87,20 @@ def solve(
     """Write the slate to as much of `chosen` and `gains` as can be filled, within so much `work`."""
     context = at(address, Context)
     context.comparable, context.explain, context.work_left = comparable, explain, work
-    rerun_cost, context.visit_cost, context.refine_cost = prices
+    context.rerun_cost, context.visit_cost, context.refine_cost = prices
     score_candidates(context, len(chosen))
     picks = indices(context.arena, len(chosen))
-    weight, retained = _search_lambda(context, rerun_cost, picks, gains)
+    weight, retained, draws = context.policy.lambda_schedule[0], 1.0, context.policy.temperature > 0
+    if context.policy.floor or not draws:
+        weight, retained = _search_lambda(context, picks, gains)
+    if draws:  # The greedy slate has settled λ. If the draw did, its probabilities would not be exact.
+        retained = _select_and_measure(context, weight, True, picks, gains)
     picks = picks[: context.length]
     for slot in range(len(picks)):
         chosen[slot] = picks[slot]
     noted = context.missing + context.history_missing + context.pins_unmet + context.outliers
     return (
-        weight < 0,
+        context.refused_pin != EMPTY,
         context.length,
         noted > 0,
         context.work_left,

@@ -5,13 +5,14 @@ each slot the cap finds the groups that are full, and it objects to their items.
 """
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 from slatewise.engine.kernels.attribute import codes_of
-from slatewise.engine.kernels.context import EMPTY
-from slatewise.engine.kernels.rule import ALLOWED, FINAL, HARD, SOFT, ActiveRule
+from slatewise.engine.kernels.context import EMPTY, charge
+from slatewise.engine.kernels.rule import ALLOWED, FINAL, HARD, SOFT, ActiveRule, Violations, blame
 from slatewise.engine.limits import Shape
-from slatewise.engine.rules.base import Condition, Rule
+from slatewise.engine.rules.base import Condition, Rule, When, value_or_when
 from slatewise.engine.settings import Flag, Text, Value, whole
 from slatewise.jit.arena import flags, indices, zeroed
 from slatewise.jit.kernel import inline, kernel
@@ -21,32 +22,42 @@ from slatewise_client.model.errors import InvalidInput
 
 
 class Cap(Rule):
-    """At most `max_count` items share a value in any `window` neighbouring slots (0: the whole slate)."""
+    """At most `max_count` items share a value in any `window` neighbouring slots (0: the whole slate).
 
-    attribute: Text
+    With `value` or `when`, only the items that match are capped, all together.
+    """
+
     max_count: Annotated[int, whole(0)]
+    attribute: Text | None = None
     value: Value | None = None
     window: Annotated[int, whole(0)] = 0
     soft: Flag = False
+    when: When = ()
 
     def __post_init__(self) -> None:
-        if self.max_count == 0 and self.grouped_by:
+        if not self.conditions and self.max_count == 0:
             raise InvalidInput("max_count: 0 would ban every value; set `value` to ban one")
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
-        return () if self.value is None else (Condition(self.attribute, (self.value,)),)
+        return value_or_when(self.attribute, self.value, self.when)
 
     @property
     def grouped_by(self) -> str | None:
         return self.attribute if self.value is None else None
 
     @property
+    def required(self) -> tuple[Condition, ...]:
+        if self.soft or self.max_count or len(self.conditions) > 1:
+            return ()
+        (banned,) = self.conditions
+        return (replace(banned, negate=not banned.negate, or_missing=not banned.or_missing),)
+
+    @property
     def hard(self) -> bool:
         return not self.soft
 
-    @property
-    def history_read(self) -> int:
+    def history_read(self, lookback: int | None) -> int:
         return max(0, self.window - 1)
 
     def slots_for(self, count: int) -> float:
@@ -64,7 +75,7 @@ class Cap(Rule):
         return shape.slots * counted * windows * (6 + 4 * shape.widest)
 
 
-class State(Struct):
+class CapState(Struct):
     max_count: int
     window: int
     soft: bool
@@ -76,14 +87,14 @@ class State(Struct):
 
 
 @inline
-def _groups_of(rule: ActiveRule, state: State, item: int) -> Indices:
+def _groups_of(rule: ActiveRule, state: CapState, item: int) -> Indices:
     if item == EMPTY:
         return state.only_group[:0]
     return state.only_group[: rule.matches[item]] if len(rule.matches) else codes_of(rule.column, item)
 
 
 @kernel
-def start(rule: ActiveRule, state: State) -> None:
+def start(rule: ActiveRule, state: CapState) -> None:
     arena, groups = rule.context.arena, 1 if len(rule.matches) else rule.column.table.size
     state.only_group, state.counts = zeroed(indices(arena, 1)), zeroed(indices(arena, groups))
     state.is_full, state.full_groups, state.full_count = (
@@ -94,7 +105,7 @@ def start(rule: ActiveRule, state: State) -> None:
 
 
 @kernel
-def _mark_full_groups(rule: ActiveRule, state: State, items: Ints) -> None:
+def _mark_full_groups(rule: ActiveRule, state: CapState, items: Ints) -> None:
     """Mark the groups that reach the cap within a stretch of the timeline."""
     for item in items:
         for group in _groups_of(rule, state, item):
@@ -108,7 +119,7 @@ def _mark_full_groups(rule: ActiveRule, state: State, items: Ints) -> None:
 
 
 @kernel
-def advance(rule: ActiveRule, state: State) -> None:
+def advance(rule: ActiveRule, state: CapState) -> None:
     for group in state.full_groups[: state.full_count]:
         state.is_full[group] = 0
     state.full_count = 0
@@ -124,10 +135,68 @@ def advance(rule: ActiveRule, state: State) -> None:
 
 
 @kernel
-def objects(rule: ActiveRule, state: State, item: int) -> int:
+def objects(rule: ActiveRule, state: CapState, item: int) -> int:
     for group in _groups_of(rule, state, item):
         if state.is_full[group] or state.max_count == 0:
             if state.soft:
                 return SOFT
             return HARD if state.window else FINAL
     return ALLOWED
+
+
+@kernel
+def violations(rule: ActiveRule, state: CapState, length: int) -> Violations:
+    """Slide a window along the timeline, and count each item that is one too many for its group."""
+    if state.soft:
+        return 0, 0
+    timeline, history, counts = rule.context.timeline, rule.context.history, state.counts
+    window = state.window or len(timeline)
+    first, broken = max(0, history + 1 - window) if state.window else history, 0
+    for here in range(first, len(timeline)):
+        if here - window >= first:
+            for group in _groups_of(rule, state, timeline[here - window]):
+                counts[group] -= 1
+        for group in _groups_of(rule, state, timeline[here]):
+            counts[group] += 1
+            if counts[group] > state.max_count and here >= history:
+                broken += 1
+                _blame_group(rule, state, group, max(history, here + 1 - window), here + 1)
+    for item in timeline[max(first, len(timeline) - window) :]:
+        for group in _groups_of(rule, state, item):
+            counts[group] = 0
+    return broken, 0
+
+
+@kernel
+def _blame_group(rule: ActiveRule, state: CapState, group: int, start: int, end: int) -> None:
+    context = rule.context
+    if context.blame_count < len(context.blames):
+        for position in range(start, end):
+            for other in _groups_of(rule, state, context.timeline[position]):
+                if other == group:
+                    blame(rule, position - context.history, False)
+
+
+@kernel
+def longest(rule: ActiveRule, state: CapState) -> int:
+    """Each group can supply only what the cap lets in. An item counts for its first group alone."""
+    context = rule.context
+    if state.soft or context.length == context.slots:
+        return context.slots
+    supply, uncapped = zeroed(indices(context.arena, len(state.counts))), 0
+    for item in context.eligible:
+        groups = _groups_of(rule, state, item)
+        if len(groups):
+            supply[groups[0]] += 1
+        else:
+            uncapped += 1
+    length = context.slots
+    while True:  # A shorter slate has fewer windows, and so lets fewer items in.
+        charge(context, len(supply))
+        windows, rest = divmod(length, state.window) if state.window else (0, length)
+        allowance, usable = windows * state.max_count + min(rest, state.max_count), uncapped
+        for count in supply:
+            usable += min(count, allowance)
+        if usable >= length:
+            return length
+        length = usable

@@ -28,7 +28,7 @@ class DuplicateFilter(Rule):
         return shape.candidates * (shape.history + shape.slots) * pair
 
 
-class State(Struct):
+class DuplicateFilterState(Struct):
     max_similarity: float
     originals: Indices
     count: int
@@ -37,14 +37,14 @@ class State(Struct):
 
 
 @inline
-def _add_original(rule: ActiveRule, state: State, item: int) -> None:
+def _add_original(rule: ActiveRule, state: DuplicateFilterState, item: int) -> None:
     if item != EMPTY and rule.context.space.present[item]:
         state.originals[state.count] = item
         state.count += 1
 
 
 @kernel
-def start(rule: ActiveRule, state: State) -> None:
+def start(rule: ActiveRule, state: DuplicateFilterState) -> None:
     context = rule.context
     state.originals, state.count = indices(context.arena, len(context.timeline) + len(context.pinned)), 0
     state.cleared = zeroed(indices(context.arena, len(context.scores)))
@@ -52,7 +52,7 @@ def start(rule: ActiveRule, state: State) -> None:
 
 
 @kernel
-def advance(rule: ActiveRule, state: State) -> None:
+def advance(rule: ActiveRule, state: DuplicateFilterState) -> None:
     context = rule.context
     if context.slot == 0:
         for item in context.timeline:
@@ -62,7 +62,7 @@ def advance(rule: ActiveRule, state: State) -> None:
 
 
 @kernel
-def objects(rule: ActiveRule, state: State, item: int) -> int:
+def objects(rule: ActiveRule, state: DuplicateFilterState, item: int) -> int:
     space = rule.context.space
     if state.cleared[item] == _IS_DUPLICATE:
         return FINAL
@@ -72,7 +72,7 @@ def objects(rule: ActiveRule, state: State, item: int) -> int:
             compare_to_each(space, item, originals, state.similarities)
             for similarity in state.similarities[: len(originals)]:
                 if similarity > state.max_similarity:
-                    state.cleared[item] = _IS_DUPLICATE
+                    state.cleared[item], rule.acted = _IS_DUPLICATE, rule.acted + 1
                     return FINAL
     state.cleared[item] = state.count
     return ALLOWED

@@ -1,0 +1,260 @@
+"""Finds a full, valid slate when greedy picks have used up what a later slot needs.
+
+With one item per creator, an early pick can take the only creator who has a new item for a quota. So when
+a slate ends short or leaves a rule unmet, a local search repairs it into a plan: some valid slate, good
+or not. Selection then runs again, and takes the best item only if the plan can be repaired around it.
+The planned item always fits, so that run cannot get stuck.
+
+The search is min-conflicts (Minton et al. 1992). Rules blame the slots that break them, and each step
+changes one of those. It is bounded, and its random numbers are fixed, so results repeat.
+"""
+
+from slatewise.engine.kernels.context import EMPTY, OPEN, Context, charge, random_bits, slate_of
+from slatewise.engine.kernels.rule import Violations, count_violations, longest_slate, rule_at
+from slatewise.jit.arena import flags, indices, ints, new, zeroed
+from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.struct import Struct
+from slatewise.jit.types import Bytes, Indices, Ints
+
+_SEARCH_STEPS, _SEARCH_STEPS_PER_SLOT = 2000, 100
+_REPAIR_STEPS = 100
+_MOST_WORK = 100_000_000  # All steps together may take about 100 ms, which only long slates reach.
+_MOST_CHECKING = 400_000_000  # Beyond this worst case, a plan that cannot be repaired is followed as it is.
+
+
+class Plan(Struct):
+    context: Context
+    timeline: Ints  # The history, and then a slate whose first `length` slots are filled.
+    length: int
+    unmet: int  # What the planned slate leaves unmet. It breaks no hard rule.
+    is_pinned: Bytes  # By slot.
+    candidates: Indices  # Those that are not pinned.
+    step_cost: float
+    work_left: float
+    draws: int
+    rejected_at: Indices  # By candidate: 1 + the latest slot at which no repair was found around it.
+    checks_all: bool  # Every contender is checked against the plan, and not only the would-be winner.
+    # Scratch space for the search.
+    current: Ints
+    trial: Ints
+    blames: Ints
+    spare_blames: Ints
+
+
+@inline
+def _random(plan: Plan, count: int) -> int:
+    """A number from 0 to `count` - 1."""
+    plan.draws += 1
+    return int(((random_bits(0, plan.draws) >> 21) * count) >> 32)
+
+
+@inline
+def _copy(source: Ints, target: Ints) -> None:
+    for position in range(len(source)):
+        target[position] = source[position]
+
+
+@kernel
+def _judge(plan: Plan, timeline: Ints) -> Violations:
+    """Have every rule judge a timeline. They leave their blames in `context.blames`."""
+    context = plan.context
+    charge(context, plan.step_cost)
+    own, context.timeline = context.timeline, timeline
+    violations = count_violations(context, plan.length)
+    context.timeline = own
+    return violations
+
+
+@kernel
+def _place(plan: Plan, timeline: Ints, slot: int, item: int, first: int, by_shifting: bool) -> bool:
+    """Put an item in a slot. Returns False if it is in one of the slots before `first`, which are settled.
+
+    If it is in the slate already, it trades places with the slot's item, or the items between them shift.
+    """
+    slate, origin = timeline[plan.context.history :], EMPTY
+    for other in range(plan.length):
+        origin = other if slate[other] == item else origin
+    if origin == EMPTY:
+        slate[slot] = item
+        return True
+    if origin < first:
+        return False
+    if by_shifting:
+        direction = 1 if origin < slot else -1
+        for other in range(origin + direction, slot + direction, direction):
+            if not plan.is_pinned[other]:
+                slate[origin], origin = slate[other], other
+    else:
+        slate[origin] = slate[slot]
+    slate[slot] = item
+    return True
+
+
+@kernel
+def _matching_candidate(plan: Plan, rule: int) -> int:
+    """A random candidate among those that a rule needs."""
+    active = rule_at(plan.context, rule)
+    if len(active.matching) == 0:
+        matching, count = indices(plan.context.arena, len(plan.candidates)), 0
+        for item in plan.candidates:
+            matching[count] = item
+            count += active.matches[item]
+        active.matching = matching[:count]
+    items = active.matching if len(active.matching) else plan.candidates
+    return int(items[_random(plan, len(items))])
+
+
+@kernel
+def _make_a_move(plan: Plan, blames: Ints, first: int) -> bool:
+    """Change `plan.trial` at random, mostly at a blamed slot. Returns False if nothing changed."""
+    slate, blame = plan.trial[plan.context.history :], 2 * _random(plan, len(blames) // 2)
+    slot, wanted_by = blames[blame], blames[blame + 1]
+    other = first + _random(plan, plan.length - first)
+    if slot < first or _random(plan, 8) == 0:  # The way out may start at a slot that is not blamed.
+        slot, wanted_by = first + _random(plan, plan.length - first), EMPTY
+    kind = _random(plan, 4)
+    if wanted_by != EMPTY:
+        item = _matching_candidate(plan, wanted_by)
+    elif kind < 2:
+        slot, item = other, slate[slot]
+    else:
+        item = plan.candidates[_random(plan, len(plan.candidates))]
+    if slot >= plan.length or plan.is_pinned[slot] or plan.context.status[item] != OPEN:
+        return False
+    return _place(plan, plan.trial, slot, item, first, kind == 0)
+
+
+@kernel
+def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
+    """Change `plan.current` from slot `first` on. Returns whether that gave a slate to adopt as the plan.
+
+    One is adopted if it breaks no hard rule and leaves no more unmet than the plan does.
+    """
+    context, adopted = plan.context, False
+    cost, blames = 2**62, plan.blames[:0]
+    _copy(plan.current, plan.trial)
+    for step in range(steps + 1):
+        if step == 0 or _make_a_move(plan, blames, first):
+            plan.work_left -= plan.step_cost
+            context.blames = plan.spare_blames
+            broken, unmet = _judge(plan, plan.trial)
+            if broken == 0 and unmet <= plan.unmet:
+                _copy(plan.trial, plan.timeline)
+                adopted, plan.unmet = True, unmet
+                if unmet <= good_enough:
+                    break
+            # A step that makes things one worse is taken now and then, to get out of a dead end. A long
+            # slate offers many more such steps than good ones, so it takes fewer of them.
+            if broken + unmet <= cost or (
+                broken + unmet == cost + 1 and _random(plan, 8 + plan.length**2 // 20) == 0
+            ):
+                cost, blames = broken + unmet, context.blames[: context.blame_count]
+                plan.blames, plan.spare_blames = plan.spare_blames, plan.blames
+                _copy(plan.trial, plan.current)
+            else:
+                _copy(plan.current, plan.trial)
+        if plan.work_left < 0 or first == plan.length or len(blames) == 0:
+            break
+    return adopted
+
+
+@kernel
+def _new_plan(context: Context, length: int, pins: Ints) -> Plan:
+    arena, plan, size = context.arena, new(context.arena, Plan), len(context.timeline)
+    plan.context, plan.length, plan.work_left = context, length, _MOST_WORK
+    plan.step_cost = 40 + size * (2 + 4 * len(context.rules))
+    plan.timeline, plan.current, plan.trial = ints(arena, size), ints(arena, size), ints(arena, size)
+    plan.blames, plan.spare_blames = ints(arena, 8 * size), ints(arena, 8 * size)
+    plan.rejected_at, plan.is_pinned = zeroed(indices(arena, len(context.scores))), flags(arena, len(pins))
+    for slot, pin in enumerate(pins):
+        plan.is_pinned[slot] = pin != EMPTY
+    candidates, count = indices(arena, len(context.eligible)), 0
+    for item in context.eligible:
+        candidates[count] = item
+        count += context.status[item] == OPEN
+    plan.candidates = candidates[:count]
+    return plan
+
+
+@kernel
+def _start_from_greedy_slate(plan: Plan, pins: Ints) -> bool:
+    """Put the pins back in their slots, and fill the rest with the picks and then with any candidates."""
+    context = plan.context
+    _copy(context.timeline, plan.current)
+    slate, used = plan.current[context.history :], zeroed(flags(context.arena, len(context.scores)))
+    _copy(pins, slate)
+    picks, pick, spare = slate_of(context)[: context.length], 0, 0
+    for slot in range(plan.length):
+        while slate[slot] == EMPTY:
+            if pick < len(picks):
+                item, pick = picks[pick], pick + 1
+            elif spare < len(plan.candidates):
+                item, spare = plan.candidates[spare], spare + 1
+            else:
+                return False
+            if context.status[item] == OPEN and not used[item]:
+                slate[slot], used[item] = item, 1
+    return True
+
+
+@kernel
+def find_plan(context: Context, pins: Ints) -> Plan:
+    """A plan for a slate that is longer than the context's, or meets more. Its `length` is 0 if none is.
+
+    `pins` is the slate as it was with only its pins in place.
+    """
+    length = longest_slate(context)
+    context.blames = context.blames[:0]
+    unmet = count_violations(context, context.length)[1]
+    if context.length >= length and unmet == 0:
+        return new(context.arena, Plan)
+    plan = _new_plan(context, length, pins)
+    plan.unmet = unmet - 1 if context.length >= length else 2**62
+    steps = _SEARCH_STEPS + _SEARCH_STEPS_PER_SLOT * length + min(len(plan.candidates), 1000)
+    if not (_start_from_greedy_slate(plan, pins) and len(plan.candidates) and _search(plan, 0, steps, 0)):
+        plan.length = 0
+    return plan
+
+
+@kernel
+def _fits_as_it_is(plan: Plan, item: int) -> bool:
+    """Whether the plan stays as good with an item in the present slot. If so, `plan.trial` is that slate."""
+    context = plan.context
+    context.blames = plan.blames[:0]
+    for by_shifting in range(2):
+        _copy(plan.timeline, plan.trial)
+        _place(plan, plan.trial, context.slot, item, context.slot, by_shifting == 1)
+        broken, unmet = _judge(plan, plan.trial)
+        if broken == 0 and unmet <= plan.unmet:
+            return True
+    return False
+
+
+@kernel
+def plan_admits(plan: Plan, item: int) -> bool:
+    """Whether a contender for the present slot may stay in the running. This never changes the plan."""
+    context = plan.context
+    if item == plan.timeline[context.history + context.slot]:
+        return True
+    if plan.rejected_at[item] == context.slot + 1:
+        return False
+    if not plan.checks_all:
+        return True
+    affordable = plan.step_cost * plan.length * len(plan.candidates) < _MOST_CHECKING
+    return affordable and _fits_as_it_is(plan, item)
+
+
+@kernel
+def plan_around(plan: Plan, item: int) -> bool:
+    """Change the plan so that an item has the present slot. If that fails, the item is rejected for it."""
+    context = plan.context
+    if item == plan.timeline[context.history + context.slot]:
+        return True
+    if _fits_as_it_is(plan, item):
+        _copy(plan.trial, plan.timeline)
+        return True
+    _copy(plan.trial, plan.current)
+    if _search(plan, context.slot + 1, _REPAIR_STEPS, plan.unmet):
+        return True
+    plan.rejected_at[item] = context.slot + 1
+    return False
