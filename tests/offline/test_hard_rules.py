@@ -180,6 +180,16 @@ def test_a_score_of_minus_infinity_leaves_its_row_out(cli, tmp_path, suffix):
     assert ids(cli("rerank", tmp_path / "log", "--lambda", 1, "--format", "jsonl")) == ["fine"]
 
 
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_a_numeric_filter_holds_in_every_format(cli, write, tmp_path, suffix):
+    frame = pd.DataFrame(
+        {"id": list("abcde"), "score": [5, 4, 3, 2, 1], "price": [10.5, 10, None, 1e-5, 1e20]}
+    )
+    SAVERS[suffix](frame, path := tmp_path / f"log.{suffix}")
+    config = write("policies: {default: {filters: [{attribute: price, at_most: 10}]}}", "config.yaml")
+    assert ids(cli("rerank", path, "--config", config, "--lambda", 1, "--format", "jsonl")) == ["b", "d"]
+
+
 def test_tune_checks_rule_values_too(cli, write, generated, tmp_path):
     def tune(value):
         policy = {"caps": [{"attribute": "genre", "value": value, "max_count": 0}]}

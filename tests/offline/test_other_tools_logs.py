@@ -1,5 +1,6 @@
 """Candidates as recommender and search tools write them give one slate per request."""
 
+import json
 import re
 
 import numpy as np
@@ -90,6 +91,46 @@ def test_where_two_columns_could_be_meant_the_advised_flag_settles_it(rerank, wr
     path = write(flat(header))
     first, flag = re.search(r"could be '(\w+)' or '\w+'; name one with (\S+)", rerank(path).refusal).groups()
     assert slates(rerank(path, flag, first)) == SLATES
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("distance", ()),
+        ("_distance", ()),
+        *((name, ("--score-column", name)) for name in ("distance", "rank", "l2_dist")),
+    ],
+)
+def test_distances_are_refused_until_their_direction_is_given(rerank, write, name, flags):
+    path = write(f"id,{name}\nmiddle,2\nnear,1\nfar,3\n")
+    lower, higher = re.findall(r"--[\w-]+", rerank(path, *flags).refusal.partition("; pass")[2])
+    expected = [("near", 1), ("middle", 2), ("far", 3)]
+    assert [(row["id"], row["score"]) for row in rerank(path, *flags, lower).rows] == expected
+    assert [(row["id"], row["score"]) for row in rerank(path, *flags, higher).rows] == expected[::-1]
+
+
+def test_a_config_gives_the_direction_and_an_infinite_distance_is_left_out(rerank, write):
+    config = write("policies: {default: {lower_is_better: true}}", "c.yaml")
+    rows = rerank(write("id,distance\nb,2\nmasked,inf\na,1\n"), "--config", config).rows
+    assert [row["id"] for row in rows] == ["a", "b"]
+
+
+def test_a_distance_beside_scores_is_an_attribute(rerank, write):
+    assert slates(rerank(write(flat("qid,id,score,distance")))) == SLATES
+
+
+def test_tune_asks_for_the_direction_and_keeps_it(cli, generated, tmp_path):
+    frame = pd.read_parquet(generated)
+    frame.assign(distance=-frame["score"]).drop(columns="score").to_parquet(tmp_path / "log.parquet")
+    flags = ("--strategy", "mmr", "--lambda", 0.7, "--workers", 1, "--out")
+    assert "--lower-is-better" in cli("tune", tmp_path / "log.parquet", *flags, tmp_path / "low").refusal
+    assert (
+        cli("tune", tmp_path / "log.parquet", "--lower-is-better", *flags, tmp_path / "low").refusal is None
+    )
+    assert cli("tune", generated, *flags, tmp_path / "high").refusal is None
+    low, high = (json.loads((tmp_path / name / "figures.json").read_text()) for name in ("low", "high"))
+    assert low["trials"][0]["held_out"] == high["trials"][0]["held_out"]
+    assert "lower_is_better: true" in (tmp_path / "low" / "config.yaml").read_text()
 
 
 def test_repeated_ids_point_to_the_request_column(rerank, write):

@@ -71,7 +71,9 @@ def setup_from(
         location = catalog if "://" in catalog else os.path.abspath(catalog)
         setup = dataclasses.replace(setup, catalog=CatalogConfig.at(location))
         changes["catalog"] = "default"
-    return dataclasses.replace(setup, policy=setup.policy.override(changes))
+    policy = setup.policy.override(changes)
+    direction_given = policy.lower_is_better or "lower_is_better" in changes
+    return dataclasses.replace(setup, policy=policy, direction_given=direction_given)
 
 
 @contextmanager
@@ -97,6 +99,8 @@ def opened_log(
             log = stack.enter_context(
                 read_log(table, setup.policy, limits=setup.limits, labelled=labelled, **reading)
             )
+            if not setup.direction_given:
+                log.require_direction()
             log.warnings += setup.check_catalog(log.layout.attributes)
         yield log
 

@@ -22,6 +22,8 @@ class Setup:
     k: int | None
     catalog: CatalogConfig | None = None
     limits: Limits = DEFAULT_LIMITS
+    direction_given: bool = False
+    """Whether the user has said if low or high scores are better, so that it is not just the default."""
 
     def open_catalog(self) -> OpenCatalog | None:
         """The catalog, which the caller closes."""

@@ -19,7 +19,7 @@ from slatewise.offline.tables import arrays, cells, roles
 from slatewise.offline.tables.block import Block, BlockLayout
 from slatewise.offline.tables.checks import ColumnCheck
 from slatewise.offline.tables.nested import unnest_candidates
-from slatewise.offline.tables.source import TableColumn
+from slatewise.offline.tables.source import TableColumn, folded
 from slatewise.offline.tables.table import TableReader, batch_rows_for, open_table
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
 
@@ -54,6 +54,7 @@ class Log:
         self.warnings = list(table.left_out())
         """What the user should know about how the table was read."""
         self.names = names
+        self._mask = np.inf if policy.lower_is_better else -np.inf
         self._columns: dict[str, TableColumn] = {}
         self._fields: dict[str, str] = {}
         unnest_candidates(table, names)
@@ -100,6 +101,15 @@ class Log:
             unfinished = [batch[starts[-1] :]]
         if unfinished:
             yield self._joined(unfinished)
+
+    def require_direction(self) -> None:
+        """Refuse scores that are named like distances or ranks. Call it if the user gave no direction."""
+        name = self._columns["score"].name
+        if roles.LOWER_IS_BETTER.fullmatch(folded(name)):
+            raise self.table.error(
+                f"the scores are in {quoted(name)}, where the best may be the lowest; pass --lower-is-better "
+                "if it is, as for distances and ranks, or --no-lower-is-better, as for inner products"
+            )
 
     def refusal(self, refused: RequestRefused) -> InvalidInput:
         """The engine's reason, with the request's place in the file."""
@@ -215,7 +225,7 @@ class Log:
         for field in ("request", "id"):
             if field in check:
                 check[field].keys()
-        check["score"].numbers(mask=-np.inf)
+        check["score"].numbers(mask=self._mask)
         if "label" in check:
             check["label"].numbers(0, blank=0)
         if "probability" in check:
