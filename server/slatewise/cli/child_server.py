@@ -13,9 +13,9 @@ from slatewise_client.model.errors import Unavailable
 
 
 @contextmanager
-def child_server() -> Iterator[str]:
-    """Yield the address once the server is ready. It has the default config, whatever SLATEWISE_* says."""
-    command = [sys.executable, "-P", "-m", __name__, "serve", "--port", "0", "--admin-port", "0"]
+def child_server(*flags: str) -> Iterator[str]:
+    """Yield the address once the server is ready. It has these flags alone, whatever SLATEWISE_* says."""
+    command = [sys.executable, "-P", "-m", __name__, "serve", "--port", "0", "--admin-port", "0", *flags]
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
@@ -26,6 +26,8 @@ def child_server() -> Iterator[str]:
     ) as process:
         try:
             yield f"127.0.0.1:{_port_when_ready(process.stderr or ())}"
+            process.terminate()  # It then writes the end of any decision log.
+            process.wait()
         finally:
             process.kill()
 

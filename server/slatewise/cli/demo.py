@@ -1,9 +1,12 @@
 """`slatewise demo`: a real server and the client, on six videos and then on a feed of realistic size."""
 
+import tempfile
 import threading
 import time
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -12,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from slatewise.cli import demo_experiment
 from slatewise.cli.child_server import child_server
 from slatewise_client import Client, Slate, SlatewiseError
 from slatewise_client.model.errors import Unavailable
@@ -36,31 +40,60 @@ WARM_START_SECONDS = 4
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    experiment: Annotated[
+        bool, typer.Option("--experiment", help="Instead, run and judge an experiment on simulated users.")
+    ] = False,
+) -> None:
     """See a real server turn a repetitive ranking into a diverse one. Needs no files and no network."""
     console = Console(highlight=False)
+    if experiment:
+        _show_experiment(console)
+        return
+    with _client_of_new_server(console) as client:
+        _show_videos(console, client)
+        _show_feed(console, client)
+    console.print("\n[bold]Next[/]")
+    console.print("  slatewise demo --experiment    [dim]log and judge an A/B test on simulated users[/]")
+    console.print("  slatewise serve                [dim]run your own server, on localhost:50051[/]")
+    console.print("  slatewise tune --help          [dim]choose λ from your own logs[/]")
+
+
+def _show_experiment(console: Console) -> None:
+    from slatewise.cli.compare import app as compare
+
+    folder = Path(tempfile.mkdtemp(prefix="slatewise-demo-"))
+    config, log, labels = folder / "config.yaml", folder / "decisions", folder / "clicks.csv"
+    config.write_text(demo_experiment.CONFIG, encoding="utf-8")
+    with _client_of_new_server(console, "--config", str(config), "--decision-log", str(log)) as client:
+        console.print(f"\n[bold]An experiment on {demo_experiment.USERS:,} simulated users[/]")
+        console.print(demo_experiment.STORY, end="\n\n")
+        demo_experiment.serve_users(client, labels)
+    compare([str(log), "--labels", str(labels), "--out", str(folder / "compared")], standalone_mode=False)
+    console.print("\n[bold]Next[/]")
+    for command in demo_experiment.next_steps(folder):
+        print(f"  {command}")
+
+
+@contextmanager
+def _client_of_new_server(console: Console, *flags: str) -> Iterator[Client]:
     with ExitStack() as stack:
-        address = _start_server(console, stack)
+        address = _start_server(console, stack, flags)
         direct = Client(address, timeout=30, channel_options={"grpc.enable_http_proxy": 0})
-        client = stack.enter_context(direct)
         try:
-            _show_videos(console, client)
-            _show_feed(console, client)
+            yield stack.enter_context(direct)
         except SlatewiseError as error:
             raise Unavailable(f"a call to the demo's server failed: {error}") from None
-    console.print("\n[bold]Next[/]")
-    console.print("  slatewise serve          [dim]run your own server, on localhost:50051[/]")
-    console.print("  slatewise tune --help    [dim]choose λ from your own logs[/]")
 
 
-def _start_server(console: Console, stack: ExitStack) -> str:
+def _start_server(console: Console, stack: ExitStack, flags: Sequence[str]) -> str:
     notice = "A first run compiles the kernels for this CPU, in about half a minute."
     slow = threading.Timer(WARM_START_SECONDS, console.print, [notice])
     started = time.perf_counter()
     slow.start()
     try:
         with console.status("Starting a server"):
-            address = stack.enter_context(child_server())
+            address = stack.enter_context(child_server(*flags))
     finally:
         slow.cancel()
     console.print(f"Started a Slatewise server on {address} in {time.perf_counter() - started:.1f} s.")

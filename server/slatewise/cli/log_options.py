@@ -77,14 +77,21 @@ def setup_from(
 
 
 @contextmanager
+def cleaning_up_on_sigterm() -> Iterator[None]:
+    """Turn SIGTERM into an exception, as with Ctrl-C, so that temporary files are removed."""
+    handler = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
 def opened_log(
     table: Path, setup: Setup, names: Mapping[str, Any], spelling: Mapping[str, Any], labelled: bool = False
 ) -> Iterator["Log"]:
     """The log, as the flags describe it."""
-    with ExitStack() as stack:
-        # Turn SIGTERM into an exception, as with Ctrl-C, so that temporary files are removed.
-        handler = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-        stack.callback(signal.signal, signal.SIGTERM, handler)
+    with cleaning_up_on_sigterm(), ExitStack() as stack:
         # Numba's objects live as long as the process. Collecting garbage less often saves a tenth of a run.
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(100_000)

@@ -92,9 +92,9 @@ def _write(
     preview: int,
 ) -> list[str]:
     """Rerank the log into `out`. Returns what the user should know."""
-    from slatewise.offline.rerank import SlateRows, Summary, counted, rerank_block
+    from slatewise.offline.rerank import SlateRows, Summary, rerank_block
     from slatewise.offline.shown import harmless
-    from slatewise.offline.writers import write_table
+    from slatewise.offline.writers import guard_remark, write_table
 
     summary, remarks = Summary(), list(log.warnings)
 
@@ -124,8 +124,5 @@ def _write(
         else:
             rows = SlateRows(log, explain)
             if changed := write_table(file, kind, rows.schema, map(rows.of, reranked(advance)), guard):
-                remarks.append(
-                    f"{counted(changed, 'cell')} got a leading ' to stay text in a spreadsheet; "
-                    "for a program, pass --csv-guard none or choose another format"
-                )
+                remarks.append(guard_remark(changed))
     return [str(summary), *(f"Note: {harmless(remark)}" for remark in (*summary.notes, *remarks))]

@@ -43,7 +43,7 @@ def write_slates(
                 if explain:
                     columns["why here"] = [_why(each) for each in slate.explanations]
                 console.print(_heading(block.name(request), slate))
-                console.print(_table(columns))
+                console.print(text_table(columns))
             most = max(most - len(slates), 0)
     finally:
         text.detach()
@@ -71,10 +71,11 @@ def _why(why: Explanation) -> str:
     return ", ".join(filter(None, (why.rule, closest)))
 
 
-def _table(columns: dict[str, list[str]]) -> Table:
+def text_table(columns: dict[str, list[str]]) -> Table:
+    """A table of these columns, by name."""
     table = Table(box=box.SIMPLE_HEAD)
     for name in columns:
-        numeric = name in ("#", "was", "score")
+        numeric = name in ("#", "was", "score", "gain", "probability")
         table.add_column(
             Text(readable(name)), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
         )

@@ -11,6 +11,7 @@ import typer
 from slatewise.cli import log_options
 from slatewise.cli.flags import ForceOption, with_flags
 from slatewise.cli.progress import progress_bar
+from slatewise.cli.tune_input import logged_candidates, opened_input
 from slatewise.engine.policy import Policy
 from slatewise.offline.files import first_bytes, require_replaceable, whole_file
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, make_plan
@@ -35,7 +36,9 @@ PICTURE_MARK = "Drawn by Slatewise"
 @log_options.with_reading_flags
 @with_flags(Policy, "policy_fields", panel="Policy", without=["catalog", "strategy", "relevance_weight"])
 def tune(
-    table: log_options.TableArgument,
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="A table with one row per candidate, or a decision log.")
+    ],
     out: Annotated[
         Path,
         typer.Option("--out", "-o", metavar="DIR", help="Where to write the report, config and figures."),
@@ -78,6 +81,9 @@ def tune(
     spelling: dict[str, Any],
 ) -> None:
     """Sweep strategies and λ over a log, and recommend the most diverse policy within a budget."""
+    logged = logged_candidates(table, policy or "default")
+    if logged and config is None:
+        catalog = catalog or logged.catalog
     setup = log_options.setup_from(config, policy, catalog, similarity, policy_fields, k)
     plan = make_plan(setup, _listed(strategies), [_share("--lambda", each) for each in _listed(weights)])
     goal = Goal(_share("--budget", budget), budget_on, objective)
@@ -85,7 +91,7 @@ def tune(
         raise InvalidInput("--objective intent_coverage: needs --intent-attribute")
     paths = _output_paths(out, picture, config, force)
     start = _starting_config(config, policy or "default")
-    with log_options.opened_log(table, setup, names, spelling, labelled=True) as log, ExitStack() as stack:
+    with opened_input(table, logged, setup, goal, names, spelling) as log, ExitStack() as stack:
         from slatewise.offline.tuning.sweep import sweep
 
         # The files are opened first, so that a bad path fails before the long sweep.

@@ -27,10 +27,7 @@ class Setup:
 
     def open_catalog(self) -> OpenCatalog | None:
         """The catalog, which the caller closes."""
-        config = self.catalog
-        if config is not None and config.redis is not None:
-            config = dataclasses.replace(config, timeout=max(config.timeout, REDIS_TIMEOUT))
-        return None if config is None else open_catalog(config)
+        return None if self.catalog is None else open_catalog(patient(self.catalog))
 
     @contextmanager
     def opened(self) -> Iterator[OpenCatalog | None]:
@@ -51,6 +48,13 @@ class Setup:
         in_place = dataclasses.replace(self.catalog, mmap=self.catalog.path is not None)
         with dataclasses.replace(self, catalog=in_place).opened() as catalog:
             return catalog.check_rules(self.policy) if catalog else []
+
+
+def patient(config: CatalogConfig) -> CatalogConfig:
+    """A catalog's config for an offline run."""
+    if config.redis is None:
+        return config
+    return dataclasses.replace(config, timeout=max(config.timeout, REDIS_TIMEOUT))
 
 
 def require_reachable(catalog: OpenCatalog | None) -> None:

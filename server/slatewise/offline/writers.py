@@ -39,6 +39,14 @@ def write_table(
     return 0
 
 
+def guard_remark(changed: int) -> str:
+    """What to tell the user when `write_table` has changed so many cells."""
+    return (
+        f"{changed:,} cell{'' if changed == 1 else 's'} got a leading ' to stay text in a spreadsheet; "
+        "for a program, pass --csv-guard none or choose another format"
+    )
+
+
 def written_columns(path: Path) -> list[str]:
     """The column names of a file that `write_table` may have written; none if it cannot have."""
     import pyarrow.parquet

@@ -1,6 +1,7 @@
 """Means and paired intervals from running sums, which take the same memory for any number of requests."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +49,11 @@ def estimate(sums: NDArray[np.float64]) -> Estimate | None:
     return Estimate(total / count, change, change - margin, change + margin, int(count))
 
 
-def student_t(freedom: int) -> float:
-    """The 97.5th percentile of Student's t, to three decimals, by Fisher's expansion about the normal's."""
-    z = Z_95
+def student_t(freedom: float, level: float = 0.975) -> float:
+    """A quantile of Student's t, by Fisher's expansion about the normal's. The default is right to 0.001."""
+    if level == 0.975 and int(freedom) in _SMALL_T:
+        return _SMALL_T[int(freedom)]
+    z = NormalDist().inv_cdf(level)
     terms = (
         z,
         (z**3 + z) / 4,
@@ -58,4 +61,4 @@ def student_t(freedom: int) -> float:
         (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
-    return _SMALL_T.get(freedom, sum(term / freedom**power for power, term in enumerate(terms)))
+    return sum(term / freedom**power for power, term in enumerate(terms))

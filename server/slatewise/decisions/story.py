@@ -1,0 +1,120 @@
+"""One logged slate, with the reason for each pick as far as it can still be told."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import slatewise
+from slatewise.decisions.reading import Decision, moment, shown_ids
+from slatewise.decisions.rerun import Rerunner
+from slatewise.engine.policy import Policy
+from slatewise.offline.rerank import counted, effect
+from slatewise.service.decode import decode_policy
+from slatewise_client.model.errors import SlatewiseError, quoted
+from slatewise_client.v1 import rerank_pb2 as pb
+
+
+class Story(NamedTuple):
+    """Facts by name, a table of the picks as columns, and sentences to put under it."""
+
+    facts: dict[str, str]
+    picks: dict[str, list[str]]
+    remarks: list[str]
+
+
+class _Reasons(NamedTuple):
+    explanations: Sequence[pb.Explanation]
+    remarks: list[str]
+
+
+def tell(decision: Decision, rerunner: Rerunner) -> Story:
+    """The slate comes from the log alone. Only the reasons may need the catalog."""
+    asked, answered = decision.asked, decision.answered
+    ids, (explanations, remarks) = shown_ids(answered), _reasons(decision, rerunner)
+    if explanations:
+        ranks, reasons = [each.score_rank for each in explanations], list(map(_why, explanations))
+    else:
+        descending, pinned = np.sort(-np.array(asked.candidates.scores)), {pin.id for pin in asked.pins}
+        ranks = (descending.searchsorted(-np.array(answered.scores)) + 1).tolist()
+        reasons = ["pin" if item in pinned else "" for item in ids]
+    picks = {
+        "#": [str(position + 1) for position in range(len(ids))],
+        "was": list(map(str, ranks)),
+        "id": ids,
+        "score": [f"{score:.5g}" for score in answered.scores],
+        "gain": [f"{gain:.4g}" for gain in answered.gains],
+        "why here": reasons,
+    }
+    return Story(_facts(decision), picks, [note.message for note in answered.notes] + remarks)
+
+
+def _facts(decision: Decision) -> dict[str, str]:
+    asked, answered = decision.asked, decision.answered
+    applied, measures = answered.applied, answered.measures
+    defaults = Policy().to_mapping()
+    settings = {name: value for name, value in decision.origin.policy.items() if value != defaults.get(name)}
+    before, after = (
+        getattr(measures, name) if measures.HasField(name) else None
+        for name in ("baseline_diversity", "diversity")
+    )
+    sizes = {
+        "candidate": len(asked.candidates.scores),
+        "history item": len(asked.history.ids) + len(asked.history.numeric_ids),
+        "exclusion": len(asked.exclude_ids),
+        "pin": len(asked.pins),
+    }
+    withheld = len(decision.withheld_keys)
+    facts = {
+        "Request": decision.name,
+        "Served": moment(decision.time),
+        "User": decision.experiment_key,
+        "Experiment": applied.experiment,
+        "Policy": f"{applied.policy} (version {applied.config_version}): "
+        f"{applied.strategy} at λ = {applied.relevance_weight:g}",
+        "Settings": _listed(settings),
+        "Overrides": _listed(decode_policy(asked.policy)),
+        "Catalog": applied.catalog_version,
+        "Input": ", ".join(counted(size, noun) for noun, size in sizes.items() if size),
+        "Batch": f"{counted(withheld, 'item')} went to its other slates" if withheld else "",
+        "Effect": effect(before, after, measures.relevance_retained),
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def _listed(fields: dict[str, object]) -> str:
+    return ", ".join(f"{name}: {value}" for name, value in fields.items())
+
+
+def _reasons(decision: Decision, rerunner: Rerunner) -> _Reasons:
+    """Those that the caller got, or else those of a new run that gives the same picks for the same gains."""
+    served = decision.answered
+    if served.explanations or not served.indices:
+        return _Reasons(served.explanations, [])
+    try:
+        again = rerunner.answer(decision, explain=True)
+    except SlatewiseError as error:
+        return _untold(str(error))
+    then, now = served.applied.catalog_version, again.applied.catalog_version
+    changed = f"the catalog is now version {quoted(now)}" if now != then else ""
+    if again.indices == served.indices and np.allclose(again.gains, served.gains, atol=1e-5):
+        remark = f"The similarities are today's: {changed}, though it gives the same picks and gains."
+        return _Reasons(again.explanations, [remark] if changed else [])
+    if not changed and (version := decision.origin.slatewise_version) != slatewise.__version__:
+        changed = f"Slatewise {version} served it, and this is {slatewise.__version__}"
+    return _untold(f"{changed or 'its items or a plug-in have changed'}, and the slate comes out differently")
+
+
+def _untold(cause: str) -> _Reasons:
+    remark = (
+        f"Which rule placed each pick, and which item it was most like, can no longer be told: {cause}. "
+        'The rest is as it was served, and "was" ranks among all the scores that were sent.'
+    )
+    return _Reasons([], [remark])
+
+
+def _why(why: pb.Explanation) -> str:
+    place = why.closest_position
+    closest = f"#{place}" if place > 0 else f"{why.closest_id} in the history"
+    likeness = f"{why.similarity:.2f} like {closest}" if why.HasField("similarity") else ""
+    return ", ".join(filter(None, (why.rule, likeness))) or "best gain"

@@ -1,0 +1,153 @@
+"""`slatewise compare`, from the log and the clicks to the verdict and the report."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.decisions.logs import experiment, write_slates
+from tests.support.server import START_SECONDS
+
+EVEN = experiment({"new": 1, "old": 1}, old={"relevance_weight": 1})
+
+
+def slates_of(arm, users, visits=2, shown=("x", "y")):
+    return [
+        (f"{arm}{user}-{at}", f"{arm}{user}", arm, shown) for user in range(users) for at in range(visits)
+    ]
+
+
+def clicks_on(slates, item="x"):
+    return [f"{request_id},{item},1" for request_id, *_ in slates]
+
+
+@pytest.fixture
+def compare(cli, tmp_path):
+    """Gives the figures, or the refusal."""
+
+    def run(clicks, *flags, header="request_id,id,label"):
+        labels, out = tmp_path / "clicks.csv", tmp_path / "out"
+        labels.write_text("\n".join([header, *clicks]) + "\n", encoding="utf-8")
+        outcome = cli("compare", tmp_path / "log", "--labels", labels, "--out", out, *flags)
+        return outcome.refusal or json.loads((out / "figures.json").read_text())
+
+    return run
+
+
+def test_only_clicks_on_shown_items_of_unambiguous_slates_count(compare, tmp_path):
+    new, old = slates_of("new", 100, shown=("x", "y", "z")), slates_of("old", 100)
+    retried = [("old0-0", "old0", "old", ("stale",))]
+    odd = [("", "old1", "old", ("x",)), ("shared", "old2", "old", ("x",)), ("shared", "new2", "new", ("x",))]
+    write_slates(tmp_path / "log", EVEN, retried + new + old + odd)
+    clicks = clicks_on(new[:150]) + clicks_on(new[:50], "y") + clicks_on(old[:60]) * 2
+    figures = compare([*clicks, "old0-0,stale,1", "shared,x,1", "unknown,x,1", "old99-0,x,0", "old99-1,x,"])
+    assert (figures["winner"], figures["baseline"]) == ("new", "old")
+    means = {
+        name: [arm["users"], arm["slates"], *(arm["means"][each]["value"] for each in arm["means"])]
+        for name, arm in figures["arms"].items()
+    }
+    # Of the three items, old shows two equally often: a Gini of 1/3.
+    assert means["new"] == pytest.approx([100, 200, 1, 0.75, 0.5, 1, 3, 0])
+    assert means["old"] == pytest.approx([100, 200, 0.3, 0.3, 0.5, 1, 2, 1 / 3])
+    # Users click on both their slates or on neither, so the interval is that of 100 draws and not of 200.
+    clicked = figures["arms"]["old"]["means"]["clicked"]
+    assert clicked["high"] - 0.3 == pytest.approx(1.984 * np.sqrt(0.3 * 0.7 / 99), rel=1e-3)
+    assert [re.match(r"left out: (\d+ \w+ \w+)", note)[1] for note in figures["notes"]] == [
+        "1 slate without",
+        "2 slates with",
+        "1 slate followed",
+        "1 click on",
+        "2 clicks with",
+    ]
+
+
+def test_without_a_winner_it_says_how_many_more_users_would_tell(compare, tmp_path):
+    new, old = slates_of("new", 500, 1), slates_of("old", 500, 1)
+    write_slates(tmp_path / "log", EVEN, new + old)
+    figures = compare(clicks_on(new[:260]) + clicks_on(old[:240]))
+    assert figures["winner"] is None
+    # The textbook size for 52% against 48% at 80% power is 2,452 users in each arm.
+    assert re.match(r"No clear winner\..* about 3,900 more users beyond these 1,000\.", figures["summary"])
+
+
+def test_a_broken_split_or_too_few_users_give_no_verdict(compare, tmp_path):
+    new, old = slates_of("new", 400), slates_of("old", 300)
+    write_slates(tmp_path / "log", EVEN, new[:40] + old[:40] + new[40:] + old[40:])
+    figures = compare(clicks_on(new))
+    assert figures["winner"] is None
+    assert "sample-ratio mismatch: old has 42.9% of the users for a share of 50.0%" in figures["summary"]
+    for until in ("00:01:20", "00:00:02"):  # The second period has one user, and nothing of one arm.
+        assert "too few users" in compare(clicks_on(new), "--until", f"1970-01-01T{until}")["summary"]
+
+
+def test_an_uneven_split_is_no_mismatch_and_flatters_no_arms_exposure(compare, tmp_path):
+    slates = slates_of("a", 900, 1) + slates_of("b", 100, 1) + slates_of("c", 100, 1)
+    own_items = [(*slate[:3], ("x", slate[1])) for slate in slates]
+    write_slates(tmp_path / "log", experiment({"a": 9, "b": 1, "c": 1}), own_items)
+    figures = compare(clicks_on(slates[:1000:2] + slates[1000:]), "--baseline", "b")
+    assert (figures["winner"], figures["baseline"], figures["split_p_value"]) == ("c", "b", 1)
+    assert [arm["means"]["items_shown"]["value"] for arm in figures["arms"].values()] == [11, 11, 11]
+
+
+def test_slates_under_other_weights_are_not_pooled(compare, tmp_path):
+    """Everybody clicks on the second day, when `new` has most of the traffic."""
+    first = slates_of("new", 300) + slates_of("old", 300)
+    second = [(f"later{user}", f"later{user}", "new" if user % 10 else "old", "x") for user in range(1000)]
+    write_slates(tmp_path / "log", EVEN, first)
+    write_slates(tmp_path / "log", experiment({"new": 9, "old": 1}), second, start=86_400)
+    clicks = clicks_on(first[::4] + second)
+    figures = compare(clicks)
+    assert figures["summary"].startswith("No clear winner")
+    assert "1,000 slates served under other weights" in figures["notes"][0]
+    assert compare(clicks, "--since", "1970-01-02")["arms"]["new"]["users"] == 900
+
+
+def test_labels_that_cannot_be_used_are_refused_with_the_cause(compare, tmp_path):
+    write_slates(tmp_path / "log", EVEN, slates_of("new", 5) + slates_of("old", 5))
+    assert "no click has the request_id" in compare(["other,x,1"])
+    assert "no click is on an item that its slate showed" in compare(["new0-0,q,1"])
+    assert "no label is above 0" in compare(["new0-0,x,0"])
+    assert "row 2 (line 3): 'often' is not a finite number" in compare(["new0-0,x,1", "new0-1,x,often"])
+    assert "--request-column" in compare(["new0,x,1"], header="user_id,id,label")
+    assert "valid names: new, old" in compare(["new0-0,x,1"], "--baseline", "newer")
+    assert "valid names: trial" in compare(["new0-0,x,1"], "--experiment", "other")
+    assert compare(["new0-0;x;TRUE"], "--label-column", "click", header="\ufeffRequest ID;item_id;click")[
+        "arms"
+    ]
+    (tmp_path / "out" / "report.html").write_text("mine")
+    assert "--force" in compare(["new0-0,x,1"])
+
+
+def test_names_stay_text_in_the_report_even_on_a_phone(compare, browse, tmp_path):
+    name = "</h1><script>alert(1)</script>'$x^2$" + "w" * 60
+    slates = [(f"r{at}", f"u{at}", name if at % 2 else "old", "x") for at in range(200)]
+    write_slates(tmp_path / "log", experiment({"old": 1, name: 1}), slates)
+    assert compare(clicks_on(slates[1::2]))["winner"] == name
+    seen = browse(tmp_path / "out" / "report.html", width=380)
+    assert seen["headline"][0][0] == f"{name} wins"
+    assert "script" not in seen["tags"]
+    assert "simulated" not in seen["text"]
+    assert seen["overflow"] == 0
+
+
+def test_the_demo_finds_that_capacity_beats_top_k_for_simulated_users(cli, browse, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    command = [sys.executable, "-m", "slatewise", "demo", "--experiment"]
+    out = subprocess.run(command, capture_output=True, text=True, check=True, timeout=START_SECONDS).stdout
+    assert "capacity wins." in out
+    assert "These users were simulated" in out
+    report = Path(re.search(r"Report: +(.*)", out)[1])
+    arms, seen = json.loads(report.with_name("figures.json").read_text())["arms"], browse(report)
+    assert sum(arm["users"] for arm in arms.values()) == 2000
+    assert seen["headline"][0][0] == "capacity wins"
+    assert f"{arms['capacity']['means']['clicks']['value']:.3f}" in seen["cards"][0]
+    assert "These users were simulated" in seen["text"]
+    assert [width > 0 for width in seen["pictures"]] == [True]
+    assert set(seen["addresses"]) == {"data:"}
+    assert seen["overflow"] == 0
+    steps = re.findall(r"^  slatewise ([^#\n]*)", out, re.MULTILINE)
+    assert [cli(*step.split()).refusal for step in steps[:2]] == [None, None]
