@@ -5,8 +5,8 @@ the sizes is charged before it is done. The lazy part of selection is usually a 
 case, so the kernels charge it as they go, by counting and never by the clock.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from slatewise.engine.compiled_policy import CompiledPolicy
 from slatewise.engine.kernels.solve import Prices
@@ -18,7 +18,8 @@ HOPELESS = 50
 _CACHE_BYTES = 16 * 2**20  # Rows beyond this come from main memory, which is three times slower.
 
 
-class Cost(NamedTuple):
+@dataclass(slots=True, frozen=True)
+class Cost:
     """Bytes, and units of work."""
 
     memory: float

@@ -32,10 +32,6 @@ def run(
     """Build one slate, or raise a `SlatewiseError` that says why there is none."""
     budget = budget or Budget()
     check_request(request, budget.limits)
-    if policy.temperature and not request.seed:
-        raise InvalidInput(
-            "seed: required when temperature is above 0; any text will do, such as a request's id"
-        )
     if len(request.candidates.scores) == 0 and all(pin.optional for pin in request.pins):
         return _empty_slate(request, policy)
     with Workspace(request, policy, budget) as workspace:
@@ -74,27 +70,21 @@ def _score_and_select(workspace: Workspace) -> Solution:
 
     picks, gains = workspace.picks, workspace.gains = np.empty(slots, np.int64), np.empty(slots)
     if workspace.compiled.draws:
-        seed = hashlib.blake2b((request.seed or "").encode(errors="surrogatepass"), digest_size=7).digest()
-        workspace.probabilities = np.ones(slots)
-        attach_seed.call(workspace.address, int.from_bytes(seed, "little"), workspace.probabilities)
-    arguments = (
-        workspace.address,
-        workspace.comparable,
-        request.explain,
-        budget.work,
-        cost.prices,
-        picks,
-        gains,
-    )
+        _attach_seed(workspace, slots)
+    address, comparable, explain = workspace.address, workspace.comparable, request.explain
     try:
         if cost.worst < _LONG_WORK:
-            solution = Solution(*solve.call(*arguments))
+            result = solve.call(address, comparable, explain, budget.work, cost.prices, picks, gains)
         else:
             with budget.long_work(cost.worst) as cancelled:
-                solution = Solution(*solve_long.call(*arguments, np.frombuffer(cancelled, np.uint8)))
+                flag = np.frombuffer(cancelled, np.uint8)
+                result = solve_long.call(
+                    address, comparable, explain, budget.work, cost.prices, picks, gains, flag
+                )
     except OutOfWork:
         refusal, budget.work = budget.too_much_work(cost.worst), 0.0
         raise refusal from None
+    solution = Solution(*result)
     budget.work = solution.work_left
     if solution.pin_refused:
         raise diagnostics.refused_pin(workspace)
@@ -104,14 +94,25 @@ def _score_and_select(workspace: Workspace) -> Solution:
     return solution
 
 
+def _attach_seed(workspace: Workspace, slots: int) -> None:
+    """Have the kernels draw by the request's seed, and write each pick's probability."""
+    if not (seed := workspace.request.seed):
+        raise InvalidInput(
+            "seed: required when temperature is above 0; any text will do, such as a request's id"
+        )
+    digest = hashlib.blake2b(seed.encode(errors="surrogatepass"), digest_size=7).digest()
+    workspace.probabilities = np.ones(slots)
+    attach_seed.call(workspace.address, int.from_bytes(digest, "little"), workspace.probabilities)
+
+
 def _report(workspace: Workspace, solution: Solution) -> Slate:
     """Read the measures, the notes and any explanations, while the context is still open."""
-    candidates, picks = workspace.request.candidates, workspace.picks
-    if solution.relevance_retained < workspace.compiled.floor:
+    candidates, compiled, picks = workspace.request.candidates, workspace.compiled, workspace.picks
+    if solution.relevance_retained < compiled.floor:
         workspace.note(NoteCode.RELEVANCE_FLOOR_UNMET, 1)
     if solution.noteworthy or workspace.pins_skipped:
         diagnostics.note_selection(workspace)
-    rule_counts = diagnostics.report_rules(workspace) if workspace.compiled.rules else None
+    rule_counts = diagnostics.report_rules(workspace) if compiled.rules else None
     measures = Measures(
         None if math.isnan(solution.diversity) else solution.diversity,
         None if math.isnan(solution.baseline_diversity) else solution.baseline_diversity,
@@ -132,7 +133,7 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
         diagnostics.explanations(workspace, ids) if workspace.request.explain else (),
     )
     slate.rule_counts = rule_counts
-    if workspace.probabilities is not None:
+    if compiled.draws:
         slate.drawn_with = workspace.probabilities[: len(picks)]
     return slate
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.columns import NO_FLOATS, NO_INTS, Keys
+from slatewise.engine.columns import Keys
 from slatewise.engine.compiled_policy import compile_policy
 from slatewise.engine.kernels.context import FINITE, close_context, first_outside, open_context
 from slatewise.engine.limits import Budget
@@ -34,19 +34,15 @@ class Workspace:
     are held here for that reason, and so is any other array that is added to `borrowed`.
     """
 
-    # These are set by the steps of the pipeline that learn them.
-    comparable = True
-    """Whether every term of the similarity has its column."""
-    dim = 0
-    widest = 0
-    """The most values that one item has of one attribute."""
-    types = 0
-    """How many intents there are, at most."""
-    intent_values: Keys | None = None
-    pins_skipped = 0
-    picks = NO_INTS
-    gains = NO_FLOATS
-    probabilities: NDArray[np.float64] | None = None
+    __slots__ = (
+        "address", "borrowed", "budget", "comparable", "compiled", "count", "dim", "distinct", "gains",
+        "history", "intent_values", "notes", "picks", "pins_skipped", "policy", "probabilities", "request",
+        "scores", "types", "widest",
+    )  # fmt: skip
+
+    picks: NDArray[np.int64]
+    gains: NDArray[np.float64]
+    probabilities: NDArray[np.float64]
 
     def __init__(self, request: Request, policy: Policy, budget: Budget) -> None:
         self.request, self.policy, self.budget = request, policy, budget
@@ -54,10 +50,15 @@ class Workspace:
         self.borrowed: list[Any] = []
         self.notes: list[Note] = []
         scores, history = request.candidates.scores, request.history
-        self.scores = -scores if policy.lower_is_better else scores
-        """The scores as kernels read them, with higher as better."""
+        self.scores = -scores if policy.lower_is_better else scores  # Kernels take higher as better.
         self.count = self.distinct = len(scores)
         self.history = 0 if history is None or history.ids is None else len(history.ids)
+
+        # The steps of the pipeline fill these in. `Shape` describes the sizes.
+        self.comparable = True  # Every term of the similarity has its column.
+        self.dim = self.widest = self.types = self.pins_skipped = 0
+        self.intent_values: Keys | None = None
+
         self.address = open_context.call(self.compiled.address, self.scores, self.history)
         if not self.address:
             index = first_outside.call(self.scores, -math.inf, FINITE)

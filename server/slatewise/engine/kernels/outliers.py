@@ -30,6 +30,7 @@ TIGHT = 1000
 class OrdinaryScores(Struct):
     low: float
     high: float
+    any_outliers: bool
     leaders: Indices  # The best-scored ordinary candidates, in score order.
 
 
@@ -113,16 +114,18 @@ def _leading_levels(arena: Arena, scores: InFloats, items: Indices, best: Indice
 
 
 @kernel
-def _lowest_within_reach(scores: InFloats, items: Indices, low: float, high: float) -> float:
-    """Extend a range of ordinary scores downward until a wide gap or the last score ends it."""
+def _extend_downward(scores: InFloats, items: Indices, ordinary: OrdinaryScores) -> None:
+    """Lower `ordinary.low` until a wide gap or the last score ends the range."""
     while True:
-        reach, lowest, beyond = low - _WIDE * (high - low), low, 0
+        low = lowest = ordinary.low
+        reach, beyond = low - _WIDE * (ordinary.high - low), 0
         for item in items:
             lowest = lower(either(scores[item] >= reach, scores[item], low), lowest)
             beyond += scores[item] < reach
+        ordinary.low = lowest
         if lowest == low or not beyond:
-            return float(lowest)
-        low = lowest
+            ordinary.any_outliers |= beyond > 0
+            return
 
 
 @kernel
@@ -135,10 +138,11 @@ def find_ordinary(arena: Arena, scores: InFloats, items: Indices, best: Indices)
         tier = _ordinary_levels(arena, levels)
         high, last = tier[0], tier[len(tier) - 1]
         if len(tier) == len(levels):
-            if low == -math.inf:
-                low = _lowest_within_reach(scores, items, last, high) if len(best) < len(items) else last
-            ordinary.low, ordinary.high, ordinary.leaders = low, high, best
+            ordinary.low, ordinary.high, ordinary.leaders = last if low == -math.inf else low, high, best
+            if low == -math.inf and len(best) < len(items):
+                _extend_downward(scores, items, ordinary)
             break
+        ordinary.any_outliers = True
         if last > levels[len(levels) - 1]:
             low = last
         best = leaders(arena, scores, items, low, high)  # Look again, as if the outliers were not there.

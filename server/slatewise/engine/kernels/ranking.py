@@ -10,6 +10,8 @@ from slatewise.jit.types import Floats, Indices, InFloats
 LEADERS = 200
 """How many of the best scores set the scale. A slate is nearly always drawn from these."""
 
+_RARELY_LEADERS = 20 * LEADERS  # From here on so few items qualify that a branch is well predicted.
+
 
 @inline
 def outranks(scores: InFloats, one: int, other: int) -> bool:
@@ -100,13 +102,15 @@ def _keep_leaders(items: Indices, values: Floats, scratch: Floats) -> float:
 def leaders(arena: Arena, scores: InFloats, items: Indices, low: float, high: float) -> Indices:
     """The first LEADERS in score order of those `items` that score from `low` to `high`. `items` ascend.
 
-    Every call needs these, so nothing here branches on a score: a heap would take three times as long.
+    Every call needs these, so this avoids branching on scores: a heap would take three times as long.
     """
     room = min(len(items) + 1, 4 * LEADERS)
     found, values, scratch = indices(arena, room), floats(arena, room), floats(arena, room)
     count, cutoff = 0, -math.inf
-    for item in items:
+    for place, item in enumerate(items):
         score = scores[item]
+        if place >= _RARELY_LEADERS and score <= cutoff:
+            continue
         found[count], values[count] = item, score
         count += (score > cutoff) & (low <= score) & (score <= high)
         if count == room:

@@ -29,15 +29,14 @@ from slatewise.jit.types import Indices
 def _list_candidates(context: Context) -> None:
     """Apply `min_score`, which also removes masks, and list the pool and the eligible candidates."""
     scores, status, min_score = context.scores, context.status, context.policy.min_score
-    pool, eligible = indices(context.arena, len(scores)), indices(context.arena, len(scores))
-    ineligible = 0
+    pool, ineligible = indices(context.arena, len(scores)), 0
     for item in range(len(scores)):
         status[item] = REMOVED if (scores[item] < min_score) & (status[item] != PINNED) else status[item]
-        pool[item] = eligible[item] = item
+        pool[item] = item
         ineligible += status[item] > PINNED
-    context.pool, context.eligible = pool, eligible
+    context.pool = context.eligible = pool
     if ineligible:
-        pool_size = eligible_size = 0
+        eligible, pool_size, eligible_size = indices(context.arena, len(scores)), 0, 0
         for item in range(len(scores)):
             pool[pool_size] = eligible[eligible_size] = item
             pool_size += status[item] != REMOVED
@@ -96,16 +95,13 @@ def _find_top(context: Context, best: Indices) -> None:
 
 @kernel
 def _drop_outliers(context: Context, items: Indices, ordinary: OrdinaryScores) -> None:
-    scores, low, high, outliers = context.scores, ordinary.low, ordinary.high, 0
-    for item in items:
-        outliers += (scores[item] < low) | (scores[item] > high)
-    context.ordinary, context.outliers = items, outliers
-    if outliers:
+    context.ordinary = items
+    if ordinary.any_outliers:
         kept, count = indices(context.arena, len(items)), 0
         for item in items:
             kept[count] = item
-            count += low <= scores[item] <= high
-        context.ordinary = kept[:count]
+            count += ordinary.low <= context.scores[item] <= ordinary.high
+        context.ordinary, context.outliers = kept[:count], len(items) - count
 
 
 @kernel

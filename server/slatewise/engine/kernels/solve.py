@@ -1,5 +1,6 @@
 """The one kernel call that turns a context with its columns attached into a measured slate."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from slatewise.engine.kernels.context import EMPTY, Context, charge, slate_of
@@ -23,7 +24,8 @@ class Prices(NamedTuple):
     """For each candidate that the strategy refines."""
 
 
-class Solution(NamedTuple):
+@dataclass(slots=True)
+class Solution:
     """What `solve` returns. A diversity is NaN when no pair can be compared."""
 
     pin_refused: bool
