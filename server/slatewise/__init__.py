@@ -9,8 +9,9 @@ from slatewise_client.model.slate import NoteCode, Slate
 if TYPE_CHECKING:
     from slatewise.engine.embeddings import SimilarityMatrix
     from slatewise.engine.limits import Limits
+    from slatewise.engine.many import Slates
     from slatewise.engine.policy import Policy
-    from slatewise.library import rerank, rerank_batch, warm_up
+    from slatewise.library import rerank, rerank_batch, rerank_many, warm_up
     from slatewise_client.model.vectors import PackedVectors, Vectors
 
 __version__ = "0.1.0"
@@ -23,11 +24,13 @@ __all__ = [
     "Policy",
     "SimilarityMatrix",
     "Slate",
+    "Slates",
     "SlatewiseError",
     "Unavailable",
     "Vectors",
     "rerank",
     "rerank_batch",
+    "rerank_many",
     "warm_up",
 ]
 
@@ -37,9 +40,11 @@ _HOMES = {
     "PackedVectors": "slatewise_client.model.vectors",
     "Policy": "slatewise.engine.policy",
     "SimilarityMatrix": "slatewise.engine.embeddings",
+    "Slates": "slatewise.engine.many",
     "Vectors": "slatewise_client.model.vectors",
     "rerank": "slatewise.library",
     "rerank_batch": "slatewise.library",
+    "rerank_many": "slatewise.library",
     "warm_up": "slatewise.library",
 }
 

@@ -1,15 +1,18 @@
 """The engine, in process, for lists and arrays."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.columns import NO_FLOATS, Keys, Labels
 from slatewise.engine.embeddings import matrix_of
-from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits
+from slatewise.engine.item_columns import ItemColumns
+from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits, cores
 from slatewise.engine.loading import warm_up as warm_up
+from slatewise.engine.many import ManyUsers, Slates
 from slatewise.engine.pipeline import Batch, run
 from slatewise.engine.policy import Policy, policy_for
 from slatewise.engine.request import Catalog, Items, Request
@@ -20,9 +23,10 @@ from slatewise_client.model.arguments import (
     as_intents,
     as_mapping,
     as_pins,
+    as_query,
     as_seed,
 )
-from slatewise_client.model.columns import as_numbers
+from slatewise_client.model.columns import as_ids, as_numbers, as_text, refuse_masked
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, must_be
 from slatewise_client.model.slate import Slate
 from slatewise_client.model.vectors import PackedVectors, Vectors
@@ -31,10 +35,11 @@ Ids = Iterable[str | int] | ArrayLike
 
 
 def rerank(
-    scores: ArrayLike,
+    scores: ArrayLike | None = None,
     embeddings: ArrayLike | Vectors | PackedVectors | None = None,
     *,
     k: int | None = None,
+    query: ArrayLike | Vectors | PackedVectors | None = None,
     ids: Ids | None = None,
     attributes: Mapping[str, Any] | None = None,
     similarity_matrix: ArrayLike | None = None,
@@ -56,6 +61,7 @@ def rerank(
     Args:
         scores: One for each candidate; higher is better, on any scale.
         embeddings: A row for each candidate. Booleans are bits.
+        query: In place of `scores`: a vector, whose similarity to each candidate is that one's score.
         ids: Strings or integers. History, pins, exclusions and a catalog need them.
         attributes: By name, for each candidate a value, a list of values, or None.
         similarity_matrix: For `precomputed`. Wrap one that many calls use in a `SimilarityMatrix`.
@@ -73,7 +79,7 @@ def rerank(
     if k is not None and (type(k) is not int or k < 0):
         k = as_count(k, "k")
     candidates = Items(
-        as_numbers(scores, "scores"),
+        NO_FLOATS if scores is None and query is not None else as_numbers(scores, "scores"),
         None if embeddings is None else Vectors.of(embeddings),
         None if ids is None else Keys.of(ids),
         None if attributes is None else _ConvertedOnRead(attributes, "attributes"),
@@ -89,6 +95,7 @@ def rerank(
         None if exclude_ids is None else Keys.of(as_exclusions(exclude_ids), "exclude_ids"),
         bool(explain),
         None if seed is None else as_seed(seed),
+        None if query is None else as_query(query),
     )
     if limits is not DEFAULT_LIMITS:
         _check_limits(limits)
@@ -126,11 +133,100 @@ def rerank_batch(
     results: list[Slate | SlatewiseError] = []
     for arguments in calls:
         try:
-            keywords: dict[str, Any] = {"scores": None, **as_mapping(arguments, "requests")}
-            results.append(rerank(**keywords, _batch=batch))
+            results.append(rerank(**as_mapping(arguments, "requests"), _batch=batch))
         except SlatewiseError as error:
             results.append(error)
     return results
+
+
+def rerank_many(
+    scores: ArrayLike,
+    embeddings: ArrayLike | Vectors | PackedVectors | None = None,
+    *,
+    ids: ArrayLike | None = None,
+    k: int | None = None,
+    attributes: Mapping[str, Any] | None = None,
+    similarity_matrix: ArrayLike | None = None,
+    seed: str | int | Ids | None = None,
+    policy: Policy | Mapping[str, Any] | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    threads: int | None = None,
+    **policy_fields: Any,
+) -> Slates:
+    """The slate that `rerank` gives each user, for all users at once and on all cores.
+
+    Padding is left out: an id of -1, or a score of -3.4e38 or below (with `lower_is_better`, 3.4e38
+    or above).
+
+    Args:
+        scores: Users × candidates.
+        embeddings: A row for each item id.
+        ids: Users × candidates, as integers from 0. Without them, each column of `scores` is an item.
+        attributes: By name, for each item id a value, a list of values, or None.
+        similarity_matrix: For `precomputed`: items × items.
+        seed: For a `temperature`. One for each user, or one from which row 7 takes `f"{seed}/7"`.
+        limits: They apply to each user.
+        threads: By default, one for each core that this process may run on.
+
+    Raises:
+        InvalidInput: If a row is at fault, the message starts with the first such, as in "user 7: ".
+    """
+    table = _as_table(scores, "scores", "fiu", "numbers")
+    users, candidates = table.shape
+    _check_limits(limits).check("candidates", candidates, "max_candidates")
+    if policy is not None and not isinstance(policy, Policy):
+        policy = as_mapping(policy, "policy")
+    chosen = policy_for(policy, policy_fields)
+    columns = ItemColumns(
+        chosen,
+        None if embeddings is None else Vectors.of(embeddings),
+        {} if attributes is None else _ConvertedOnRead(attributes, "attributes"),
+        None if similarity_matrix is None else matrix_of(similarity_matrix),
+    )
+    if ids is not None:
+        item_ids = _as_table(ids, "ids", "iu", "integers")
+        if item_ids.shape != table.shape:
+            raise InvalidInput(f"ids: must have the shape of scores, {table.shape}, not {item_ids.shape}")
+    elif columns.items in (None, candidates):
+        item_ids = np.broadcast_to(np.arange(candidates), table.shape)
+    else:
+        raise InvalidInput(
+            f"ids: required, since there are {columns.items:,} items but {candidates:,} columns"
+        )
+    if threads is not None and as_count(threads, "threads") == 0:
+        raise must_be("threads", "at least 1", threads)
+    slots = candidates if k is None else as_count(k, "k")
+    limits.check("k", slots, "max_candidates")
+    many = ManyUsers(table, item_ids, columns, slots, chosen, _seeds(seed, users, chosen), limits)
+    return many.solve(threads or cores())
+
+
+def _as_table(rows: Any, field: str, kinds: str, entries: str) -> NDArray[Any]:
+    """Users × candidates, in the dtype and the memory that it came in."""
+    refuse_masked(rows, field)
+    wanted = f"{field}: must be users x candidates of {entries}"
+    try:
+        table = np.asarray(rows)
+    except ValueError:
+        raise InvalidInput(f"{wanted}; pad the short rows, with ids of -1") from None
+    if table.ndim != 2 or (table.size and table.dtype.kind not in kinds):
+        raise InvalidInput(f"{wanted}, not {table.dtype} of shape {table.shape}")
+    return table
+
+
+def _seeds(seed: Any, users: int, policy: Policy) -> Callable[[int], str]:
+    """A function from a row to its seed."""
+    if seed is None or isinstance(seed, str) or not hasattr(seed, "__iter__"):
+        shared = "" if seed is None else as_seed(seed)
+        if policy.temperature and not shared:
+            raise InvalidInput("seed: required when temperature is above 0; any text will do, such as a date")
+        return lambda user: f"{shared}/{user}"
+    seeds = as_ids(seed, "seed")
+    if len(seeds) != users:
+        raise InvalidInput(f"seed: must be one, or one for each of the {users:,} users, not {len(seeds):,}")
+    if policy.temperature and isinstance(seeds, list) and "" in seeds:
+        raise InvalidInput(f"user {seeds.index('')}: seed: required when temperature is above 0")
+    return lambda user: as_text(seeds[user])
 
 
 def _check_limits(limits: Any) -> Limits:

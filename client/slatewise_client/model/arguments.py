@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from slatewise_client.model.columns import as_entries, as_ids, as_text
+from slatewise_client.model.columns import as_entries, as_ids, as_text, refuse_masked
 from slatewise_client.model.errors import InvalidInput, must_be, quoted, unknown
 from slatewise_client.model.values import spelling
+from slatewise_client.model.vectors import PackedVectors, Vectors
 
 HISTORY_COLUMNS = ("ids", "scores", "embeddings", "attributes", "success_probabilities")
 
@@ -58,6 +60,15 @@ def as_history(history: Any) -> Mapping[str, Any]:
 def as_exclusions(ids: Any) -> Any:
     """The ids as a column. Their order means nothing, so they may also come as a set."""
     return list(ids) if isinstance(ids, Set) else ids
+
+
+def as_query(query: Any) -> Vectors:
+    """From one vector, or from a matrix that should have one row."""
+    if not isinstance(query, (Vectors, PackedVectors)):
+        refuse_masked(query, "query")
+        with suppress(TypeError, ValueError):  # `Vectors.of` says what is wrong with it.
+            query = np.atleast_2d(query)
+    return Vectors.of(query, "query")
 
 
 def as_seed(seed: Any) -> str:

@@ -18,7 +18,7 @@ from slatewise_client.model.errors import InvalidInput
 from slatewise_client.model.vectors import Dtype, Vectors
 
 _BINARY = Dtype.BINARY
-_LARGEST_SCALE = 1e120  # Beyond this, sums of inner products overflow even float64.
+LARGEST_SCALE = 1e120  # Beyond this, sums of inner products overflow even float64.
 _NEEDS_BITS = (
     "embeddings: hamming needs bits: DTYPE_BINARY, or in Python a bool array or "
     'Vectors.from_bytes(packed, dim, "binary")'
@@ -34,7 +34,7 @@ def attach_embeddings(workspace: Workspace, vectors: Vectors, fetched_history: V
     is_binary = vectors.dtype is _BINARY
     in_place = is_binary == compiled.reads_bits and (past is None or past.dtype is vectors.dtype)
     if not (in_place and _attach(workspace, vectors, past)):
-        if compiled.reads_bits and not _all_missing(vectors):
+        if compiled.reads_bits and not all_missing(vectors):
             raise InvalidInput(f"history.{_NEEDS_BITS}" if is_binary else _NEEDS_BITS)
         vectors = _rescaled(vectors, request.candidates, "embeddings", workspace.budget)
         if past is not None and history is not None:
@@ -71,14 +71,14 @@ def _attach(workspace: Workspace, vectors: Vectors, past: Vectors | None) -> boo
 
 
 def _usable(past: Vectors | None, vectors: Vectors) -> Vectors | None:
-    if past is None or _all_missing(past) or _all_missing(vectors):
+    if past is None or all_missing(past) or all_missing(vectors):
         return None
     if past.dim != vectors.dim:
         raise InvalidInput(f"history.embeddings: dim is {past.dim}, but the candidates' is {vectors.dim}")
     return past
 
 
-def _all_missing(vectors: Vectors) -> bool:
+def all_missing(vectors: Vectors) -> bool:
     """Such vectors have no dtype or dim to disagree about, since a catalog out of reach knows neither."""
     return not len(vectors) or (vectors.rows is not None and bool(vectors.rows.max() < 0))
 
@@ -108,11 +108,9 @@ def _check_scales(vectors: Vectors, items: Items, field: str) -> None:
         return
     if rows is not None:
         scales = np.where(rows < 0, 0, scales[rows])
-    if not scales.max(initial=0) <= _LARGEST_SCALE:
+    if not scales.max(initial=0) <= LARGEST_SCALE:
         item = item_name(items, int(scales.argmax()))
-        raise InvalidInput(
-            f"{field}: {item} has components above {_LARGEST_SCALE:g}; only cosine takes those"
-        )
+        raise InvalidInput(f"{field}: {item} has components above {LARGEST_SCALE:g}; only cosine takes those")
 
 
 class _CheckedMatrix(Vectors):
@@ -125,7 +123,7 @@ class SimilarityMatrix:
     """A `similarity_matrix` for many calls. It is copied and checked here, so no call reads all of it."""
 
     def __init__(self, matrix: Any) -> None:
-        self._numbers = _as_float32(Vectors.of(matrix, "similarity_matrix")).copy()
+        self._numbers = as_float32(Vectors.of(matrix, "similarity_matrix")).copy()
         _check_finite(self._numbers, Items())
         self._numbers.flags.writeable = False
 
@@ -147,7 +145,7 @@ def attach_matrix(workspace: Workspace, matrix: Vectors) -> None:
         workspace.budget.spend(12 * size, 24 * size)
     elif not checked:
         workspace.budget.spend(size)
-    numbers = _as_float32(matrix)
+    numbers = as_float32(matrix)
     if not checked:
         _check_finite(numbers, workspace.request.candidates)
     workspace.borrowed.append(numbers)
@@ -158,7 +156,8 @@ def _is_float32(matrix: Vectors) -> bool:
     return matrix.dtype is Dtype.FLOAT32 and matrix.scales is None
 
 
-def _as_float32(matrix: Vectors) -> NDArray[np.float32]:
+def as_float32(matrix: Vectors) -> NDArray[np.float32]:
+    """A matrix's numbers, in place if they are float32."""
     if _is_float32(matrix):
         return matrix.data.view(np.float32)
     with np.errstate(over="ignore"):

@@ -105,13 +105,13 @@ def attach_columns(workspace: Workspace, fetched: Fetched, catalog: Catalog | No
     for use in compiled.attributes:
         if not _attach_attribute(workspace, use, fetched):
             if use.required_by:
-                raise _no_source(use.label, use.required_by, request, catalog)
+                raise no_source(use.label, use.required_by, request, catalog)
             lacking = use.label
     if request.intents and workspace.intent_values is None:
         workspace.note(NoteCode.INTENTS_UNUSED, len(request.intents))
     if lacking:
         if compiled.needs_similarity:
-            raise _no_source(lacking, "the policy", request, catalog)
+            raise no_source(lacking, "the policy", request, catalog)
         workspace.comparable = False  # Only the measures would have read it.
 
 
@@ -136,7 +136,7 @@ def _attach_attribute(workspace: Workspace, use: AttributeUse, fetched: Fetched)
             conditions.apply_to_history.call(address, condition.address, *columns, *past_columns, source)
     if use.numbers is not None:
         conditions.attach_numbers.call(
-            address, use.numbers, _numbers(labels, use, ""), labels.offsets_or_empty
+            address, use.numbers, numbers_for_rule(labels, use, ""), labels.offsets_or_empty
         )
     if use.column is not None:
         values_and_offsets = (
@@ -158,11 +158,12 @@ def _for_condition(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]:
     """The keys or the numbers, whichever a condition reads, and the offsets."""
     if has_bounds:
-        return NO_KEYS, _numbers(labels, use, prefix), labels.offsets_or_empty
+        return NO_KEYS, numbers_for_rule(labels, use, prefix), labels.offsets_or_empty
     return labels.values.words, NO_FLOATS, labels.offsets_or_empty
 
 
-def _numbers(labels: Labels, use: AttributeUse, prefix: str) -> NDArray[np.float64]:
+def numbers_for_rule(labels: Labels, use: AttributeUse, prefix: str) -> NDArray[np.float64]:
+    """An attribute as numbers, or an error that names the rule which needs them."""
     try:
         return labels.numbers
     except ValueError as text:
@@ -233,7 +234,7 @@ def _likelihoods(intents: Mapping[str, float]) -> tuple[NDArray[np.int64], NDArr
     return Keys.of(names, "intents").words, np.array([weight / largest for weight in weights], np.float64)
 
 
-def _no_source(field: str, needed_by: str, request: Request, catalog: Catalog | None) -> InvalidInput:
+def no_source(field: str, needed_by: str, request: Request, catalog: Catalog | None) -> InvalidInput:
     """The error for a column that is needed and that nothing supplies."""
     if catalog is None:
         where = "and no catalog supplies it"

@@ -1,5 +1,6 @@
 """How much a request may ask for, and the sizes from which its needs are estimated."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, NamedTuple
 
@@ -67,6 +68,11 @@ class Budget:
         Any thread may set the one byte that it gives, and selection then stops before its next slot.
         """
         return nullcontext(bytearray(1))
+
+
+def cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Shape(NamedTuple):

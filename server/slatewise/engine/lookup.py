@@ -26,12 +26,12 @@ NOTHING_FETCHED = Fetched(_NOTHING, _NOTHING)
 
 def look_up(workspace: Workspace, catalog: Catalog) -> Fetched:
     """Fetch the missing columns. History is fetched only if some of it is not among the candidates."""
-    found, history = _fetch(workspace, workspace.request.candidates, catalog), workspace.request.history
+    found, history = fetch(workspace, workspace.request.candidates, catalog), workspace.request.history
     if (found.attributes or workspace.compiled.hard_similarity) and not found.known.all():
         _handle_unknown(workspace, found)
     if history is None or not (unmatched := unmatched_history(workspace)).any():
         return Fetched(found, _NOTHING)
-    earlier = _fetch(workspace, history, catalog)
+    earlier = fetch(workspace, history, catalog)
     if (vectors := earlier.embeddings) is not None:
         rows = np.where(unmatched, np.arange(len(unmatched)) if vectors.rows is None else vectors.rows, -1)
         earlier.embeddings = Vectors(vectors.data, vectors.dim, vectors.dtype, rows, vectors.scales)
@@ -45,7 +45,8 @@ def unmatched_history(workspace: Workspace) -> NDArray[np.bool_]:
     return matched < 0
 
 
-def _fetch(workspace: Workspace, items: Items, catalog: Catalog) -> Found:
+def fetch(workspace: Workspace, items: Items, catalog: Catalog) -> Found:
+    """Ask the catalog for the columns that the policy reads and these items lack."""
     compiled, names = workspace.compiled, workspace.policy.attributes
     vectors = compiled.reads_vectors and items.embeddings is None and catalog.dim != 0
     if names:

@@ -17,6 +17,7 @@ from slatewise.engine.kernels.solve import Solution, solve, solve_long
 from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits
 from slatewise.engine.lookup import NOTHING_FETCHED, look_up
 from slatewise.engine.policy import Policy
+from slatewise.engine.query import score_by_query
 from slatewise.engine.request import Catalog, Request, check_request
 from slatewise.engine.workspace import Workspace
 from slatewise_client.model.errors import InvalidInput
@@ -31,6 +32,9 @@ def run(
 ) -> Slate:
     """Build one slate, or raise a `SlatewiseError` that says why there is none."""
     budget = budget or Budget()
+    if request.query is not None:
+        scored = score_by_query(request, request.query, policy, catalog, budget)
+        return scored.with_note(run(scored.request, policy, scored.catalog, budget))
     check_request(request, budget.limits)
     if len(request.candidates.scores) == 0 and all(pin.optional for pin in request.pins):
         return _empty_slate(request, policy)
@@ -100,9 +104,8 @@ def _attach_seed(workspace: Workspace, slots: int) -> None:
         raise InvalidInput(
             "seed: required when temperature is above 0; any text will do, such as a request's id"
         )
-    digest = hashlib.blake2b(seed.encode(errors="surrogatepass"), digest_size=7).digest()
     workspace.probabilities = np.ones(slots)
-    attach_seed.call(workspace.address, int.from_bytes(digest, "little"), workspace.probabilities)
+    attach_seed.call(workspace.address, seed_bits(seed), workspace.probabilities)
 
 
 def _report(workspace: Workspace, solution: Solution) -> Slate:
@@ -138,6 +141,12 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
     return slate
 
 
+def seed_bits(seed: str) -> int:
+    """A seed as the kernels take it."""
+    digest = hashlib.blake2b(seed.encode(errors="surrogatepass"), digest_size=7).digest()
+    return int.from_bytes(digest, "little")
+
+
 class Batch:
     """Requests that share one budget.
 
@@ -164,7 +173,7 @@ class Batch:
         self._reserved -= own_pins
         ids = request.candidates.ids
         if ids is None:
-            if len(request.candidates.scores):
+            if request.count:
                 raise InvalidInput("distinct: needs the candidates to have ids")
             return run(request, policy, catalog, self.budget)
         self.budget.spend(_WORK_PER_RESERVED_PIN * len(self._reserved))

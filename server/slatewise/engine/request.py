@@ -40,6 +40,14 @@ class Request:
     exclude_ids: Keys | None = None
     explain: bool = False
     seed: str | None = None
+    query: Vectors | None = None
+    """In place of scores: one row, whose similarity to each candidate is that candidate's score."""
+
+    @property
+    def count(self) -> int:
+        """How many candidates there are. With a query, their other columns tell."""
+        items = self.candidates
+        return len(items.scores if self.query is None else items.ids or items.embeddings or ())
 
 
 @dataclass(slots=True)

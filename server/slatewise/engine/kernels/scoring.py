@@ -45,7 +45,8 @@ def _list_candidates(context: Context) -> None:
 
 
 @kernel
-def _find_missing_vectors(context: Context) -> None:
+def find_missing_vectors(context: Context) -> None:
+    """Mark the items that cannot be compared, and count those that matter."""
     space, present, policy = context.space, context.space.present, context.policy
     if location(space.rows):
         address, inverse, no_row = space.rows.address, space.rows.inverse, space.rows.zero_row
@@ -134,7 +135,7 @@ def score_candidates(context: Context, k: int) -> None:
     _list_candidates(context)
     context.slots = min(k, len(context.eligible))
     if context.comparable:
-        _find_missing_vectors(context)
+        find_missing_vectors(context)
 
     on_scale = _on_scale(context, context.pool)
     best = leaders(arena, scores, on_scale, -math.inf, math.inf)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from slatewise.catalog import OpenCatalog
+from slatewise.engine.limits import cores
 from slatewise.offline.rerank import counted
 from slatewise.offline.shown import GENERATED_BY, GENERATED_COLUMN
 from slatewise.offline.tables.log import Log
@@ -17,7 +18,7 @@ from slatewise.offline.tuning.intervals import estimate
 from slatewise.offline.tuning.measuring import MEASURES, SLATE_MEASURES, HalfTotals, SweepTotals
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, SweepPlan
 from slatewise.offline.tuning.trials import HalfResult, Trial
-from slatewise.offline.tuning.workers import cores, measure_blocks
+from slatewise.offline.tuning.workers import measure_blocks
 from slatewise_client.model.errors import quoted
 
 BLOCK_ROWS = 4096

@@ -17,11 +17,6 @@ from slatewise.offline.tuning.plan import SweepPlan
 from slatewise_client.model.errors import Unavailable
 
 
-def cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def measure_blocks(
     blocks: Iterable[Block], plan: SweepPlan, catalog: OpenCatalog | None, workers: int
 ) -> Iterator[SweepTotals]:
