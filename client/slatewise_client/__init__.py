@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from slatewise_client.arguments import History, RerankArguments
     from slatewise_client.client import AsyncClient, Client
     from slatewise_client.connection import Tls
+    from slatewise_client.model.arguments import Pin
     from slatewise_client.model.vectors import PackedVectors
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "NoteCode",
     "Overloaded",
     "PackedVectors",
+    "Pin",
     "RerankArguments",
     "Slate",
     "SlatewiseError",
@@ -50,6 +52,7 @@ _HOMES = {
     "Client": "client",
     "History": "arguments",
     "PackedVectors": "model.vectors",
+    "Pin": "model.arguments",
     "RerankArguments": "arguments",
     "Tls": "connection",
 }

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Required, TypedDict
 
 from numpy.typing import ArrayLike
 
+from slatewise_client.model.arguments import Pin
 from slatewise_client.model.vectors import PackedVectors, Vectors
 
 Id = str | int
@@ -12,7 +13,7 @@ Matrix = ArrayLike | PackedVectors | Vectors
 
 
 class HasFields(Protocol):
-    """The library's `Policy`, `Similarity`, `Cap` or `Quota`, where the library is installed too."""
+    """The library's `Policy`, `Similarity` or one of its rules, where the library is installed too."""
 
     def to_mapping(self) -> Mapping[str, Any]: ...
 
@@ -31,7 +32,7 @@ class History(TypedDict, total=False):
 
 
 class PolicyFields(TypedDict, total=False):
-    """Overrides of the named policy. Caps and quotas add to its own."""
+    """Overrides of the named policy. Lists of rules add to its own."""
 
     strategy: str | None
     relevance_weight: float | None
@@ -50,6 +51,12 @@ class PolicyFields(TypedDict, total=False):
     value_shape: float | None
     homogeneity: float | None
     catalog: str | None
+    filters: Fields | Sequence[Fields] | None
+    boosts: Fields | Sequence[Fields] | None
+    repeat_penalties: Fields | Sequence[Fields] | None
+    slots: Fields | Sequence[Fields] | None
+    temperature: float | None
+    lower_is_better: bool | None
 
 
 class RerankKeywords(PolicyFields, total=False):
@@ -62,13 +69,14 @@ class RerankKeywords(PolicyFields, total=False):
     success_probabilities: ArrayLike | None
     history: Iterable[Id] | ArrayLike | History | None
     intents: Mapping[str, float] | Mapping[int, float] | None
-    pins: Mapping[str, int] | Mapping[int, int] | Iterable[tuple[Id, int] | Mapping[str, Id]] | None
+    pins: Mapping[str, int] | Mapping[int, int] | Iterable[Pin | tuple[Id, int] | Mapping[str, Id]] | None
     exclude_ids: Iterable[Id] | ArrayLike | None
     explain: bool
     policy: Fields | None
     policy_name: str | None
     experiment_key: Id | None
     request_id: Id | None
+    seed: str | int | None
 
 
 class RerankArguments(RerankKeywords, total=False):

@@ -3,11 +3,13 @@
 import bisect
 import math
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable
-from itertools import islice
+from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
+from slatewise_client.conditions import Columns, check_conditions, meeting, read_columns
 from slatewise_client.model.errors import InvalidInput, TransientError, must_be, quoted
 from slatewise_client.model.slate import Slate
 from slatewise_client.model.values import spelling
@@ -15,8 +17,11 @@ from slatewise_client.request import EncodedRequest
 from slatewise_client.response import decode_slate
 from slatewise_client.v1 import rerank_pb2 as pb
 
-CappedValues = frozenset[tuple[int, str]]
-"""The values of one item that caps count, each with the index of its cap."""
+Groups = frozenset[tuple[int, str]]
+"""One item's groups. Each is a rule's index, among the caps and then the slots, and a value.
+
+The value is empty for the one group of a rule with conditions.
+"""
 
 # By dtype: the integer type of a component, and its exponent's bits, which NaN and infinity set in full.
 _EXPONENTS = {
@@ -57,7 +62,7 @@ class Fallback:
         return slate
 
     def _rules(self, request: pb.RerankRequest, error: TransientError) -> pb.HardRules:
-        """The named policy's hard rules and the request's own, less the caps whose column is not at hand."""
+        """The named policy's hard rules and the request's own, less the plain caps that it cannot check."""
         name = request.policy_name or "default"
         # A server that lacks its catalog says when a hard rule is the reason for giving no slate.
         if name not in self._known and (request.policy_name or "for a hard rule" in error.message):
@@ -70,13 +75,32 @@ class Fallback:
             raise _refusal(error, f"{quoted(name)} has a hard rule that only a newer client can keep")
         if request.policy.HasField("min_score"):
             rules.min_score = request.policy.min_score
+        if request.policy.HasField("lower_is_better"):
+            rules.lower_is_better = request.policy.lower_is_better
+        if rules.lower_is_better and rules.HasField("min_score"):
+            raise InvalidInput("min_score: would keep the worst items, since lower_is_better is set")
+        rules.filters.extend(request.policy.filters)
+        rules.slots.extend(
+            slot for slot in request.policy.slots if slot.exclusive or not slot.HasField("exclusive")
+        )
         del rules.caps[:]
         for cap in (*named.caps, *(cap for cap in request.policy.caps if not cap.soft)):
-            if cap.attribute in request.candidates.attributes:
+            if cap.when or cap.attribute in request.candidates.attributes:
                 rules.caps.append(cap)
             elif cap.max_count == 0:
                 raise _refusal(error, f"a ban reads {quoted(cap.attribute)}, which is not in the call")
+        for attribute in _attributes(rules):
+            if attribute not in request.candidates.attributes:
+                raise _refusal(error, f"a hard rule reads {quoted(attribute)}, which is not in the call")
         return rules
+
+
+def _attributes(rules: pb.HardRules) -> list[str]:
+    conditions = [*rules.filters]
+    for when in (*(cap.when for cap in rules.caps), *(slot.when for slot in rules.slots)):
+        conditions += when
+    names = [each.attribute for each in conditions] + [cap.attribute for cap in rules.caps if not cap.when]
+    return list(dict.fromkeys(names))
 
 
 def _refusal(error: TransientError, reason: str) -> TransientError:
@@ -85,144 +109,187 @@ def _refusal(error: TransientError, reason: str) -> TransientError:
     return refusal
 
 
-class _CapLedger:
-    """Where each capped value has been placed. The slate's slots count from 0, and history lies below 0."""
+class _Ledger:
+    """Where each group's items have been placed. The slate's slots count from 0, and history lies below 0."""
 
-    def __init__(self, caps: Iterable[pb.Cap]) -> None:
-        self._limits = [(cap.max_count, cap.window or math.inf) for cap in caps]
+    def __init__(self, rules: pb.HardRules) -> None:
+        self._limits = {
+            index: (cap.max_count, cap.window or math.inf) for index, cap in enumerate(rules.caps)
+        }
+        self._exclusive = dict(enumerate(rules.slots, len(rules.caps)))
         self._slots: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
 
-    def allows(self, values: CappedValues, slot: int) -> bool:
-        """Whether no window around `slot` would hold too many items with one of these values."""
-        for cap, value in values:
-            max_count, window = self._limits[cap]
-            slots = sorted([*self._slots[cap, value], slot])
+    def reserved_for(self, slot: int) -> Groups:
+        """The groups that a rule gives this slot to."""
+        return frozenset((index, "") for index, rule in self._exclusive.items() if _owns(rule, slot + 1))
+
+    def allows(self, groups: Groups, slot: int) -> bool:
+        """Whether the groups may be in `slot`, and no window around it would hold too many of one."""
+        for rule, value in groups:
+            if rule in self._exclusive:
+                if not _owns(self._exclusive[rule], slot + 1):
+                    return False
+                continue
+            max_count, window = self._limits[rule]
+            slots = sorted([*self._slots[rule, value], slot])
             # Each pair is the first and the last of one item too many.
             for first, last in zip(slots, slots[max_count:], strict=False):
                 if first <= slot <= last and last - first < window:
                     return False
         return True
 
-    def add(self, values: CappedValues, slot: int) -> None:
-        for cap, value in values:
-            if slot >= 0 or self._limits[cap][1] < math.inf:  # Only a window reaches into the history.
-                self._slots[cap, value].append(slot)
+    def add(self, groups: Groups, slot: int) -> None:
+        for rule, value in groups:
+            # Only a window reaches into the history.
+            if slot >= 0 or (rule in self._limits and self._limits[rule][1] < math.inf):
+                self._slots[rule, value].append(slot)
 
-    def remove(self, values: CappedValues, slot: int) -> None:
-        for key in values:
-            self._slots[key].remove(slot)
+    def remove(self, groups: Groups, slot: int) -> None:
+        for group in groups:
+            self._slots[group].remove(slot)
+
+
+def _owns(rule: pb.Slot, position: int) -> bool:
+    if not rule.every:
+        return position in rule.positions
+    return any(position >= first and (position - first) % rule.every == 0 for first in rule.positions)
 
 
 def _select(request: pb.RerankRequest, rules: pb.HardRules, taken: Collection[str]) -> list[int]:
-    """Place the pins, then give each other slot to the best-scored candidate that the caps allow there."""
-    scores = np.array(request.candidates.scores)
+    """Place the pins, then give each other slot to the best-scored candidate that the rules allow there."""
+    scores = _merits(request, rules.lower_is_better)
     ids = _ids(request.candidates) or [str(index) for index in range(len(scores))]
     ranked: dict[str, int] = {}  # Each id's best-scored copy, best first.
     for index in np.argsort(-scores, kind="stable").tolist():
         ranked.setdefault(ids[index], index)
-    values = _capped_values(request.candidates, len(scores), rules.caps)
-    ledger = _ledger_of_history(request, rules.caps, {item: values[index] for item, index in ranked.items()})
+    columns = read_columns(request.candidates, _attributes(rules))
+    groups, passes = _groups(rules, columns, len(scores)), meeting(rules.filters, columns, len(scores))
+    ledger = _ledger_of_history(request, rules, columns, ranked)
 
     left_out = {*request.exclude_ids, *_ids(request.history), *taken}
     eligible = {
         item: index for item, index in ranked.items() if item not in left_out and scores[index] > -np.inf
     }
-    pinned = _take_pinned(request, eligible)
+    pinned = _take_pinned(request, eligible, passes)
     min_score = rules.min_score if rules.HasField("min_score") else -np.inf
-    others = [index for index in eligible.values() if scores[index] >= min_score]
+    others = [index for index in eligible.values() if passes[index] and scores[index] >= min_score]
     length = min(request.k if request.HasField("k") else len(scores), len(pinned) + len(others))
 
     pins: dict[int, int] = {}
-    for number, (wanted, index) in enumerate(pinned):
-        slot = min(wanted, length - len(pinned) + number)  # A pin beyond the slate's end moves up.
-        if ledger.allows(values[index], slot):
-            ledger.add(values[index], slot)
+    for number, (pin, index) in enumerate(pinned):
+        slot = min(pin.position - 1, length - len(pinned) + number)  # A pin beyond the slate's end moves up.
+        if ledger.allows(groups[index], slot):
+            ledger.add(groups[index], slot)
             pins[slot] = index
-        elif slot == wanted:
-            raise InvalidInput(f"pins: {quoted(ids[index])} breaks a hard cap")
+        elif slot == pin.position - 1 and not pin.optional:
+            raise InvalidInput(f"pins: {quoted(pin.id)} breaks a hard cap or an exclusive slot")
 
-    queue = _CandidateQueue(others, values)
+    queue = _CandidateQueue(others, groups)
     slate: list[int] = []
     for slot in range(length):
         pick = pins.pop(slot) if slot in pins else queue.place_best(ledger, slot)
         if pick is None:
-            pick = _move_pin_up(pins, values, ledger, slot)
+            pick = _move_pin_up(pins, groups, ledger, slot)
         if pick is None:
             break
         slate.append(pick)
     return slate
 
 
-def _move_pin_up(
-    pins: dict[int, int], values: list[CappedValues], ledger: _CapLedger, slot: int
-) -> int | None:
+def _move_pin_up(pins: dict[int, int], groups: list[Groups], ledger: _Ledger, slot: int) -> int | None:
     """Give a slot that no other candidate fits to the next pin that does."""
     for later, index in pins.items():
-        ledger.remove(values[index], later)
-        if ledger.allows(values[index], slot):
-            ledger.add(values[index], slot)
+        ledger.remove(groups[index], later)
+        if ledger.allows(groups[index], slot):
+            ledger.add(groups[index], slot)
             return pins.pop(later)
-        ledger.add(values[index], later)
+        ledger.add(groups[index], later)
     return None
 
 
-def _take_pinned(request: pb.RerankRequest, eligible: dict[str, int]) -> list[tuple[int, int]]:
-    """Remove the pinned candidates from `eligible`. Returns each one's slot and index, in slot order."""
-    pinned: dict[int, int] = {}
-    for pin in request.pins:
-        if pin.id not in eligible:
-            raise InvalidInput(f"pins: {quoted(pin.id)} is not a candidate, is left out, or is pinned twice")
-        if pin.position - 1 in pinned or (request.HasField("k") and pin.position > request.k):
+def _take_pinned(
+    request: pb.RerankRequest, eligible: dict[str, int], passes: list[bool]
+) -> list[tuple[pb.Pin, int]]:
+    """Remove the pinned candidates from `eligible`. Returns each pin and its candidate, in slot order."""
+    pinned: dict[str, tuple[pb.Pin, int]] = {}
+    positions = set()
+    for pin in sorted(request.pins, key=lambda pin: pin.position):
+        beyond_k = request.HasField("k") and pin.position > request.k
+        if beyond_k and pin.optional:
+            continue
+        if beyond_k or pin.position in positions:
             raise InvalidInput(f"pins: {quoted(pin.id)} has a position that is taken or beyond k")
-        pinned[pin.position - 1] = eligible.pop(pin.id)
-    return sorted(pinned.items())
+        positions.add(pin.position)
+        if pin.id in eligible and (pin.optional or passes[eligible[pin.id]]):
+            pinned[pin.id] = pin, eligible.pop(pin.id)
+        elif pin.id in pinned or not pin.optional:
+            raise InvalidInput(f"pins: {quoted(pin.id)} is not a candidate, is left out, or is pinned twice")
+    return [(pin, index) for pin, index in pinned.values() if passes[index]]
 
 
 class _CandidateQueue:
-    """Candidates in score order. Those with equal capped values share a queue, and so one check."""
+    """Candidates in score order. Those in the same groups share a queue, and so one check."""
 
-    def __init__(self, ranked: list[int], values: list[CappedValues]) -> None:
-        self._ranked, self._values = ranked, values
-        self._queues: defaultdict[CappedValues, deque[int]] = defaultdict(deque)
+    def __init__(self, ranked: list[int], groups: list[Groups]) -> None:
+        self._ranked, self._groups = ranked, groups
+        self._queues: defaultdict[Groups, deque[int]] = defaultdict(deque)
         for rank, index in enumerate(ranked):
-            self._queues[values[index]].append(rank)
+            self._queues[groups[index]].append(rank)
         self._heads = sorted(queue.popleft() for queue in self._queues.values())
 
-    def place_best(self, ledger: _CapLedger, slot: int) -> int | None:
-        """Take the best candidate that the caps allow in `slot`, and enter it in the ledger."""
-        for position, rank in enumerate(self._heads):
-            values = self._values[self._ranked[rank]]
-            if ledger.allows(values, slot):
-                ledger.add(values, slot)
-                del self._heads[position]
-                if self._queues[values]:
-                    bisect.insort(self._heads, self._queues[values].popleft())
-                return self._ranked[rank]
+    def place_best(self, ledger: _Ledger, slot: int) -> int | None:
+        """Take the best candidate that the rules allow in `slot`, and enter it in the ledger.
+
+        A reserved slot that none of its own items fits goes to any item.
+        """
+        for wanted in dict.fromkeys((ledger.reserved_for(slot), frozenset())):
+            for position, rank in enumerate(self._heads):
+                groups = self._groups[self._ranked[rank]]
+                if wanted <= groups and ledger.allows(groups, slot):
+                    ledger.add(groups, slot)
+                    del self._heads[position]
+                    if self._queues[groups]:
+                        bisect.insort(self._heads, self._queues[groups].popleft())
+                    return self._ranked[rank]
         return None
 
 
 def _ledger_of_history(
-    request: pb.RerankRequest, caps: Collection[pb.Cap], of_candidates: dict[str, CappedValues]
-) -> _CapLedger:
+    request: pb.RerankRequest, rules: pb.HardRules, of_candidates: Columns, candidates: dict[str, int]
+) -> _Ledger:
     """History has its own columns' values, or else those of the candidate with the same id."""
-    ledger, ids = _CapLedger(caps), _ids(request.history)
-    own = _capped_values(request.history, len(ids), caps)
-    borrowed = {index for index, cap in enumerate(caps) if cap.attribute not in request.history.attributes}
-    for slot, (item, values) in enumerate(zip(ids, own, strict=True), -len(ids)):
-        ledger.add(values | {key for key in of_candidates.get(item, ()) if key[0] in borrowed}, slot)
+    ledger, ids = _Ledger(rules), _ids(request.history)
+    borrowed = {
+        name: [column[candidates[item]] if item in candidates else [] for item in ids]
+        for name, column in of_candidates.items()
+    }
+    columns = borrowed | read_columns(request.history, of_candidates)
+    for slot, groups in enumerate(_groups(rules, columns, len(ids)), -len(ids)):
+        ledger.add(groups, slot)
     return ledger
 
 
-def _capped_values(items: pb.Items, count: int, caps: Iterable[pb.Cap]) -> list[CappedValues]:
-    capped: list[list[tuple[int, str]]] = [[] for _ in range(count)]
-    for index, cap in enumerate(caps):
-        if cap.attribute in items.attributes:
-            column, only = items.attributes[cap.attribute], spelling(cap.value)
-            spellings = {value: spelling(value) for value in set(column.values)}
-            values = map(spellings.__getitem__, column.values)
-            for own, size in zip(capped, column.counts or [1] * count, strict=True):
-                own += [(index, value) for value in islice(values, size) if value and only in ("", value)]
-    return list(map(frozenset, capped))
+def _groups(rules: pb.HardRules, columns: Columns, count: int) -> list[Groups]:
+    groups: list[list[tuple[int, str]]] = [[] for _ in range(count)]
+    for index, when in enumerate([cap.when for cap in rules.caps] + [slot.when for slot in rules.slots]):
+        if when:
+            for own in compress(groups, meeting(when, columns, count)):
+                own.append((index, ""))
+        else:
+            only = spelling(rules.caps[index].value)
+            for own, values in zip(groups, columns[rules.caps[index].attribute], strict=True):
+                own += [(index, value) for value in values if only in ("", value)]
+    return list(map(frozenset, groups))
+
+
+def _merits(request: pb.RerankRequest, lower_is_better: bool) -> NDArray[np.float64]:
+    """The scores, turned so that higher is better."""
+    scores = np.array(request.candidates.scores)
+    merits = -scores if lower_is_better else scores
+    (bad,) = np.nonzero(np.isnan(merits) | (merits == np.inf))
+    if len(bad):
+        raise InvalidInput(f"scores: item {bad[0]} has {scores[bad[0]]}; they must be finite")
+    return merits
 
 
 def _ids(items: pb.Items) -> list[str]:
@@ -232,10 +299,6 @@ def _ids(items: pb.Items) -> list[str]:
 def _check_request(request: pb.RerankRequest) -> None:
     """Refuse what any server would, whatever its config, so that an outage does not hide a caller's bug."""
     candidates = request.candidates
-    scores = np.array(candidates.scores)
-    (bad,) = np.nonzero(np.isnan(scores) | (scores == np.inf))
-    if len(bad):
-        raise InvalidInput(f"scores: item {bad[0]} has {scores[bad[0]]}; they must be finite")
     matrices = {
         "embeddings": candidates.embeddings,
         "similarity_matrix": candidates.similarity_matrix,
@@ -246,12 +309,28 @@ def _check_request(request: pb.RerankRequest) -> None:
             word, exponent = _EXPONENTS[matrix.dtype]
             if np.any(np.frombuffer(matrix.data, word) & exponent == exponent):
                 raise InvalidInput(f"{field}: must be finite, but holds NaN or infinity")
-    if not 0 <= request.policy.relevance_weight <= 1:
-        raise must_be("relevance_weight", "a number in [0, 1]", request.policy.relevance_weight)
-    for index, cap in enumerate(request.policy.caps):
-        if not (cap.attribute and cap.HasField("max_count") and (cap.max_count or cap.value)):
-            raise InvalidInput(f"caps[{index}]: needs an attribute, a max_count and, to ban, a value")
+    _check_policy(request.policy)
+    if request.policy.temperature and not request.seed:
+        raise InvalidInput("seed: required when temperature is above 0")
     if candidates.scores and not (candidates.ids or candidates.numeric_ids):
         for given, _ in request.ListFields():
             if given.name in ("exclude_ids", "history", "pins"):
                 raise InvalidInput(f"{given.name}: needs the candidates to have ids")
+
+
+def _check_policy(policy: pb.Policy) -> None:
+    if not 0 <= policy.relevance_weight <= 1:
+        raise must_be("relevance_weight", "a number in [0, 1]", policy.relevance_weight)
+    for index, cap in enumerate(policy.caps):
+        names_items = cap.when or (cap.attribute and (cap.max_count or cap.value))
+        if not (names_items and cap.HasField("max_count")):
+            raise InvalidInput(
+                f"caps[{index}]: needs a max_count, and `when` or an attribute and, to ban, a value"
+            )
+        check_conditions(f"caps[{index}]", cap.when)
+    for index, condition in enumerate(policy.filters):
+        check_conditions(f"filters[{index}]", [condition])
+    for index, slot in enumerate(policy.slots):
+        if not (slot.when and slot.positions):
+            raise InvalidInput(f"slots[{index}]: needs `when` and positions")
+        check_conditions(f"slots[{index}]", slot.when)

@@ -22,6 +22,7 @@ from slatewise_client.model.arguments import (
     as_intents,
     as_mapping,
     as_pins,
+    as_seed,
 )
 from slatewise_client.model.columns import Entries, as_attribute, as_ids, as_numbers, as_text
 from slatewise_client.model.errors import InvalidInput, must_be, unknown, wrong_length
@@ -32,6 +33,8 @@ from slatewise_client.v1 import rerank_pb2 as pb
 _ARGUMENTS = frozenset(RerankArguments.__annotations__)
 _POLICY_FIELDS = frozenset(PolicyFields.__annotations__)
 _MAX_UINT32 = 2**32 - 1
+_LISTS_OF_SCALARS = ("any_of", "positions")
+_ATTRIBUTE_VALUES = ("value", "any_of")  # These are text on the wire, but need not be given as text.
 _FLOAT32 = np.finfo(np.float32)
 _SCALAR_TYPES: dict[int, tuple[str, tuple[type, ...], Any]] = {
     FieldDescriptor.TYPE_DOUBLE: ("a number", (float, Real), float),
@@ -107,9 +110,9 @@ def _encode_columns(columns: Mapping[str, Any], count: int, prefix: str) -> wire
             field = f"{prefix}attributes[{name!r}]"
             if not isinstance(name, str):
                 raise must_be(field, "named by a string", name)
-            values, counts = as_attribute(column, field)
+            values, counts = attribute = as_attribute(column, field)
             _check_length(field, len(values if counts is None else counts), count)
-            parts += wire.attribute(name, values, counts)
+            parts += wire.attribute(name, attribute)
     return parts
 
 
@@ -157,6 +160,8 @@ def _settings(given: Mapping[str, Any]) -> pb.RerankRequest:
         request.experiment_key = as_text(as_ids([given["experiment_key"]], "experiment_key")[0])
     if "request_id" in given:
         request.request_id = as_text(as_ids([given["request_id"]], "request_id")[0])
+    if "seed" in given:
+        request.seed = as_seed(given["seed"])
     if "policy" in given:
         _fill(request.policy, given["policy"], "policy.")
         if "similarity" in given:
@@ -181,10 +186,13 @@ def _fill(message: Message, fields: Any, path: str = "") -> None:
             raise InvalidInput(unknown(f"{path}field", name, declared))
         if value is None:
             continue
-        if declared[name].type in _SCALAR_TYPES:
+        if declared[name].type in _SCALAR_TYPES and name not in _LISTS_OF_SCALARS:
             _set_scalar(message, declared[name], value, path + name)
             continue
         for index, entry in enumerate(value if isinstance(value, (list, tuple)) else [value]):
+            if name in _LISTS_OF_SCALARS:
+                _set_scalar(message, declared[name], entry, f"{path}{name}[{index}]")
+                continue
             if name == "similarity" and isinstance(entry, str):
                 entry = {"kind": entry}
             _fill(getattr(message, name).add(), entry, f"{path}{name}[{index}].")
@@ -192,11 +200,14 @@ def _fill(message: Message, fields: Any, path: str = "") -> None:
 
 def _set_scalar(message: Message, declared: Any, value: Any, field: str) -> None:
     wanted, accepted, convert = _SCALAR_TYPES[declared.type]
-    if declared.name == "value":  # A rule's value is an attribute value, which need not be text.
+    if declared.name in _ATTRIBUTE_VALUES:
         wanted, convert = "a string, a number or a boolean", spelling
     elif not isinstance(value, accepted) or (isinstance(value, bool) and convert is not bool):
         raise must_be(field, wanted, value)
     try:
-        setattr(message, declared.name, convert(value))
+        if declared.name in _LISTS_OF_SCALARS:
+            getattr(message, declared.name).append(convert(value))
+        else:
+            setattr(message, declared.name, convert(value))
     except (TypeError, ValueError, OverflowError):
         raise must_be(field, wanted, value) from None

@@ -65,6 +65,10 @@ def decode_slate(response: pb.RerankResponse, request: EncodedRequest) -> Slate:
             applied.config_version,
         ),
     )
+    if probabilities := response.probabilities:
+        slate.drawn_with = np.array(probabilities[:], np.float64)
+    if rule_counts := response.rule_counts:
+        slate.rule_counts = {name: rule_counts[name] for name in sorted(rule_counts)}
     slate.explanations = [_explanation(each, slate, request) for each in response.explanations]
     return slate
 
@@ -76,4 +80,6 @@ def _explanation(message: pb.Explanation, slate: Slate, request: EncodedRequest)
     elif position > 0 and slate.ids is not None:
         closest_id = slate.ids[position - 1]
     similarity = message.similarity if message.HasField("similarity") else None
-    return Explanation(message.score_rank, position or None, closest_id, similarity, message.rule)
+    return Explanation(
+        message.score_rank, position or None, closest_id, similarity, message.rule, message.boost
+    )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise_client.model.columns import Entries, as_text
+from slatewise_client.model.columns import AttributeValues, Entries, as_text
 from slatewise_client.v1.rerank_pb2 import Attribute, Items, RerankRequest
 
 Parts = list[Any]
@@ -50,11 +50,14 @@ def ids(values: Entries) -> Parts:
     return _texts(Items, "ids", values)
 
 
-def attribute(name: str, values: Entries, counts: list[int] | None) -> Parts:
+def attribute(name: str, given: AttributeValues) -> Parts:
     """One entry of `Items.attributes`. A map's entry has its key in field 1 and its value in field 2."""
-    column = _texts(Attribute, "values", values)
-    if counts is not None:
-        column.append(Attribute(counts=counts).SerializeToString())
+    if given.is_numeric:
+        column = doubles(Attribute.NUMBERS_FIELD_NUMBER, np.asarray(given.values))
+    else:
+        column = _texts(Attribute, "values", given.values)
+    if given.counts is not None:
+        column.append(Attribute(counts=given.counts).SerializeToString())
     return nested(Items.ATTRIBUTES_FIELD_NUMBER, nested(1, [name.encode()]) + nested(2, column))
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import slatewise
-from slatewise_client import Client, InvalidInput, Unavailable
+from slatewise_client import Client, InvalidInput, Pin, Unavailable
 from tests.support.server import running_server
 
 BAN = {"attribute": "adult", "value": "true", "max_count": 0}
@@ -38,6 +38,35 @@ def test_the_rules_of_named_policies_outlive_the_server():
             assert isinstance(client.rerank_batch([BY_ID])[0], Unavailable)
 
 
+def test_filters_slots_and_distances_of_a_named_policy_outlive_the_server():
+    is_ad = {"attribute": "ad", "any_of": True}
+    policy = {
+        "lower_is_better": True,
+        "filters": {"attribute": "price", "at_most": 10},
+        "slots": {"when": is_ad, "positions": 2},
+        "caps": {"when": {"attribute": "stock", "below": 3}, "max_count": 1},
+    }
+    columns = {
+        "price": [1, 11.5, 2, 3, 4, 5],
+        "ad": [True, None, True, None, None, None],
+        "stock": [9, 9, 9, 1, 2, 9],
+    }
+    request = {"scores": range(6), "ids": list("abcdef"), "relevance_weight": 1}
+    with running_server({"policies": {"default": policy}}) as server:
+        client = Client(server.address, fallback=True, timeout=60)
+        assert client.rerank(**request, attributes=columns).ids == ["d", "a", "f"]
+        described = client.describe().policies["default"]
+        assert (described.filters[0].at_most, described.slots[0].when[0].any_of) == (10, ["true"])
+    with client:
+        slate = client.rerank(**request, attributes=columns)
+        assert (slate.ids, slate.fallback) == (["d", "a", "f"], True)
+        for lacking in columns:
+            with pytest.raises(Unavailable, match=f"a hard rule reads '{lacking}'"):
+                client.rerank(
+                    **request, attributes={name: columns[name] for name in columns.keys() - {lacking}}
+                )
+
+
 def random_request(draw):
     count = draw.randint(1, 12)
     ids = [draw.randrange(15) for _ in range(count)]
@@ -46,7 +75,24 @@ def random_request(draw):
     def tags(size):
         return [draw.sample("xyz", draw.choice([0, 1, 1, 2])) for _ in range(size)]
 
+    def condition():
+        tests = [
+            {"attribute": "tag", "any_of": draw.sample("xyz", 2)},
+            {"attribute": "price", draw.choice(["at_least", "at_most", "above", "below"]): 1.5},
+            {"attribute": "price", "any_of": [1, 2.5]},
+        ]
+        return draw.choice(tests) | {"negate": draw.random() < 0.3, "or_missing": draw.random() < 0.3}
+
+    def pin():
+        return Pin(draw.choice(ids), draw.randint(1, 7), optional=draw.random() < 0.5)
+
+    def slot():
+        return {"when": condition(), "positions": draw.sample(range(1, 5), 2), "every": draw.choice([0, 4])}
+
     def cap():
+        if draw.random() < 0.4:
+            when = [condition() for _ in range(draw.randint(1, 2))]
+            return {"when": when, "max_count": draw.randrange(3), "window": draw.randrange(5)}
         value = draw.choice([None, "x", "y"])
         return {
             "attribute": "tag",
@@ -58,12 +104,15 @@ def random_request(draw):
     return {
         "scores": [draw.randrange(8) for _ in ids],
         "ids": ids,
-        "attributes": {"tag": tags(count)},
+        "attributes": {"tag": tags(count), "price": [draw.choice([None, 1, 1.5, 2.5]) for _ in ids]},
         "history": draw.choice([shown, {"ids": shown, "attributes": {"tag": tags(len(shown))}}]),
         "exclude_ids": draw.sample(range(15), 1),
-        "pins": {draw.choice(ids): draw.randint(1, 6) for _ in range(draw.randrange(3))},
+        "pins": [pin() for _ in range(draw.randrange(3))],
         "caps": [cap() for _ in range(draw.randrange(3))],
-        "min_score": draw.choice([None, 3]),
+        "filters": [condition() for _ in range(draw.random() < 0.3)],
+        "slots": [slot() for _ in range(draw.random() < 0.3)],
+        **draw.choice([{}, {"min_score": 3}, {"lower_is_better": True}]),
+        "explain": True,
         "k": draw.choice([None, 6]),
         "relevance_weight": 1,
     }
@@ -79,4 +128,11 @@ def test_a_fallback_is_the_engines_score_order_under_the_same_hard_rules(nobody)
             requests = [random_request(draw) for _ in range(25)]
             results = zip(client.rerank_batch(requests), slatewise.rerank_batch(requests), strict=True)
             for request, (fallback, expected) in zip(requests, results, strict=True):
-                assert outcome(fallback) == outcome(expected), request
+                # Only the engine sees that rules contradict each other.
+                if outcome(fallback) == outcome(expected) or "no item can match" in str(expected):
+                    continue
+                # The engine looks ahead where score order falls short. A fallback must then still be valid.
+                looked_ahead = "look_ahead" in {each.rule for each in expected.explanations}
+                assert looked_ahead or len(expected) > len(fallback), request
+                pins = {item: position for position, item in enumerate(fallback.ids, 1)}
+                assert slatewise.rerank(**request | {"pins": pins, "k": len(pins)}).ids == fallback.ids

@@ -15,7 +15,10 @@ import pyarrow as pa
 import pytest
 
 import slatewise
-from slatewise_client import InvalidInput, PackedVectors
+from slatewise import Policy
+from slatewise_client import InvalidInput, PackedVectors, Pin
+from slatewise_client.model.values import widened
+from tests.engine import generate
 
 Genre = Enum("Genre", {"JAZZ": "jazz", "ROCK": "rock"}, type=str)
 LARGE = 2**53 + 1  # The first integer that a float64 cannot hold.
@@ -209,9 +212,10 @@ def outcome(rerank, request):
     except InvalidInput as error:
         # Of a policy field's refusal only the name is compared: its range is known to the server alone.
         field = re.match(r"(?:policy\.)?(relevance_weight|lookback)", str(error))
-        return field[1] if field else str(error)
-    columns = [each.tolist() for each in (slate.indices, slate.scores, slate.gains)]
-    return (type(slate), columns, slate.ids, slate.measures, list(slate.notes), list(slate.explanations))
+        return field[1] if field else str(error).removeprefix("policy.")
+    columns = [each.tolist() for each in (slate.indices, slate.scores, slate.gains, slate.probabilities)]
+    reasons = list(slate.notes), list(slate.explanations), slate.rule_counts
+    return (type(slate), columns, slate.ids, slate.measures, *reasons)
 
 
 def test_random_requests_give_the_same_slate_or_the_same_refusal(connect, server):
@@ -222,6 +226,76 @@ def test_random_requests_give_the_same_slate_or_the_same_refusal(connect, server
         assert outcome(client.rerank, request) == expected, seed
         seen[type(expected)] += 1
     assert min(seen[str], seen[tuple]) > 100
+
+
+def request_with_rules(seed):
+    """Every rule, with draws, optional pins and distances, on columns from any library."""
+    draw = random.Random(seed)
+    request = generate.with_conditions(generate.request(seed, k=12, explain=True), seed)
+    prices = [None if np.isnan(price) else float(price) for price in request["attributes"]["price"]]
+    forms = [*CONTAINERS.values(), lambda values: np.array(values, np.float32)]
+    request["attributes"] |= {
+        "price": draw.choice(forms)(prices) if seed % 5 else [[price, 2.5] for price in prices],
+        "fresh": draw.choice(list(CONTAINERS.values()))(request["attributes"]["fresh"]),
+    }
+    optional = {
+        "temperature": 0.1,
+        "lower_is_better": True,
+        "history": request["ids"][:3],
+        "pins": [Pin(draw.choice(request["ids"]), 2, True), {"id": "gone", "position": 4, "optional": True}],
+        "intent_attribute": "price",
+    }
+    request |= {name: given for name, given in optional.items() if draw.random() < 0.3}
+    if draw.random() < 0.1:
+        request["filters"] = {"attribute": draw.choice(["author", "absent"]), "at_least": 1}
+    return request | {"seed": draw.choice([None, seed, *[f"visit-{seed}"] * 4])}
+
+
+def test_every_rule_gives_the_same_slate_through_both_clients(connect, server):
+    client, acted, refused = connect(server.address), Counter(), 0
+    for seed in range(150):
+        request = request_with_rules(seed)
+        expected = outcome(slatewise.rerank, request)
+        assert outcome(client.rerank, request) == expected, seed
+        if isinstance(expected, str):
+            refused += 1
+            continue
+        acted.update(name.split("[")[0] for name in expected[-1])
+        fields = {name: request.pop(name) for name in list(request) if name in Policy.__dataclass_fields__}
+        assert outcome(client.rerank, request | {"policy": Policy(**fields)}) == expected, seed
+    assert refused > 10
+    assert (
+        min(acted[kind] for kind in ("filters", "boosts", "repeat_penalties", "slots", "caps", "quotas")) > 10
+    )
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.float32([0.1, np.nan, 0.3, 0.1]),
+        np.float16([0.1, np.nan, 0.3, 0.1]),
+        pd.Series([0.1, None, 0.3, 0.1], dtype="Float32"),
+        pd.Series([0.1, None, 0.3, 0.1], dtype="float32[pyarrow]"),
+        pl.Series([0.1, None, 0.3, 0.1], dtype=pl.Float32),
+        pa.array([0.1, None, 0.3, 0.1], pa.float32()),
+        [np.float32(0.1), None, 1, "0.10"],
+    ],
+)
+@pytest.mark.parametrize("condition", [{"any_of": 0.1}, {"at_least": 0.1, "at_most": 0.1}])
+def test_a_narrow_float_means_what_it_prints(rerank, column, condition):
+    slate = rerank(
+        [4, 3, 2, 1], attributes={"a": column}, filters={"attribute": "a", **condition}, relevance_weight=1
+    )
+    assert slate.indices.tolist() == [0, 3]
+
+
+def test_any_float32_is_widened_to_the_number_that_it_prints_as():
+    rng = np.random.default_rng(0)
+    powers = np.float32([2.0**exponent for exponent in range(-149, 128)] + [10.0**n for n in range(-40, 39)])
+    bits = rng.integers(0, 0x7F800000, 20_000, np.uint32).view(np.float32)
+    usual = np.float32([0, np.inf, *rng.lognormal(0, 6, 20_000), *rng.integers(0, 10**5, 5000) / 100])
+    numbers = np.concatenate([powers, np.nextafter(powers, 0), -np.nextafter(powers, np.inf), bits, usual])
+    assert widened(numbers).tolist() == [float(str(number)) for number in numbers]
 
 
 def test_the_library_loads_neither_grpc_nor_protobuf():

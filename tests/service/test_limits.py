@@ -4,14 +4,18 @@ import time
 
 import psutil
 import pytest
+from google.protobuf.internal.encoder import _VarintBytes
 from grpc import StatusCode
 
-from slatewise.service.wire import delimited
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import BATCH, RERANK, HeldCall, channel, connected, refusal, request
 from tests.support.server import eventually, running_server
 
 ENTRIES = 31 * 2**20  # of two bytes each, so just within the limit on a message
+
+
+def delimited(number, payload):
+    return _VarintBytes(number << 3 | 2) + _VarintBytes(len(payload)) + payload
 
 
 def empties(number):
@@ -30,6 +34,9 @@ FLOODS = {
     "candidates.attributes.value.counts": lambda: attribute(delimited(2, bytes(2 * ENTRIES))),
     "history.ids": lambda: delimited(5, empties(1)),
     "policy.caps": lambda: delimited(4, empties(8)),
+    "policy.filters.any_of": lambda: delimited(4, delimited(18, empties(2))),
+    "policy.slots.when": lambda: delimited(4, delimited(21, empties(1))),
+    "policy.slots.positions": lambda: delimited(4, delimited(21, delimited(2, bytes(2 * ENTRIES)))),
     "intents": lambda: empties(6),
     "pins": lambda: empties(7),
     "exclude_ids": lambda: empties(8),
@@ -65,6 +72,32 @@ def test_a_batch_shares_one_budget_for_parsing(raw):
     results = pb.BatchRerankResponse.FromString(raw.unary_unary(BATCH)(wire)).results
     assert results[0].response.ids == ["a"]
     assert "(max_work)" in results[-1].error.message
+
+
+def test_the_values_of_all_conditions_are_limited_together(stub):
+    condition = pb.Condition(attribute="topic", any_of=["x"] * 7000)
+    policy = pb.Policy(filters=[condition], boosts=[pb.Boost(when=[condition] * 2, add=1)])
+    assert "any_of: 21000 values in all" in refusal(stub.Rerank, pb.RerankRequest(policy=policy))[1]
+
+
+def test_a_batch_shares_one_budget_for_large_policies(stub):
+    condition = pb.Condition(attribute="topic", any_of=["x" * 1000] * 400)
+    message = pb.RerankRequest(policy=pb.Policy(filters=[condition]))
+    first, second = stub.BatchRerank(pb.BatchRerankRequest(requests=[message] * 2)).results
+    assert first.HasField("response")
+    assert "(max_work)" in second.error.message
+
+
+def test_fractions_that_a_rule_compares_as_values_are_charged_for(stub):
+    prices = pb.Attribute(numbers=[index + 0.5 for index in range(900_000)], counts=[900_000])
+    message = pb.RerankRequest(candidates=pb.Items(scores=[1], attributes={"price": prices}))
+    message.policy.relevance_weight = 1
+    message.policy.filters.add(attribute="price", at_least=1)
+    assert stub.Rerank(message).indices == [0]
+    message.policy.caps.add(attribute="price", max_count=1)
+    assert "(max_work)" in refusal(stub.Rerank, message)[1]
+    message.candidates.attributes["price"].values.append("1")
+    assert "set values or numbers, not both" in refusal(stub.Rerank, message)[1]
 
 
 def test_explanations_cannot_multiply_a_long_id(stub):

@@ -1,6 +1,7 @@
 """Columns of ids, numbers and attribute values, from lists, arrays, pandas, polars and Arrow."""
 
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from numbers import Integral
@@ -10,21 +11,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise_client.model.errors import InvalidInput, must_be, quoted
-from slatewise_client.model.values import spelling
+from slatewise_client.model.values import spelling, widened
 
 Entries = list[Any] | NDArray[Any]
 """A list, or an array of numbers or booleans."""
 
 _FLOAT64 = np.dtype(np.float64)
 _MULTIPLE = (list, tuple, set, frozenset, np.ndarray)
+_NUMBERS_OR_NONE = frozenset({float, np.float64, int, type(None)})
+_BOOLEANS = {False: "false", True: "true", None: ""}
+
+EXACT_INTEGERS = 2.0**53
+"""A float64 holds every integer below this."""
 
 
 class AttributeValues(NamedTuple):
-    """One attribute of many items, as strings and integers. The empty string is no value."""
+    """One attribute of many items."""
 
     values: Entries
+    """Strings and integers, or else a contiguous array of float64. The empty string and NaN are no value."""
     counts: list[int] | None = None
     """Item i owns the next `counts[i]` values. Without counts, each item has one."""
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the values are floats."""
+        return isinstance(self.values, np.ndarray) and self.values.dtype.kind == "f"
 
 
 def refuse_masked(array: Any, field: str) -> None:
@@ -71,7 +83,7 @@ def as_entries(column: Any, field: str) -> Entries:
         return array.tolist()  # type: ignore[no-any-return]
     # Integers beside a null reach NumPy as float64, which rounds large ones. A data frame's list is exact.
     to_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
-    return to_list() if to_list and array.dtype == _FLOAT64 else array
+    return to_list() if to_list and array.dtype == _FLOAT64 and _may_be_rounded(array) else array
 
 
 def as_ids(column: Any, field: str) -> Entries:
@@ -85,19 +97,43 @@ def as_ids(column: Any, field: str) -> Entries:
 def as_attribute(column: Any, field: str) -> AttributeValues:
     """From one entry per item: a string, a number, a boolean, a list of them, or a null."""
     entries = as_entries(column, field)
-    if _are_strings_or_integers(entries):
-        return AttributeValues(entries)
-    if isinstance(entries, np.ndarray):
-        distinct, inverse = np.unique(entries, return_inverse=True)
-        texts = np.array([_as_value(each, field, 0) for each in distinct], object)
-        return AttributeValues(texts[inverse].tolist())
+    if (values := _uniform_values(entries)) is not None:
+        return AttributeValues(values)
     if not any(issubclass(kind, _MULTIPLE) for kind in set(map(type, entries))):
-        return AttributeValues([_as_value(entry, field, index) for index, entry in enumerate(entries)])
+        return AttributeValues(
+            [
+                each if type(each) is str else _as_value(each, field, index)
+                for index, each in enumerate(entries)
+            ]
+        )
     groups = [entry if isinstance(entry, _MULTIPLE) else _group_of(entry) for entry in entries]
-    values = list(chain.from_iterable(groups))
-    if not _are_strings_or_integers(values):
+    if (values := _uniform_values(list(chain.from_iterable(groups)))) is None:
         values = [_as_value(value, field, index) for index, group in enumerate(groups) for value in group]
     return AttributeValues(values, list(map(len, groups)))
+
+
+def _uniform_values(entries: Entries) -> Entries | None:
+    """Convert in bulk a column of strings and integers, of floats, or of booleans. Any other gives None."""
+    if isinstance(entries, np.ndarray):
+        if entries.dtype.kind == "b":
+            return list(map(_BOOLEANS.__getitem__, entries.tolist()))
+        return widened(entries) if entries.dtype.kind == "f" else entries
+    if _are_strings(entries):
+        return entries
+    kinds = set(map(type, entries))
+    if all(map(_is_string_or_integer, kinds)):
+        return entries
+    if kinds <= {bool, type(None)}:
+        return list(map(_BOOLEANS.__getitem__, entries))
+    if kinds <= _NUMBERS_OR_NONE:
+        with suppress(OverflowError):
+            numbers = np.array(entries, _FLOAT64)
+            return None if int in kinds and _may_be_rounded(numbers) else numbers
+    return None
+
+
+def _may_be_rounded(numbers: NDArray[np.float64]) -> bool:
+    return bool((np.abs(numbers) >= EXACT_INTEGERS).any())
 
 
 def as_text(value: Any) -> str:
@@ -116,13 +152,17 @@ def take(entries: Any, indices: NDArray[np.integer[Any]]) -> list[Any]:
 def _are_strings_or_integers(entries: Entries) -> bool:
     if isinstance(entries, np.ndarray):
         return entries.dtype.kind in "iu"
+    return _are_strings(entries) or all(map(_is_string_or_integer, set(map(type, entries))))
+
+
+def _are_strings(entries: list[Any]) -> bool:
+    if not entries or type(entries[0]) is not str:
+        return False
     try:
-        if entries and type(entries[0]) is str:
-            "".join(entries)  # This checks types three times as fast as the pass below.
-            return True
+        "".join(entries)  # This checks types three times as fast as collecting them does.
     except TypeError:
-        pass
-    return all(map(_is_string_or_integer, set(map(type, entries))))
+        return False
+    return True
 
 
 def _is_string_or_integer(kind: type) -> bool:

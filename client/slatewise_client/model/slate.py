@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -107,7 +107,7 @@ class Slate:
     """Why the server gave no slate, if this one is a client's fallback."""
     drawn_with: NDArray[np.float64] | None = None
     """The picks' probabilities, if they were drawn at random. Read `probabilities`."""
-    rule_counts: Mapping[str, int] | None = None
+    rule_counts: Mapping[str, int] = field(default_factory=dict)
     """How often each rule acted, by its name, such as "caps[0]". Rules that did nothing are left out."""
 
     def __len__(self) -> int:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 from enum import Enum
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 # A decimal in its plain form. "05.0", "1e3" and "+5.0" may be codes, and are left alone.
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(23)])
 
 
 def spelling(value: object) -> str:
@@ -36,6 +39,29 @@ def spelling(value: object) -> str:
     if isinstance(value, Decimal):
         return _without_trailing_zeros(format(value, "f"))
     raise TypeError(f"expected a string, a number or a boolean, not {type(value).__name__}")
+
+
+def widened(numbers: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+    """As float64, each with the spelling that it had: float32's 0.1 gives 0.1, and not 0.10000000149."""
+    wide = np.ascontiguousarray(numbers, np.float64)
+    if numbers.itemsize >= 8:
+        return wide
+    if numbers.itemsize == 2:
+        return numbers.astype(str).astype(np.float64)
+    size = np.abs(wide)
+    usual = (size >= 1e-7) & (size < 2**24)
+    (unusual,) = (~usual & (size > 0)).nonzero()
+    wide[unusual] = numbers[unusual].astype(str).astype(np.float64)
+    # Round to six significant digits, then to more, until the result is the same float32.
+    (pending,) = usual.nonzero()
+    decimals = np.maximum(5 - np.floor(np.log10(size[pending])).astype(np.intp), 0)
+    while len(pending):
+        scale = _POWERS_OF_TEN[decimals]
+        rounded = np.rint(wide[pending] * scale) / scale
+        differs = rounded.astype(np.float32) != numbers[pending]
+        wide[pending] = np.where(differs, wide[pending], rounded)
+        pending, decimals = pending[differs], decimals[differs] + 1
+    return wide
 
 
 def _without_trailing_zeros(decimal: str) -> str:

@@ -36,7 +36,7 @@ def decode(decision: Decision, limits: Limits) -> Decoded:
     """The request, with what its batch withheld among its exclusions."""
     columns = CandidateColumns(np.frombuffer(decision.request, np.uint8))
     message = parse_request(columns.rest)
-    request = decode_request(message, columns, limits)
+    request = decode_request(message, columns, Budget(limits))
     if decision.withheld and request.candidates.ids is not None:
         own = [] if request.exclude_ids is None else [request.exclude_ids.words]
         request.exclude_ids = Keys(np.concatenate([decision.withheld_keys, *own]), ())
@@ -64,7 +64,7 @@ class Rerunner:
         if routes is None:
             routes = self._logged_routes(decision.provenance, message.policy.catalog)
             message.policy_name = DEFAULT
-        route, budget = routes.find(message), Budget(limits)
+        route, budget = routes.find(message, Budget(limits)), Budget(limits)
         slate = pipeline.run(request, route.policy, route.catalog, budget)
         require_reachable(route.catalog)
         return pb.RerankResponse.FromString(encode_slate(slate, request.candidates.ids, route, budget))

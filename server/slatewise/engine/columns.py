@@ -1,6 +1,6 @@
 """The forms in which the engine takes ids and attributes."""
 
-import math
+from collections.abc import Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from slatewise.engine.kernels.keys import EMPTY_TEXT, read_groups, read_numbers, read_spans, read_values
 from slatewise.jit.objects import KNOWN
-from slatewise_client.model.columns import as_attribute, as_entries, as_ids, as_text, take
+from slatewise_client.model.columns import EXACT_INTEGERS, as_attribute, as_entries, as_ids, as_text, take
 from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.model.values import spelling
 
@@ -138,11 +138,9 @@ class Labels:
                 return labels
         elif entries.dtype.kind == "i":
             return cls(Keys.of_numbers(entries))
-        elif entries.dtype == np.float64:
-            return cls(None, numbers=np.ascontiguousarray(entries))
-        values, counts = as_attribute(entries, field)
-        keys = Keys.of(values, field)
-        return cls(keys) if counts is None else cls.counted(keys, np.array(counts, np.int64), field)
+        attribute = as_attribute(entries, field)
+        values = np.asarray(attribute.values) if attribute.is_numeric else Keys.of(attribute.values, field)
+        return cls.counted(values, attribute.counts, field)
 
     @classmethod
     def _of_plain_list(cls, column: list[Any]) -> Self | None:
@@ -157,13 +155,17 @@ class Labels:
         return None if count < 0 else cls(Keys(words[:count], _Grouped(column, offsets)), offsets)
 
     @classmethod
-    def counted(cls, values: Keys, counts: NDArray[np.integer[Any]], field: str) -> Self:
-        """From all items' values, of which item i owns the next `counts[i]`."""
-        offsets = np.zeros(len(counts) + 1, np.int64)
-        np.add.accumulate(counts, dtype=np.int64, out=offsets[1:])
-        if offsets[-1] != len(values):
-            raise InvalidInput(f"{field}: counts add up to {offsets[-1]}, but there are {len(values)} values")
-        return cls(values, offsets)
+    def counted(cls, values: Keys | NDArray[np.float64], counts: Sequence[int] | None, field: str) -> Self:
+        """From all items' keys or numbers. Item i owns the next `counts[i]`, or one without counts."""
+        offsets = None
+        if counts is not None:
+            offsets = np.zeros(len(counts) + 1, np.int64)
+            np.add.accumulate(np.asarray(counts, np.int64), out=offsets[1:])
+            if offsets[-1] != len(values):
+                raise InvalidInput(
+                    f"{field}: counts add up to {offsets[-1]}, but there are {len(values)} values"
+                )
+        return cls(values, offsets) if isinstance(values, Keys) else cls(None, offsets, values)
 
 
 class _Grouped:
@@ -179,9 +181,25 @@ class _Grouped:
 
 
 def _keys_of_numbers(numbers: NDArray[np.float64]) -> Keys:
-    distinct, inverse = np.unique(numbers, return_inverse=True)
-    keys = Keys.of(["" if math.isnan(number) else spelling(number) for number in distinct.tolist()])
-    return Keys(keys.words[inverse], np.array(keys.source, object)[inverse])
+    """Only the numbers that are not whole are spelled out, and each of those once."""
+    missing, whole = np.isnan(numbers), (np.abs(numbers) < EXACT_INTEGERS) & (np.floor(numbers) == numbers)
+    words = np.empty((len(numbers), 2), np.int64)
+    words[:, 0], words[:, 1] = np.where(whole, numbers, 0), missing * EMPTY_TEXT
+    (others,) = (~(whole | missing)).nonzero()
+    if len(others):
+        distinct, inverse = np.unique(numbers[others], return_inverse=True)
+        words[others] = Keys.of(list(map(spelling, distinct.tolist()))).words[inverse]
+    return Keys(words, _Spelled(numbers))
+
+
+class _Spelled:
+    """Numbers as the texts of their keys, each made when it is asked for."""
+
+    def __init__(self, numbers: NDArray[np.float64]) -> None:
+        self._numbers = numbers
+
+    def __getitem__(self, index: int) -> str:
+        return "" if np.isnan(self._numbers[index]) else spelling(self._numbers[index])
 
 
 def _numbers_of_keys(keys: Keys) -> NDArray[np.float64]:

@@ -115,7 +115,7 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
         workspace.note(NoteCode.RELEVANCE_FLOOR_UNMET, 1)
     if solution.noteworthy or workspace.pins_skipped:
         diagnostics.note_selection(workspace)
-    rule_counts = diagnostics.report_rules(workspace) if compiled.rules else None
+    rule_counts = diagnostics.report_rules(workspace) if compiled.rules else {}
     measures = Measures(
         None if math.isnan(solution.diversity) else solution.diversity,
         None if math.isnan(solution.baseline_diversity) else solution.baseline_diversity,

@@ -8,16 +8,21 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from slatewise.engine.columns import Keys, Labels
-from slatewise.engine.limits import Limits
+from slatewise.engine.limits import Budget
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.request import Items, Request
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.wire import Wire, malformed, text_keys
 from slatewise_client.model.arguments import Pin
+from slatewise_client.model.columns import EXACT_INTEGERS
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.model.vectors import Dtype, Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 
+MAX_REQUEST_VALUES = 20_000
+"""The most `any_of` values that all the conditions of a request may list. Each is checked in Python."""
+
+_WORK_PER_SPELLING = 3000
 _CANDIDATES = pb.RerankRequest.CANDIDATES_FIELD_NUMBER
 _HISTORY = pb.RerankRequest.HISTORY_FIELD_NUMBER
 _DTYPES = {0: Dtype.FLOAT32} | {dtype.value: dtype for dtype in Dtype}
@@ -31,15 +36,17 @@ def parse_request(wire: bytes) -> pb.RerankRequest:
         raise malformed("RerankRequest") from None
 
 
-def decode_request(message: pb.RerankRequest, columns: CandidateColumns, limits: Limits) -> Request:
+def decode_request(message: pb.RerankRequest, columns: CandidateColumns, budget: Budget) -> Request:
     """Everything but the policy. `message` is the parsed `columns.rest`."""
-    wire, words = columns.rest, columns.words
+    wire, words, limits = columns.rest, columns.words, budget.limits
     candidates = Items(columns.scores, None, None if words is None else Keys(words, words[:, 0]))
-    request = Request(_fill(candidates, message.candidates, columns.data, wire, _CANDIDATES, "candidates"))
+    request = Request(
+        _fill(candidates, message.candidates, columns.data, wire, _CANDIDATES, "candidates", budget)
+    )
     if message.HasField("k"):
         request.k = message.k
     if message.HasField("history") and message.history.ListFields():
-        request.history = _history(message.history, wire)
+        request.history = _history(message.history, wire, budget)
     if intents := message.intents:
         limits.check("intents", len(intents), "max_intents")
         request.intents = dict(sorted(intents.items()))  # A map's order differs between processes.
@@ -49,6 +56,7 @@ def decode_request(message: pb.RerankRequest, columns: CandidateColumns, limits:
     if excluded := message.exclude_ids:
         words = text_keys(wire, 0, pb.RerankRequest.EXCLUDE_IDS_FIELD_NUMBER, len(excluded))
         request.exclude_ids = Keys(words, excluded)
+    request.seed = message.seed
     if message.explain:
         request.explain = True
         _share_ids(request.candidates)
@@ -56,29 +64,45 @@ def decode_request(message: pb.RerankRequest, columns: CandidateColumns, limits:
     return request
 
 
-def decode_policy(policy: Message) -> dict[str, Any]:
+def decode_policy(policy: pb.Policy) -> dict[str, Any]:
     """The fields that are set, as `Policy.override` takes them."""
-    return {field.name: _plain(field, value) for field, value in policy.ListFields()}
+    rules: list[Any] = [*policy.caps, *policy.quotas, *policy.boosts, *policy.slots]
+    conditions = [*policy.filters, *(condition for rule in rules for condition in rule.when)]
+    if (values := sum(len(each.any_of) for each in conditions)) > MAX_REQUEST_VALUES:
+        raise InvalidInput(
+            f"any_of: {values} values in all, but a request may list at most {MAX_REQUEST_VALUES}"
+        )
+    return _set_fields(policy)
+
+
+def _set_fields(message: Message) -> dict[str, Any]:
+    return {field.name: _plain(field, value) for field, value in message.ListFields()}
 
 
 def _plain(field: FieldDescriptor, value: Any) -> Any:
     if field.message_type is None:
         return value if isinstance(value, str | int | float) else list(value)
     if isinstance(value, Message):
-        return decode_policy(value)
+        return _set_fields(value)
     if len(value) > MAX_RULES:  # Refuse before paying to convert them.
         raise InvalidInput(f"{field.name}: {len(value)} entries, but no list may have over {MAX_RULES}")
-    return [decode_policy(entry) for entry in value]
+    return [_set_fields(entry) for entry in value]
 
 
-def _history(message: pb.Items, wire: bytes) -> Items:
+def _history(message: pb.Items, wire: bytes, budget: Budget) -> Items:
     numbers = message.numeric_ids
     items = Items(ids=Keys.of_numbers(np.asarray(numbers)) if numbers else None)
-    return _fill(items, message, message.embeddings.data, wire, _HISTORY, "history")
+    return _fill(items, message, message.embeddings.data, wire, _HISTORY, "history", budget)
 
 
 def _fill(
-    items: Items, message: pb.Items, data: Wire | bytes | None, wire: bytes, number: int, field: str
+    items: Items,
+    message: pb.Items,
+    data: Wire | bytes | None,
+    wire: bytes,
+    number: int,
+    field: str,
+    budget: Budget,
 ) -> Items:
     """Add the other columns to items that have their scores and numeric ids. `data` is the embeddings'."""
     if texts := message.ids:
@@ -88,7 +112,7 @@ def _fill(
     if message.HasField("embeddings"):
         items.embeddings = _matrix(message.embeddings, b"" if data is None else data, f"{field}.embeddings")
     if attributes := message.attributes:
-        items.attributes = _WireAttributes(attributes, field)
+        items.attributes = _WireAttributes(attributes, field, budget)
     if message.HasField("similarity_matrix"):
         matrix = message.similarity_matrix
         items.similarity_matrix = _matrix(matrix, matrix.data, f"{field}.similarity_matrix")
@@ -122,9 +146,8 @@ def _share_ids(items: Items | None) -> None:
 class _WireAttributes(Mapping[str, Labels]):
     """Converts only the attributes that the policy reads."""
 
-    def __init__(self, columns: Mapping[str, pb.Attribute], field: str) -> None:
-        self._columns = columns
-        self._field = field
+    def __init__(self, columns: Mapping[str, pb.Attribute], field: str, budget: Budget) -> None:
+        self._columns, self._field, self._budget = columns, field, budget
 
     def __contains__(self, name: object) -> bool:
         return name in self._columns
@@ -139,10 +162,25 @@ class _WireAttributes(Mapping[str, Labels]):
         if name not in self._columns:  # Indexing a protobuf map would add the key.
             raise KeyError(name)
         column = self._columns[name]
-        values, counts = column.values, column.counts
-        keys = Keys(
-            text_keys(column.SerializeToString(), 0, pb.Attribute.VALUES_FIELD_NUMBER, len(values)), values
-        )
-        if not counts:
-            return Labels(keys)
-        return Labels.counted(keys, np.asarray(counts), f"{self._field}.attributes[{name!r}]")
+        values, counts, field = column.values, column.counts or None, f"{self._field}.attributes[{name!r}]"
+        if numbers := column.numbers:
+            if values:
+                raise InvalidInput(f"{field}: set values or numbers, not both")
+            labels = _WireNumbers.counted(np.asarray(numbers), counts, field)
+            labels.budget = self._budget
+            return labels
+        words = text_keys(column.SerializeToString(), 0, pb.Attribute.VALUES_FIELD_NUMBER, len(values))
+        return Labels.counted(Keys(words, values), counts, field)
+
+
+class _WireNumbers(Labels):
+    """A rule that compares numbers as values has each fraction spelled out in Python, and pays for that."""
+
+    budget: Budget
+
+    @property
+    def values(self) -> Keys:
+        if self._values is None:
+            slow = (np.floor(self.numbers) < self.numbers) | (np.abs(self.numbers) >= EXACT_INTEGERS)
+            self.budget.spend(_WORK_PER_SPELLING * len(np.unique(self.numbers[slow])))
+        return super().values

@@ -5,6 +5,7 @@ Serialized messages merge when they are joined. So a kernel writes the numbers t
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import nan
 
 import numpy as np
@@ -23,6 +24,7 @@ _NUMERIC_IDS = pb.RerankResponse.NUMERIC_IDS_FIELD_NUMBER
 _SCORES = pb.RerankResponse.SCORES_FIELD_NUMBER
 _GAINS = pb.RerankResponse.GAINS_FIELD_NUMBER
 _MEASURES = pb.RerankResponse.MEASURES_FIELD_NUMBER
+_PROBABILITIES = pb.RerankResponse.PROBABILITIES_FIELD_NUMBER
 _MAX_BYTES_PER_PICK = 5 + 10 + 8 + 8  # An index, an id, a score and a gain.
 _MAX_OTHER_BYTES = 5 * 6 + 4 * 9  # Five headers and four measures.
 _WORK_PER_EXPLANATION = 2000
@@ -41,6 +43,10 @@ def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -
         out, indices, words, slate.scores, slate.gains, after, before, retained, overlap
     )
     response = out[:size].tobytes() + route.applied(slate.relevance_weight)
+    if slate.drawn_with is not None:
+        response += delimited(_PROBABILITIES, slate.drawn_with.tobytes())
+    if slate.rule_counts:
+        response += b"".join(map(_rule_count, slate.rule_counts.items()))
     if texts or slate.notes or slate.explanations or measures.intent_shares is not None:
         response += _other_fields(slate, texts, budget).SerializeToString()
     return response
@@ -56,6 +62,12 @@ def encode_error(code: int, message: str) -> bytes:
     """The entry for a request of a batch that was refused."""
     result = pb.BatchResult(error=pb.Error(code=code, message=message))
     return pb.BatchRerankResponse(results=[result]).SerializeToString()
+
+
+@lru_cache(4096)
+def _rule_count(name_and_count: tuple[str, int]) -> bytes:
+    """One entry of `rule_counts`. The same few recur, and protobuf's maps are slow to fill."""
+    return pb.RerankResponse(rule_counts=dict([name_and_count])).SerializeToString()
 
 
 def _other_fields(slate: Slate, texts: Sequence[object] | None, budget: Budget) -> pb.RerankResponse:
@@ -82,6 +94,7 @@ def _add_explanations(
             closest_id=closest_id,
             similarity=each.similarity,
             rule=each.rule,
+            boost=each.boost,
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from slatewise.catalog import CatalogConfig, open_catalog
+from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
@@ -16,6 +17,7 @@ from slatewise_client.v1 import rerank_pb2 as pb
 
 MAX_CACHED_OVERRIDES = 1024
 MAX_CACHED_OVERRIDE_BYTES = 2048
+_WORK_PER_OVERRIDE_BYTE = 3000  # A larger policy is checked and compiled in Python for each request.
 
 
 class HeldCatalog:
@@ -99,7 +101,7 @@ class Routes:
             for arm in experiment.arms
         }
 
-    def find(self, request: pb.RerankRequest) -> Route:
+    def find(self, request: pb.RerankRequest, budget: Budget) -> Route:
         """The route for a request's `policy_name`, `experiment_key` and `policy`."""
         name = request.policy_name or DEFAULT
         route = self._policies.get(name) or self._arm(name, request.experiment_key)
@@ -107,6 +109,7 @@ class Routes:
             return route
         override = request.policy.SerializeToString()
         if len(override) > MAX_CACHED_OVERRIDE_BYTES:
+            budget.spend(_WORK_PER_OVERRIDE_BYTE * len(override))
             return route.override(override)
         return self._cached_override(route, override)
 
@@ -122,5 +125,13 @@ class Routes:
 def _hard_rules(policies: list[Policy]) -> pb.HardRules:
     """What a client's fallback must keep, if any of these policies might have served the call."""
     caps = dict.fromkeys(cap for policy in policies for cap in policy.caps if not cap.soft)
+    filters = dict.fromkeys(each for policy in policies for each in policy.filters)
+    slots = dict.fromkeys(slot for policy in policies for slot in policy.slots if slot.exclusive)
     min_scores = [policy.min_score for policy in policies if policy.min_score is not None]
-    return pb.HardRules(caps=[cap.to_mapping() for cap in caps], min_score=max(min_scores, default=None))
+    return pb.HardRules(
+        caps=[cap.to_mapping() for cap in caps],
+        min_score=max(min_scores, default=None),
+        filters=[each.to_mapping() for each in filters],
+        slots=[slot.to_mapping() for slot in slots],
+        lower_is_better=any(policy.lower_is_better for policy in policies),
+    )

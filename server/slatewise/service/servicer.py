@@ -81,8 +81,8 @@ def _slate(
 ) -> bytes:
     columns = CandidateColumns(wire)
     message = parse_request(columns.rest)
-    route = routes.find(message)
-    request = decode_request(message, columns, budget.limits)
+    route = routes.find(message, budget)
+    request = decode_request(message, columns, budget)
     if batch is None:
         slate = pipeline.run(request, route.policy, route.catalog, budget)
     else:

@@ -28,6 +28,8 @@ _WORK_AND_MEMORY = {
     FIXED64: (8, 16),
     FIXED32: (4, 8),
 }
+# A policy's entries are then checked one by one in Python, which costs far more than parsing them.
+_POLICY_WORK = {_MESSAGE: 50_000, DELIMITED: 5_000, VARINT: 2_000, FIXED64: 2_000}
 _KINDS = {
     FieldDescriptor.TYPE_MESSAGE: _MESSAGE,
     FieldDescriptor.TYPE_STRING: DELIMITED,
@@ -83,6 +85,8 @@ _NODES = _nodes(
 )
 _SCHEMA = _schema(_NODES)
 _COSTS = np.array([_WORK_AND_MEMORY[node.kind] for node in _NODES], np.int64)
+_IN_POLICY = [index for index, node in enumerate(_NODES) if node.path.startswith("policy.")]
+_COSTS[_IN_POLICY, 0] = [_POLICY_WORK[_NODES[index].kind] for index in _IN_POLICY]
 _LIMITED = [(index, node.path) for index, node in enumerate(_NODES) if node.path in _LIST_LIMITS]
 
 
@@ -97,7 +101,8 @@ def charge_parsing(wire: Wire, budget: Budget) -> None:
     try:
         budget.spend(*(counts @ _COSTS).tolist())
     except LimitExceeded as error:
-        worst = int(np.argmax(counts * _COSTS[:, 1]))
+        shares = counts[:, None] * _COSTS / [budget.limits.max_work, budget.limits.max_memory_bytes]
+        worst = int(shares.max(axis=1).argmax())
         raise LimitExceeded(f"{_NODES[worst].path}: to read {sizes[worst]:,} entries, {error}") from None
 
 

@@ -80,7 +80,22 @@ def test_every_field_arrives():
 
 @pytest.mark.parametrize("missing", [None, float("nan"), ""])
 def test_an_item_may_have_no_value(missing):
-    assert sent(attributes={"a": [missing, 7]}).candidates.attributes["a"] == pb.Attribute(values=["", "7"])
+    assert sent(attributes={"a": [missing, "7"]}).candidates.attributes["a"] == pb.Attribute(values=["", "7"])
+
+
+@pytest.mark.parametrize(
+    ("column", "numbers", "counts"),
+    [
+        ([None, 7], [np.nan, 7], []),
+        (np.float32([0.1, np.nan]), [0.1, np.nan], []),
+        (np.array([0.5, 0, 2], ">f8")[::2], [0.5, 2], []),
+        ([[0.5, 2], None], [0.5, 2], [2, 0]),
+    ],
+)
+def test_floats_travel_as_numbers(column, numbers, counts):
+    attribute = sent(attributes={"a": column}).candidates.attributes["a"]
+    np.testing.assert_array_equal(attribute.numbers, numbers)
+    assert (attribute.values, attribute.counts) == ([], counts)
 
 
 def test_the_typed_names_are_the_contracts():
@@ -161,8 +176,9 @@ def test_one_odd_value_is_found_in_a_column_of_any_length(size, usual, odd):
             with pytest.raises(InvalidInput, match=rf"\[{size - 1}\]: must be a string, a number"):
                 sent(np.ones(size), attributes={"a": entries})
         else:
-            values = sent(np.ones(size), attributes={"a": entries}).candidates.attributes["a"].values
-            assert list(values) == [str(usual)] * (size - 1) + [str(odd).lower()]
+            sent_as = sent(np.ones(size), attributes={"a": entries}).candidates.attributes["a"]
+            values = [*sent_as.values, *(f"{number:g}" for number in sent_as.numbers)]
+            assert values == [str(usual)] * (size - 1) + [str(odd).lower()]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -286,7 +302,7 @@ def test_a_negligible_component_may_round_to_zero():
         ({"k": 2.5}, "k: must be a whole number of at least 0"),
         ({"k": True}, "k: must be a whole number of at least 0"),
         ({"relevance_weight": "0.5"}, "relevance_weight: must be a number"),
-        ({"lamda": 0.5}, "unknown name 'lamda'; valid names: attributes, capacity"),
+        ({"lamda": 0.5}, "unknown name 'lamda'; valid names: attributes, boosts"),
         ({"policy": "home"}, "policy: must be a mapping"),
         ({"caps": [{"attribute": "a", "max": 1}]}, "caps[0].field: unknown name 'max'"),
         ({"pins": {"a": -1}}, "pins[0].position: must be a whole number"),

@@ -16,6 +16,7 @@ from slatewise.engine.rules.base import Condition, Rule, When, value_or_when
 from slatewise.engine.settings import Flag, Text, Value, whole
 from slatewise.jit.arena import flags, indices, zeroed
 from slatewise.jit.kernel import inline, kernel
+from slatewise.jit.lazy import cached_property
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Bytes, Indices, Ints
 from slatewise_client.model.errors import InvalidInput
@@ -46,7 +47,7 @@ class Cap(Rule):
     def grouped_by(self) -> str | None:
         return self.attribute if self.value is None else None
 
-    @property
+    @cached_property
     def required(self) -> tuple[Condition, ...]:
         if self.soft or self.max_count or len(self.conditions) > 1:
             return ()

@@ -6,6 +6,7 @@ from dataclasses import fields
 from slatewise.engine.kernels.rule import ActiveRule, remove_candidate
 from slatewise.engine.rules.base import Condition, Rule
 from slatewise.jit.kernel import kernel
+from slatewise.jit.lazy import cached_property
 from slatewise.jit.struct import Struct
 from slatewise_client.model.slate import Note, NoteCode
 
@@ -13,7 +14,7 @@ from slatewise_client.model.slate import Note, NoteCode
 class Filter(Condition, Rule):
     """Leaves out the candidates that fail the condition."""
 
-    @property
+    @cached_property
     def conditions(self) -> tuple[Condition, ...]:
         return (Condition(**{field.name: getattr(self, field.name) for field in fields(Condition)}),)
 

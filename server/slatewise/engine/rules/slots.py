@@ -60,9 +60,11 @@ class Slot(Rule):
         step = math.gcd(self.every, other.every)
         if step == 0:
             return not set(self.positions).isdisjoint(other.positions)
+        if not self.every:
+            return other._shares_a_position(self)
+        firsts = {own % step: own for own in sorted(self.positions, reverse=True)}
         return any(
-            (own - theirs) % step == 0 and (self.every or own >= theirs) and (other.every or theirs >= own)
-            for own in self.positions
+            theirs % step in firsts and (other.every or theirs >= firsts[theirs % step])
             for theirs in other.positions
         )
 
