@@ -44,6 +44,11 @@ def _test(
     """Clear `members[i]` if item `first` + i of an attribute fails. Only `words` or `numbers` is read."""
     any_of, lowest, highest = condition.any_of, condition.lowest, condition.highest
     negate, or_missing, size = condition.negate, condition.or_missing, max(len(words), len(numbers))
+    if len(offsets) == 0 and len(any_of) == 0:  # With one number per item, this loop vectorises.
+        for index, number in enumerate(numbers[first : first + len(members)]):
+            found = (lowest <= number) & (number <= highest)
+            members[index] &= or_missing if math.isnan(number) else found != negate
+        return
     for index in range(len(members)):
         start, end = span_of(offsets, first + index)
         has_value = found = False

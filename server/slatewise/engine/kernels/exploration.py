@@ -8,13 +8,15 @@ import math
 
 from slatewise.engine.kernels.context import FINITE, charge, random_bits
 from slatewise.engine.kernels.lazy_greedy import LazyGreedy, make_exact_down_to, passes_costly_rules
-from slatewise.engine.kernels.max_tree import items_reaching, reopen
+from slatewise.engine.kernels.max_tree import BLOCKS_PER_WORD, items_reaching, reopen
 from slatewise.jit.bits import trailing_zeros, without_lowest
 from slatewise.jit.kernel import kernel
 from slatewise.jit.simd import WIDTH
 from slatewise.jit.types import Floats, Indices
 
-_REACH = 20  # So many temperatures below the best, a candidate would be 2e-9 times as likely.
+# The cut-off is so many temperatures below the best gain. A candidate there would be 1e-7 times as likely,
+# which is the precision of a gain. Long lists reach further, so that all such candidates add up to little.
+_LEAST_REACH, _REACH_BEYOND_LOG_COUNT = 16.0, 9.5
 
 
 @kernel
@@ -23,21 +25,26 @@ def draw(greedy: LazyGreedy, best: int, items: Indices, weights: Floats) -> tupl
     context, tree, logarithmic = greedy.context, greedy.tree, greedy.run.logarithmic
     temperature = context.policy.temperature
     best_gain = math.exp(tree.gain[best]) if logarithmic else tree.gain[best]
-    lowest = max(best_gain - _REACH * temperature, -FINITE)
+    reach = max(_LEAST_REACH, math.log(len(items)) + _REACH_BEYOND_LOG_COUNT)
+    lowest = max(best_gain - reach * temperature, -FINITE)
     if logarithmic:
         lowest = min(math.log(lowest), tree.gain[best]) if lowest > 0 else -FINITE
     make_exact_down_to(greedy, lowest)
 
-    count, total = 0, 0.0
-    for block in range(len(tree.open)):
-        reaching = items_reaching(tree, block, lowest) if tree.block_max[block] >= lowest else 0
+    count, gain = 0, tree.gain
+    for word in range(0, len(tree.open), BLOCKS_PER_WORD):
+        reaching = 0
+        for offset in range(BLOCKS_PER_WORD):
+            reaching |= items_reaching(tree, word + offset, lowest) << (WIDTH * offset)
         while reaching:
-            item, reaching = block * WIDTH + trailing_zeros(reaching), without_lowest(reaching)
-            if passes_costly_rules(greedy, item):
-                gain = math.exp(tree.gain[item]) if logarithmic else tree.gain[item]
-                items[count], weights[count] = item, math.exp((gain - best_gain) / temperature)
-                total += weights[count]
-                count += 1
+            item, reaching = word * WIDTH + trailing_zeros(reaching), without_lowest(reaching)
+            items[count] = item
+            count += passes_costly_rules(greedy, item)
+    total = 0.0
+    for index, item in enumerate(items[:count]):
+        below_best = (math.exp(gain[item]) if logarithmic else gain[item]) - best_gain
+        weights[index] = math.exp(below_best / temperature)
+        total += weights[index]
     charge(context, 20 * count + len(tree.open))
     if tree.any_aside:
         reopen(tree)

@@ -134,7 +134,7 @@ def _byte(low: int, high: int, position: int) -> int:
     return int(shift_right(low if position < 8 else high, 8 * (position % 8)) & 255)
 
 
-@kernel
+@inline
 def value_key(low: int, high: int) -> tuple[int, int]:
     """The key of an attribute value's one spelling: "True" is "true", "5.0" is 5 and "4.50" is "4.5".
 
@@ -147,8 +147,12 @@ def value_key(low: int, high: int) -> tuple[int, int]:
     folded = low | _first_bytes(_LOWER_CASE, size)
     if (size == 4 and folded == _TRUE) or (size == 5 and folded == _FALSE):
         return folded, high
-    if _byte(low, high, size - 1) != _ZERO:
-        return low, high
+    return _without_trailing_zeros(low, high, size) if _byte(low, high, size - 1) == _ZERO else (low, high)
+
+
+@kernel
+def _without_trailing_zeros(low: int, high: int, size: int) -> tuple[int, int]:
+    """The key of a short text that ends in 0. It changes only if the text is a plain decimal."""
     start, point, whole = int(_byte(low, high, 0) == _MINUS), -1, 0
     for position in range(start, size):
         character = _byte(low, high, position)

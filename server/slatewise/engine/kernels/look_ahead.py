@@ -6,18 +6,20 @@ or not. Selection then runs again, and takes the best item only if the plan can 
 The planned item always fits, so that run cannot get stuck.
 
 The search is min-conflicts (Minton et al. 1992). Rules blame the slots that break them, and each step
-changes one of those. It is bounded, and its random numbers are fixed, so results repeat.
+changes one of those. To get out of a dead end, rules that stay violated gain weight (Morris 1993). The
+search is bounded, and its random numbers are fixed, so results repeat.
 """
 
 from slatewise.engine.kernels.context import EMPTY, OPEN, Context, charge, random_bits, slate_of
 from slatewise.engine.kernels.rule import Violations, count_violations, longest_slate, rule_at
-from slatewise.jit.arena import flags, indices, ints, new, zeroed
+from slatewise.jit.arena import filled, flags, indices, ints, new, zeroed
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Bytes, Indices, Ints
 
-_SEARCH_STEPS, _SEARCH_STEPS_PER_SLOT = 2000, 100
+_SEARCH_STEPS, _SEARCH_STEPS_PER_SLOT = 3000, 150
 _REPAIR_STEPS = 100
+_PATIENCE = 2  # After so many steps per slot, the rules that are still violated weigh more.
 _MOST_WORK = 100_000_000  # All steps together may take about 100 ms, which only long slates reach.
 _MOST_CHECKING = 400_000_000  # Beyond this worst case, a plan that cannot be repaired is followed as it is.
 
@@ -35,6 +37,8 @@ class Plan(Struct):
     rejected_at: Indices  # By candidate: 1 + the latest slot at which no repair was found around it.
     checks_all: bool  # Every contender is checked against the plan, and not only the would-be winner.
     # Scratch space for the search.
+    weights: Ints  # By rule: what each of its violations costs.
+    violated: Ints  # By rule: its violations in `current`.
     current: Ints
     trial: Ints
     blames: Ints
@@ -124,6 +128,15 @@ def _make_a_move(plan: Plan, blames: Ints, first: int) -> bool:
     return _place(plan, plan.trial, slot, item, first, kind == 0)
 
 
+@inline
+def _change_in_cost(plan: Plan) -> int:
+    """How much worse the slate that was last judged is than `plan.current`."""
+    change = 0
+    for rule, weight in enumerate(plan.weights):
+        change += weight * (rule_at(plan.context, rule).violated - plan.violated[rule])
+    return change
+
+
 @kernel
 def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
     """Change `plan.current` from slot `first` on. Returns whether that gave a slate to adopt as the plan.
@@ -131,7 +144,8 @@ def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
     One is adopted if it breaks no hard rule and leaves no more unmet than the plan does.
     """
     context, adopted = plan.context, False
-    cost, blames = 2**62, plan.blames[:0]
+    blames, patience = plan.blames[:0], _PATIENCE * plan.length
+    filled(plan.weights, 1)
     _copy(plan.current, plan.trial)
     for step in range(steps + 1):
         if step == 0 or _make_a_move(plan, blames, first):
@@ -143,16 +157,17 @@ def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
                 adopted, plan.unmet = True, unmet
                 if unmet <= good_enough:
                     break
-            # A step that makes things one worse is taken now and then, to get out of a dead end. A long
-            # slate offers many more such steps than good ones, so it takes fewer of them.
-            if broken + unmet <= cost or (
-                broken + unmet == cost + 1 and _random(plan, 8 + plan.length**2 // 20) == 0
-            ):
-                cost, blames = broken + unmet, context.blames[: context.blame_count]
+            if step == 0 or _change_in_cost(plan) <= 0:
+                blames = context.blames[: context.blame_count]
+                for rule in range(len(plan.violated)):
+                    plan.violated[rule] = rule_at(context, rule).violated
                 plan.blames, plan.spare_blames = plan.spare_blames, plan.blames
                 _copy(plan.trial, plan.current)
             else:
                 _copy(plan.current, plan.trial)
+        if step % patience == patience - 1:
+            for rule, violated in enumerate(plan.violated):
+                plan.weights[rule] += violated > 0
         if plan.work_left < 0 or first == plan.length or len(blames) == 0:
             break
     return adopted
@@ -164,6 +179,7 @@ def _new_plan(context: Context, length: int, pins: Ints) -> Plan:
     plan.context, plan.length, plan.work_left = context, length, _MOST_WORK
     plan.step_cost = 40 + size * (2 + 4 * len(context.rules))
     plan.timeline, plan.current, plan.trial = ints(arena, size), ints(arena, size), ints(arena, size)
+    plan.weights, plan.violated = ints(arena, len(context.rules)), ints(arena, len(context.rules))
     plan.blames, plan.spare_blames = ints(arena, 8 * size), ints(arena, 8 * size)
     plan.rejected_at, plan.is_pinned = zeroed(indices(arena, len(context.scores))), flags(arena, len(pins))
     for slot, pin in enumerate(pins):

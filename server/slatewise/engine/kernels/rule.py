@@ -97,6 +97,7 @@ class ActiveRule(Struct):
     relaxed: int  # In how many slots one of those gave way.
     held_back: int  # The most promising candidate that it has turned away from the present slot, or EMPTY.
     due: int  # The earliest deadline of any rule with the same conditions, or 0.
+    violated: int  # What `violations` last added up to.
     matching: Indices  # The candidates that match, once `look_ahead` has listed them.
 
 
@@ -264,6 +265,7 @@ def count_violations(context: Context, length: int) -> Violations:
         rule = rule_at(context, index)
         if rule.params.violations:
             rule_broken, rule_unmet = _violations(rule.params.violations, rule, rule.state, length)
+            rule.violated = rule_broken + rule_unmet
             broken, unmet = broken + rule_broken, unmet + rule_unmet
     return broken, unmet
 
