@@ -14,6 +14,7 @@ USUAL = [
     "features",
     "serving",
     "overload",
+    "streams",
     "clients",
     "interfaces",
     "limits",

@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeVar
 
-import grpc
-
 from slatewise_client import wire
 from slatewise_client.fallback import Fallback
 from slatewise_client.model.arguments import as_mapping
@@ -14,12 +12,11 @@ from slatewise_client.model.columns import as_text
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, TransientError, Unavailable, must_be
 from slatewise_client.model.slate import Slate
 from slatewise_client.request import EncodedRequest, encode_request
-from slatewise_client.response import decode_error, decode_slate
+from slatewise_client.response import STATUS_CODES, decode_error, decode_slate
 from slatewise_client.v1 import rerank_pb2 as pb
 
 T_co = TypeVar("T_co", covariant=True)
 
-_STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 _PAUSES = (0.0, 0.002, 0.01, 0.05, 0.25)
 """Seconds before each retry; the last repeats. The first goes to another replica, so it need not wait."""
 _RETRIES_BEFORE_FALLBACK = 2
@@ -83,7 +80,10 @@ class RerankCall:
         self.payload = b"".join(self._request.parts)
 
     def answered(self, reply: bytes) -> Slate:
-        return _slate(pb.RerankResponse.FromString(reply), self._request, self._fallback)
+        return self.slate_of(pb.RerankResponse.FromString(reply))
+
+    def slate_of(self, response: pb.RerankResponse) -> Slate:
+        return _slate(response, self._request, self._fallback)
 
     def failed(self, error: SlatewiseError) -> Slate:
         if self._fallback and isinstance(error, TransientError):
@@ -127,7 +127,7 @@ class BatchRerankCall:
 
     def _result(self, result: pb.BatchResult, request: EncodedRequest) -> Slate | SlatewiseError:
         if result.HasField("error"):
-            return decode_error(_STATUS_CODES[result.error.code], result.error.message)
+            return decode_error(STATUS_CODES[result.error.code], result.error.message)
         return _slate(result.response, request, self._fallback)
 
     def _with_fallbacks(self, results: list[Slate | SlatewiseError]) -> list[Slate | SlatewiseError]:

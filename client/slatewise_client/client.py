@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 import grpc
 from numpy.typing import ArrayLike
@@ -63,11 +63,17 @@ class Client(Connection):
     def _run(self, call: Call[T], timeout: float | None, metadata: Metadata) -> T:
         send, pairs = self._method(call.method, grpc), as_pairs(metadata)
         attempts = Attempts(self.timeout if timeout is None else timeout, call.has_fallback)
+        streams = None if pairs else self._streams
         while True:
             try:
+                if streams and isinstance(call, RerankCall):
+                    response = streams.rerank(call.payload, attempts.seconds_left)
+                    if response is not None:
+                        return cast(T, call.slate_of(response))
                 return call.answered(send(call.payload, timeout=attempts.seconds_left, metadata=pairs))
             except grpc.RpcError as failure:
                 pause = attempts.pause_after(failure)
+            streams = None  # A retry is unary, so that it goes to the next replica.
             if pause is None:
                 return call.failed(attempts.error)
             time.sleep(pause)
@@ -118,12 +124,18 @@ class AsyncClient(Connection):
     async def _run(self, call: Call[T], timeout: float | None, metadata: Metadata) -> T:
         send, pairs = self._method(call.method, grpc.aio), as_pairs(metadata)
         attempts = Attempts(self.timeout if timeout is None else timeout, call.has_fallback)
+        streams = None if pairs else self._streams
         while True:
             try:
+                if streams and isinstance(call, RerankCall):
+                    response = await streams.rerank(call.payload, attempts.seconds_left)
+                    if response is not None:
+                        return cast(T, call.slate_of(response))
                 reply = await send(call.payload, timeout=attempts.seconds_left, metadata=pairs)
                 return call.answered(reply)
             except grpc.RpcError as failure:
                 pause = attempts.pause_after(failure)
+            streams = None  # A retry is unary, so that it goes to the next replica.
             if pause is None:
                 return call.failed(attempts.error)
             await asyncio.sleep(pause)

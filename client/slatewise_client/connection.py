@@ -11,6 +11,7 @@ import grpc
 
 from slatewise_client.fallback import Fallback
 from slatewise_client.model.errors import InvalidInput
+from slatewise_client.streams import AsyncStreams, BlockingStreams
 from slatewise_client.v1.rerank_pb2 import DESCRIPTOR
 
 Metadata = Sequence[tuple[str, str | bytes]] | Mapping[str, str | bytes] | None
@@ -68,6 +69,7 @@ class Connection:
         *,
         timeout: float = 3.0,
         fallback: bool = False,
+        stream: bool = False,
         tls: Tls | None = None,
         channel_options: Mapping[str, int | str] | None = None,
     ) -> None:
@@ -77,6 +79,7 @@ class Connection:
             target: `host:port` or any other gRPC target. Calls go to each of its addresses in turn.
             timeout: Seconds for a call that sets none, retries included.
             fallback: On an outage, overload or timeout, answer in score order, under the hard rules.
+            stream: Send `rerank` calls over open streams, which is quicker. One with `metadata` stays unary.
             tls: Without it, the connection is not encrypted.
             channel_options: gRPC channel arguments, over the client's own.
         """
@@ -89,6 +92,8 @@ class Connection:
             self._options["grpc.default_authority"] = tls.server_name
         self._channel: Any = None
         self._methods: dict[str, Any] = {}
+        self._wants_streams = stream
+        self._streams: Any = None
         self._opening = threading.Lock()
 
     def _method(self, name: str, api: Any) -> Any:
@@ -108,7 +113,11 @@ class Connection:
             self._channel = api.insecure_channel(self.target, options)
         else:
             self._channel = api.secure_channel(self.target, self._credentials, options)
+        if self._wants_streams:
+            pool = BlockingStreams if api is grpc else AsyncStreams
+            self._streams = pool(self._channel.stream_stream(f"/{_SERVICE.full_name}/StreamRerank"))
         self._methods = {
             method.name: self._channel.unary_unary(f"/{_SERVICE.full_name}/{method.name}")
             for method in _SERVICE.methods
+            if method.name != "StreamRerank"
         }

@@ -11,6 +11,7 @@ from slatewise_client.model.slate import Applied, Explanation, Measures, Note, N
 from slatewise_client.request import EncodedRequest
 from slatewise_client.v1 import rerank_pb2 as pb
 
+STATUS_CODES = {code.value[0]: code for code in StatusCode}
 _ERRORS: dict[StatusCode, type[errors.SlatewiseError]] = {
     StatusCode.INVALID_ARGUMENT: errors.InvalidInput,
     StatusCode.NOT_FOUND: errors.NotFound,

@@ -14,22 +14,22 @@ REQUEST = {"scores": np.arange(600), "embeddings": np.ones((600, 128), np.float3
 CALLERS = 4
 
 
-def call_from_threads(target, slates, stop):
+def call_from_threads(target, stream, slates, stop):
     def caller(client):
         while not stop.is_set():
             slates.append(client.rerank(**REQUEST))
 
-    with Client(target, timeout=60) as client, ThreadPoolExecutor(CALLERS) as pool:
+    with Client(target, timeout=60, stream=stream) as client, ThreadPoolExecutor(CALLERS) as pool:
         list(pool.map(caller, [client] * CALLERS))
 
 
-def call_from_tasks(target, slates, stop):
+def call_from_tasks(target, stream, slates, stop):
     async def caller(client):
         while not stop.is_set():
             slates.append(await client.rerank(**REQUEST))
 
     async def callers():
-        async with AsyncClient(target, timeout=60) as client:
+        async with AsyncClient(target, timeout=60, stream=stream) as client:
             await asyncio.gather(*(caller(client) for _ in range(CALLERS)))
 
     asyncio.run(callers())
@@ -39,19 +39,21 @@ def served(replica):
     return replica.metrics()("slatewise_slates_total")
 
 
+@pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     ("load", "end"),
     [
         (call_from_threads, signal.SIGKILL),
         (call_from_tasks, signal.SIGKILL),
         (call_from_threads, signal.SIGTERM),
+        (call_from_tasks, signal.SIGTERM),
     ],
 )
-def test_no_call_fails_while_one_of_two_replicas_ends(server, load, end):
+def test_no_call_fails_while_one_of_two_replicas_ends(server, load, end, stream):
     slates, stop = [], threading.Event()
     with running_server(None, "--shutdown-delay", 0) as doomed, ThreadPoolExecutor(1) as pool:
         before = served(server)
-        running = pool.submit(load, f"ipv4:{server.address},{doomed.address}", slates, stop)
+        running = pool.submit(load, f"ipv4:{server.address},{doomed.address}", stream, slates, stop)
         try:
             eventually(lambda: running.done() or (served(server) > before + 50 and served(doomed) > 50))
             doomed.process.send_signal(end)

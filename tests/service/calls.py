@@ -19,6 +19,7 @@ from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
 
 RERANK = "/slatewise.v1.RerankService/Rerank"
 BATCH = "/slatewise.v1.RerankService/BatchRerank"
+STREAM = "/slatewise.v1.RerankService/StreamRerank"
 TIMEOUT = 120
 
 # a and b are the same thing, and c is unlike both. Min-max relevance is 1, 0.9 and 0, so the second

@@ -80,7 +80,7 @@ class Method:
 
     def __init__(self, answer: Answer, workers: Workers, rpc: RpcMetrics, metrics: Metrics) -> None:
         self._answer, self._workers, self._rpc, self._metrics = answer, workers, rpc, metrics
-        self._count_success = rpc.handled[StatusCode.OK].add
+        self.count_start, self._count_success = rpc.started.add, rpc.handled[StatusCode.OK].add
 
     def unary_handler(self) -> "grpc.RpcMethodHandler[bytes, bytes]":
         """The handler is declared to take a stream, which is the same on the wire.
@@ -98,18 +98,25 @@ class Method:
             require_caller(call)
             response = self._answer(message, call)
             require_caller(call)  # An answer that comes too late is no success.
-        except CallEnded as ended:
-            code, details = ended.code, ended.details
         except Exception as error:
-            code, details = status_of(error)
-        else:
-            self._count_success(perf_counter() - call.arrived)
-            return response
-        self._count_failure(call, code)
-        raise CallEnded(code, details)
+            raise self.failure(call, error) from None
+        self._count_success(perf_counter() - call.arrived)
+        return response
+
+    def failure(self, call: Call, error: Exception) -> CallEnded:
+        """Count a call that ends with this error, and give its status."""
+        code, details = (error.code, error.details) if isinstance(error, CallEnded) else status_of(error)
+        seconds: float | None = perf_counter() - call.arrived
+        if code is StatusCode.DEADLINE_EXCEEDED:
+            self._metrics.expired.add()
+        elif call.refusal:
+            self._metrics.shed.add()
+            seconds = None  # Quick refusals would flatter the latency.
+        self._rpc.handled[code].add(seconds)
+        return CallEnded(code, details)
 
     def _handle(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        self._rpc.started.add()
+        self.count_start()
         call = self._workers.current.call
         call.context = context
         try:
@@ -130,17 +137,7 @@ class Method:
             require_caller(call)
             raise CallEnded(StatusCode.CANCELLED, NO_MESSAGE)
         except CallEnded as ended:
-            self._count_failure(call, ended.code)
-            raise
-
-    def _count_failure(self, call: Call, code: StatusCode) -> None:
-        seconds: float | None = perf_counter() - call.arrived
-        if code is StatusCode.DEADLINE_EXCEEDED:
-            self._metrics.expired.add()
-        elif call.refusal:
-            self._metrics.shed.add()
-            seconds = None  # Quick refusals would flatter the latency.
-        self._rpc.handled[code].add(seconds)
+            raise self.failure(call, ended) from None
 
 
 def _was_too_large(call: Call, asked: float) -> bool:

@@ -24,6 +24,7 @@ from slatewise.service.options import ServerOptions
 from slatewise.service.ports import AdminServer, GrpcPort, grpc_server
 from slatewise.service.reload import Reloader, prepare_policies
 from slatewise.service.servicer import SERVICE
+from slatewise.service.streams import Streams
 from slatewise.service.workers import Workers
 
 RECONNECT_SECONDS = 2
@@ -52,11 +53,15 @@ class Server:
         self._workers = workers = Workers(options.workers, options.max_queue, options.receive_timeout)
         self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
         self._rpcs = {name: RpcMetrics(metrics.registry, SERVICE, name) for name in servicer.methods}
-        handlers = {
-            name: Method(answer, workers, self._rpcs[name], metrics).unary_handler()
+        methods = {
+            name: Method(answer, workers, self._rpcs[name], metrics)
             for name, answer in servicer.methods.items()
         }
-        self._grpc.add_registered_method_handlers(SERVICE, handlers)
+        self._streams = Streams(methods.pop("StreamRerank"), workers.lanes, options)
+        handlers = {name: method.unary_handler() for name, method in methods.items()}
+        self._grpc.add_registered_method_handlers(
+            SERVICE, handlers | {"StreamRerank": self._streams.handler()}
+        )
         self._health = HealthAndReflection(SERVICE, options.receive_timeout)
         self._health.add_to(self._grpc)
         self._port = GrpcPort(options.host, options.port)
@@ -122,6 +127,7 @@ class Server:
         _next_signal(self._stops, self._options.shutdown_delay)  # A second signal ends the delay.
         self._workers.wait_for_lull(LULL_SECONDS)
         stopped = self._grpc.stop(self._options.shutdown_grace)
+        self._streams.end_all()
         while not stopped.is_set():
             self._health.end_streams()
             stopped.wait(0.05)

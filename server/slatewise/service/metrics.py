@@ -41,7 +41,8 @@ class RpcMetrics:
     """The calls of one method. `handled[code].add(seconds)` both counts a call and times it."""
 
     def __init__(self, registry: SeriesRegistry, service: str, method: str) -> None:
-        labels = {"grpc_type": "unary", "grpc_service": service, "grpc_method": method}
+        kind = "bidi_stream" if method.startswith("Stream") else "unary"
+        labels = {"grpc_type": kind, "grpc_service": service, "grpc_method": method}
         self.started = registry.counter("grpc_server_started", "Calls started.", labels)
         seconds = registry.histogram(
             "grpc_server_handling_seconds", "From arrival to answer, queueing included.", labels, _SECONDS

@@ -36,8 +36,13 @@ class Servicer:
 
     @property
     def methods(self) -> dict[str, Answer]:
-        """The service's methods by their gRPC names."""
-        return {"Rerank": self.rerank, "BatchRerank": self.batch_rerank, "Describe": self.describe}
+        """The service's methods by their gRPC names. A stream's is given each request in turn."""
+        return {
+            "Rerank": self.rerank,
+            "StreamRerank": self.rerank,
+            "BatchRerank": self.batch_rerank,
+            "Describe": self.describe,
+        }
 
     def rerank(self, message: bytes, call: Call) -> bytes:
         """One slate."""

@@ -36,6 +36,9 @@ class _Done(Future[Any]):
         fn(self)
 
 
+DONE = _Done()
+
+
 class Workers(ThreadPoolExecutor):
     """An executor for grpcio, whose handlers take their request as a stream and read it with `receive`.
 
@@ -55,7 +58,6 @@ class Workers(ThreadPoolExecutor):
         self._jobs: SimpleQueue[tuple[Call, _Job]] = SimpleQueue()
         self._idle: list[None] = []  # Its length counts the idle threads; append and pop are atomic.
         self._max_idle = 2 * workers
-        self._done = _Done()
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def submit(self, job: Callable[..., T], /, *args: Any, **_: Any) -> Future[T]:
@@ -66,7 +68,7 @@ class Workers(ThreadPoolExecutor):
         start = partial(self._start, call, partial(job, *args))
         if self.lanes.main.ask(call, start):
             start()
-        return self._done
+        return DONE
 
     def receive(self, messages: Iterator[T], call: Call) -> T | None:
         """A call's next message, or None if the call ended. A call that waits long for it loses its turn."""

@@ -29,6 +29,13 @@ class ScriptedServer(rerank_pb2_grpc.RerankServiceServicer):
         return context.abort(*step) if isinstance(step, tuple) else step
 
     BatchRerank = Rerank
+    streams_hang = False
+
+    def StreamRerank(self, requests, context):
+        if not self.streams_hang:
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "Method not found!")
+        list(requests)
+        return iter(())
 
 
 @pytest.fixture
