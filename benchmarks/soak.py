@@ -1,4 +1,4 @@
-"""A million mixed calls on loopback, with reloads, bad requests and dropped connections.
+"""A million mixed calls on loopback, with streams, the decision log, reloads, bad requests and hang-ups.
 
 The server's memory must stay flat, and its metrics must equal the calls that were made.
 """
@@ -7,6 +7,7 @@ import argparse
 import random
 import sys
 import tempfile
+import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,14 +19,16 @@ import psutil
 from benchmarks.serving import Workload
 from benchmarks.timing import print_table, verdict
 from slatewise.service.wire import delimited
+from slatewise_client.response import STATUS_CODES
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing
-from tests.service.calls import BATCH, RERANK, HeldCall, build_catalog, channel
+from tests.service.calls import BATCH, RERANK, STREAM, HeldCall, build_catalog, channel
 from tests.support.server import eventually, running_server, write_config
 
 ROUNDS = 100
 IN_FLIGHT = 16
 DROPPED_A_ROUND = 5
+STREAMED_SHARE = 0.3
 FLAT_MEGABYTES = 10
 CODES = {"OK": "OK", "INVALID_ARGUMENT": "InvalidArgument", "NOT_FOUND": "NotFound", "CANCELLED": "Canceled"}
 
@@ -53,7 +56,9 @@ class Traffic:
     def run(self, opened, count):
         methods = {path: opened.unary_unary(path) for path in (RERANK, BATCH)}
         under_way = deque()
-        for _ in range(count):
+        streamed = round(count * STREAMED_SHARE)
+        self._stream(opened, streamed)
+        for _ in range(count - streamed):
             if self._rng.random() < 0.02:
                 path, wire = BATCH, b"".join(delimited(1, self._request()) for _ in range(8))
             else:
@@ -70,7 +75,18 @@ class Traffic:
         with channel(server) as opened:
             held = [HeldCall(opened) for _ in range(DROPPED_A_ROUND)]
             eventually(lambda: server.metrics()("slatewise_in_flight") == len(held))
+            time.sleep(0.2)  # A call that ends at once cannot be told from an oversized one.
         self.codes.update(call.finish().code().name for call in held)
+
+    def _stream(self, opened, count):
+        """Send so many requests on streams. What a stream leaves unanswered is sent again on the next."""
+        unanswered = deque(delimited(1, self._request()) for _ in range(count))
+        method = opened.stream_stream(STREAM, response_deserializer=pb.StreamRerankResponse.FromString)
+        while unanswered:
+            for answer in method(iter(list(unanswered)), timeout=120):
+                unanswered.popleft()
+                self.codes[STATUS_CODES[answer.error.code].name] += 1
+                self.slates += answer.HasField("response")
 
     def _request(self):
         rng, kind = self._rng, self._rng.random()
@@ -124,7 +140,8 @@ def soak(calls, rounds):
 
         publish()
         write_config(Path(folder, "config.yaml"), config(0))
-        with running_server(Path(folder, "config.yaml"), "--reload-interval", 0.05) as server:
+        log = ["--decision-log", Path(folder, "decisions"), "--decision-log-bytes", 2**28]
+        with running_server(Path(folder, "config.yaml"), "--reload-interval", 0.05, *log) as server:
             with channel(server) as opened, ThreadPoolExecutor(1) as reloader:
                 for step in range(1, rounds + 1):
                     reloading = reloader.submit(reload, server, step, publish)

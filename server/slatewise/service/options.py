@@ -24,7 +24,7 @@ class ServerOptions(Settings):
     workers: Annotated[int, whole(1, 256)] = setting(4, "Calls that run at once.")
     max_queue: Annotated[int, whole(0, 100_000)] = setting(1024, "Calls that may wait; any more are refused.")
     receive_timeout: Annotated[float, number(0, 1_000_000, above=True)] = setting(
-        10, "Seconds for a client to send a call's message."
+        10, "Seconds for a client to send a call's message, or to read an answer on a stream."
     )
     shutdown_delay: Seconds = setting(0, "Seconds to keep serving, not ready, after SIGTERM.")
     shutdown_grace: Seconds = setting(20, "Seconds after that for accepted calls to finish.")
