@@ -67,10 +67,8 @@ def normalise(scores, kind, ordinary):
         return (scores - core[-1] - np.mean(core - core[-1])) / np.std(core - core[-1])
     best = core[:LEADERS]
     if kind == "robust" and len(best) > 10 and best[0] > best[-1]:
-        trimmed = 2 if len(best) < 16 else 3
-        inner = best[trimmed:-trimmed]
-        evenly = np.ptp(inner) / (len(inner) - 1) * (len(best) - 1)
-        unit = min(evenly, np.ptp(best)) if np.ptp(inner) > np.ptp(best) / 1000 else np.ptp(best)
+        spread = np.ptp(best[max(2, (len(best) - 1) // 20) : -2])
+        unit = min(1.5 * spread, 1.15 * np.ptp(best)) if spread > np.ptp(best) / 1000 else np.ptp(best)
         return (scores - best[-1]) / unit
     relevance = (scores - core[-1]) / np.ptp(core)
     if kind == "rank":
@@ -97,4 +95,4 @@ def stretch(scene):
     mean, deviation = np.mean(sampled), np.std(sampled)
     if not 0 < mean < 0.9999:
         return 1
-    return max(1, min(0.15 / max(deviation, 1e-9), 2 * mean / (1 - mean), 10))
+    return max(1, min(0.18 / max(deviation, 1e-9), 2 * mean / (1 - mean), 10))

@@ -12,7 +12,7 @@ from slatewise.jit.arena import Arena, floats, indices
 from slatewise.jit.kernel import kernel
 from slatewise.jit.types import Indices
 
-_USUAL_DEVIATION = 0.15  # This is how much similarities vary among well-spread vectors.
+_USUAL_DEVIATION = 0.18  # This is how much similarities vary among well-spread vectors.
 _MOST_STRETCH = 10.0
 _SAMPLED = 16  # So many items are each compared with TILE others.
 

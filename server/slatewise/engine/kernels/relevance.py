@@ -16,7 +16,9 @@ ROBUST, MIN_MAX, Z_SCORE, RANK, NONE = range(len(NORMALIZATIONS))
 SHORT_LIST = 10
 """Up to so many ordinary scores, `robust` is `min_max`: they are too few to tell what is typical."""
 
-_MOST_TRIMMED = 3
+_STANDOUTS = 2  # At least so many scores at each end are left out of the spread.
+_UNIT_PER_SPREAD = 1.5  # A typical scorer's best score is about so many spreads above its 200th.
+_MOST_UNIT_PER_RANGE = 1.15  # Scores with no peak at the top get a unit of little more than their range.
 _FARTHEST = 1e300  # An outlier's relevance stops here, so that gains stay finite.
 _LOWEST = -sys.float_info.max
 
@@ -24,7 +26,7 @@ _LOWEST = -sys.float_info.max
 class Scale(Struct):
     """Maps a score to (score * shrink - zero) / unit."""
 
-    shrink: float  # It is 0.5 where a difference of two scores would overflow, and otherwise 1.
+    shrink: float  # It is 0.25 where a difference of two scores might overflow, and otherwise 1.
     zero: float
     unit: float
     # `normalize` leaves these for `relevance_of`.
@@ -51,26 +53,26 @@ def as_weight(scale: Scale, score: float) -> float:
 def min_max_scale(arena: Arena, low: float, high: float) -> Scale:
     """The scale on which `low` is 0 and `high` is 1."""
     scale = new(arena, Scale)
-    scale.shrink = 1.0 if high - low < math.inf else 0.5
+    scale.shrink = 1.0 if high - low < _FARTHEST else 0.25
     scale.zero, scale.unit = low * scale.shrink, high * scale.shrink - low * scale.shrink
     return scale
 
 
 @kernel
 def robust_scale(arena: Arena, scores: InFloats, ordinary: OrdinaryScores) -> Scale:
-    """Min-max over the leading scores, with the few highest and lowest left out of the spread.
+    """A scale from the spread of the leading scores, without their top twentieth and their lowest two.
 
-    What is left is stretched to the length that the whole would have if scores were evenly spread.
+    The top of a list is where scorers differ most. Sparse models give a few scores that tower over the
+    rest, and those would otherwise flatten all the others.
     """
     best, last = ordinary.leaders, len(ordinary.leaders) - 1
     if len(best) <= SHORT_LIST or scores[best[0]] == scores[best[last]]:
         return min_max_scale(arena, ordinary.low, ordinary.high)
     scale = min_max_scale(arena, scores[best[last]], scores[best[0]])
-    trimmed = min(_MOST_TRIMMED, last // 5)
-    inner = half_gap(scores[best[trimmed]], scores[best[last - trimmed]])
-    share = inner / half_gap(scores[best[0]], scores[best[last]])
+    spread = half_gap(scores[best[max(_STANDOUTS, last // 20)]], scores[best[last - _STANDOUTS]])
+    share = spread / half_gap(scores[best[0]], scores[best[last]])
     if share > 1 / TIGHT:  # Otherwise only ties or a cold-start cluster are left.
-        scale.unit *= min(1.0, share * last / (last - 2 * trimmed))
+        scale.unit *= min(_UNIT_PER_SPREAD * share, _MOST_UNIT_PER_RANGE)
     return scale
 
 
