@@ -63,6 +63,7 @@ class RerankKeywords(PolicyFields, total=False):
     """The keywords of `rerank`. None means unset."""
 
     k: int | None
+    query: Matrix | None
     ids: Iterable[Id] | ArrayLike | None
     attributes: Mapping[str, Iterable[Any]] | None
     similarity_matrix: Matrix | None
@@ -82,5 +83,5 @@ class RerankKeywords(PolicyFields, total=False):
 class RerankArguments(RerankKeywords, total=False):
     """One request of a batch."""
 
-    scores: Required[ArrayLike]
+    scores: ArrayLike | None
     embeddings: Matrix | None

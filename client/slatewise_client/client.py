@@ -23,7 +23,7 @@ class Client(Connection):
 
     def rerank(
         self,
-        scores: ArrayLike,
+        scores: ArrayLike | None = None,
         embeddings: Matrix | None = None,
         *,
         timeout: float | None = None,
@@ -84,7 +84,7 @@ class AsyncClient(Connection):
 
     async def rerank(
         self,
-        scores: ArrayLike,
+        scores: ArrayLike | None = None,
         embeddings: Matrix | None = None,
         *,
         timeout: float | None = None,

@@ -47,6 +47,8 @@ class Fallback:
         Raises an error like `error` if the slate might hold a banned item.
         """
         request = pb.RerankRequest.FromString(b"".join(encoded.parts))
+        if request.HasField("query"):
+            raise _refusal(error, "only the server can score candidates by a query")
         _check_request(request)
         rules = self._rules(request, error)
         indices = _select(request, rules, taken)

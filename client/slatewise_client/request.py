@@ -22,6 +22,7 @@ from slatewise_client.model.arguments import (
     as_intents,
     as_mapping,
     as_pins,
+    as_query,
     as_seed,
 )
 from slatewise_client.model.columns import Entries, as_attribute, as_ids, as_numbers, as_text
@@ -69,14 +70,18 @@ def encode_request(arguments: Mapping[str, Any]) -> EncodedRequest:
 
 
 def _encode(given: Mapping[str, Any]) -> EncodedRequest:
-    scores = as_numbers(given.get("scores"), "scores")
-    items = wire.doubles(pb.Items.SCORES_FIELD_NUMBER, scores)
-    ids = None
-    if "ids" in given:
-        ids = as_ids(given["ids"], "ids").copy()  # The caller may reuse its column while a call is awaited.
-        _check_length("ids", len(ids), len(scores))
+    # The ids are copied, since the caller may reuse its column while a call is awaited.
+    ids = as_ids(given["ids"], "ids").copy() if "ids" in given else None
+    items: wire.Parts = []
+    if "query" in given:
+        count = _count_without_scores(given, ids)
+    else:
+        scores = as_numbers(given.get("scores"), "scores")
+        count, items = len(scores), wire.doubles(pb.Items.SCORES_FIELD_NUMBER, scores)
+    if ids is not None:
+        _check_length("ids", len(ids), count)
         items += wire.ids(ids)
-    items += _encode_columns(given, len(scores), "")
+    items += _encode_columns(given, count, "")
     settings = _settings(given)
     parts = [*wire.nested(pb.RerankRequest.CANDIDATES_FIELD_NUMBER, items), settings.SerializeToString()]
     history_ids: Entries = []
@@ -88,7 +93,21 @@ def _encode(given: Mapping[str, Any]) -> EncodedRequest:
             parts += wire.nested(pb.RerankRequest.HISTORY_FIELD_NUMBER, items)
     if "exclude_ids" in given:
         parts += wire.exclusions(as_ids(as_exclusions(given["exclude_ids"]), "exclude_ids"))
-    return EncodedRequest(parts, settings, len(scores), ids, history_ids)
+    if "query" in given:
+        query = _encode_matrix(as_query(given["query"]), "query")
+        parts += wire.nested(pb.RerankRequest.QUERY_FIELD_NUMBER, query)
+    return EncodedRequest(parts, settings, count, ids, history_ids)
+
+
+def _count_without_scores(given: Mapping[str, Any], ids: Entries | None) -> int:
+    """How many candidates a request with a query has."""
+    if "scores" in given:
+        raise InvalidInput("query: takes the place of scores, so give one or the other")
+    if ids is not None:
+        return len(ids)
+    if "embeddings" not in given:
+        raise InvalidInput("query: needs the candidates' embeddings, or their ids to look up in a catalog")
+    return len(Vectors.of(given["embeddings"]))
 
 
 def _encode_columns(columns: Mapping[str, Any], count: int, prefix: str) -> wire.Parts:

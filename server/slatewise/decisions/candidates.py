@@ -26,7 +26,7 @@ class LoggedCandidates:
         own = next(filter(self._is_own, self._requests()), None)
         self._has_own = own is not None
         if (first := own or next(self._requests(), None)) is None:
-            raise InvalidInput(f"{path}: the decision log holds no request with candidates")
+            raise InvalidInput(f"{path}: the decision log holds no request with candidates and their scores")
         self._first = first
 
     @property
@@ -74,7 +74,7 @@ def _columns(decision: Decision) -> dict[str, pa.Array]:
     attributes = {name: _values(sent.attributes[name]) for name in sorted(sent.attributes)}
     columns = {name: values for name, values in attributes.items() if len(values) == len(items.scores)} | {
         "request_id": pa.repeat(name, len(items.scores)),
-        "id": candidate_ids(sent),
+        "id": candidate_ids(sent, len(items.scores)),
         "score": pa.array(np.where(_left_out(request), -np.inf, items.scores)),
     }
     for column, vectors in (("embedding", items.embeddings), ("similarity_matrix", items.similarity_matrix)):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slatewise.decisions.reading import Decision
 from slatewise.offline.writers import ROW_GROUP_ROWS
+from slatewise_client.model.vectors import Dtype
 from slatewise_client.v1 import rerank_pb2 as pb
 
 EXPORT_SCHEMA = pa.schema(
@@ -50,13 +51,25 @@ def exported(decisions: Iterable[Decision]) -> Iterator[pa.RecordBatch]:
         yield _rows(held)
 
 
-def candidate_ids(candidates: pb.Items) -> pa.Array:
+def candidate_scores(decision: Decision) -> NDArray[np.float64]:
+    """Of a request with a query, the log has only the picks' scores. The others are NaN."""
+    candidates, answered = decision.asked.candidates, decision.answered
+    if not decision.asked.HasField("query"):
+        return np.asarray(candidates.scores)
+    count, vectors = len(candidates.ids) + len(candidates.numeric_ids), candidates.embeddings
+    if not count and vectors.dim:
+        row_bytes = Dtype(vectors.dtype or Dtype.FLOAT32).row_bytes(vectors.dim)
+        count = len(vectors.values) // vectors.dim + len(vectors.data) // row_bytes
+    scores = np.full(count, np.nan)
+    scores[answered.indices[:]] = answered.scores
+    return scores
+
+
+def candidate_ids(candidates: pb.Items, count: int) -> pa.Array:
     """As text. A candidate without an id goes by its index in the request."""
     if candidates.ids:
         return pa.array(candidates.ids[:], pa.string())
-    numbers = (
-        np.asarray(candidates.numeric_ids) if candidates.numeric_ids else np.arange(len(candidates.scores))
-    )
+    numbers = np.asarray(candidates.numeric_ids) if candidates.numeric_ids else np.arange(count)
     return pa.array(numbers).cast(pa.string())
 
 
@@ -71,7 +84,8 @@ def _slate(decision: Decision) -> _Slate:
     }
     picks = np.asarray(answered.indices, np.int64)
     probabilities = np.ones(len(picks))
-    return _Slate(shared, candidate_ids(candidates), np.asarray(candidates.scores), picks, probabilities)
+    scores = candidate_scores(decision)
+    return _Slate(shared, candidate_ids(candidates, len(scores)), scores, picks, probabilities)
 
 
 def _rows(slates: Sequence[_Slate]) -> pa.RecordBatch:
@@ -86,7 +100,7 @@ def _rows(slates: Sequence[_Slate]) -> pa.RecordBatch:
         for name in slates[0].shared
     } | {
         "id": pa.concat_arrays([slate.ids for slate in slates]),
-        "score": np.concatenate([slate.scores for slate in slates]),
+        "score": pa.array(np.concatenate([slate.scores for slate in slates]), from_pandas=True),
         "position": pa.array(positions, mask=positions == 0),
         "probability": pa.array(probabilities, mask=positions == 0),
     }

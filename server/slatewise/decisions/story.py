@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import slatewise
+from slatewise.decisions.export import candidate_scores
 from slatewise.decisions.reading import Decision, moment, shown_ids
 from slatewise.decisions.rerun import Rerunner
 from slatewise.engine.policy import Policy
@@ -32,11 +33,14 @@ def tell(decision: Decision, rerunner: Rerunner) -> Story:
     """The slate comes from the log alone. Only the reasons may need the catalog."""
     asked, answered = decision.asked, decision.answered
     ids, (explanations, remarks) = shown_ids(answered), _reasons(decision, rerunner)
+    ranks: Sequence[int | str]
     if explanations:
         ranks, reasons = [each.score_rank for each in explanations], list(map(_why, explanations))
     else:
         descending, pinned = np.sort(-np.array(asked.candidates.scores)), {pin.id for pin in asked.pins}
         ranks = (descending.searchsorted(-np.array(answered.scores)) + 1).tolist()
+        if asked.HasField("query"):  # The log lacks the scores of the candidates that were not picked.
+            ranks = [""] * len(ids)
         reasons = ["pin" if item in pinned else "" for item in ids]
     picks = {
         "#": [str(position + 1) for position in range(len(ids))],
@@ -59,7 +63,7 @@ def _facts(decision: Decision) -> dict[str, str]:
         for name in ("baseline_diversity", "diversity")
     )
     sizes = {
-        "candidate": len(asked.candidates.scores),
+        "candidate": len(candidate_scores(decision)),
         "history item": len(asked.history.ids) + len(asked.history.numeric_ids),
         "exclusion": len(asked.exclude_ids),
         "pin": len(asked.pins),

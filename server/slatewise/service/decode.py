@@ -47,6 +47,8 @@ def decode_request(message: pb.RerankRequest, columns: CandidateColumns, budget:
         request.k = message.k
     if message.HasField("history") and message.history.ListFields():
         request.history = _history(message.history, wire, budget)
+    if message.HasField("query"):
+        request.query = _matrix(message.query, message.query.data, "query")
     if intents := message.intents:
         limits.check("intents", len(intents), "max_intents")
         request.intents = dict(sorted(intents.items()))  # A map's order differs between processes.
