@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tests.support import reference_conditions, reference_intents, reference_similarity, reference_strategies
-from tests.support.reference_scores import normalise, ordinary_range, stretch
+from tests.support.reference_scores import cone, normalise, ordinary_range
 
 DEFAULTS = {
     "strategy": "mmr",
@@ -104,7 +104,11 @@ class Scene:
 
     @cached_property
     def stretch(self):
-        return stretch(self)
+        return cone(self)[0]
+
+    @cached_property
+    def unrelated(self):
+        return min(1 - 1 / self.stretch, cone(self)[1])
 
     @cached_property
     def vectors(self):

@@ -76,8 +76,8 @@ def normalise(scores, kind, ordinary):
     return relevance
 
 
-def stretch(scene):
-    """How many times closer than well-spread vectors the leaders lie."""
+def cone(scene):
+    """How many times closer than well-spread vectors the leaders lie, and their mean similarity."""
     items = [item for item in scene.ordinary[:LEADERS] if scene.comparable[item]]
     if (
         scene.get("normalization") != "robust"
@@ -85,7 +85,7 @@ def stretch(scene):
         or len(scene.ordinary) <= 10
         or len(items) < 10
     ):
-        return 1
+        return 1, 0
     places = [2 * (sample * (len(items) // 2) // 16) for sample in range(16)]
     sampled = [
         scene.similarity_to(items[places[(sample + step) % 16] + 1])[items[places[sample]]]
@@ -94,5 +94,5 @@ def stretch(scene):
     ]
     mean, deviation = np.mean(sampled), np.std(sampled)
     if not 0 < mean < 0.9999:
-        return 1
-    return max(1, min(0.18 / max(deviation, 1e-9), 2 * mean / (1 - mean), 10))
+        return 1, 0
+    return max(1, min(0.18 / max(deviation, 1e-9), 2 * mean / (1 - mean), 10)), mean

@@ -60,7 +60,7 @@ def ssd(scene, slate):
 
 def cover(scene, slate):
     pool = [item for item in scene.ordinary if scene.comparable[item]]
-    unrelated = 1 - 1 / scene.stretch
+    unrelated = scene.unrelated
     covered = _to_window(scene, slate)[:, pool].max(axis=0, initial=unrelated)
     rises, alone = np.zeros((2, len(scene.ids)))
     for item in filter(scene.comparable.__getitem__, scene.pool):

@@ -18,8 +18,10 @@ _SAMPLED = 16  # So many items are each compared with TILE others.
 
 
 @kernel
-def similarity_stretch(arena: Arena, space: Space, leaders: Indices) -> float:
-    """How many times more a similarity should weigh, from a fixed sample of pairs of the `leaders`.
+def measure_cone(arena: Arena, space: Space, leaders: Indices) -> tuple[float, float]:
+    """How many times more a similarity should weigh, and how similar two unrelated items are.
+
+    Both come from a fixed sample of pairs of the `leaders`. They are 1 and 0 where there is no cone.
 
     Similarities that are alike but low, as among orthogonal vectors or sparse tags, are no cone: there,
     two copies of an item still stand out. So the stretch is 1 until the mean similarity passes 1/3.
@@ -30,7 +32,7 @@ def similarity_stretch(arena: Arena, space: Space, leaders: Indices) -> float:
         count += space.present[item]
     half = count // 2
     if half <= TILE:
-        return 1.0
+        return 1.0, 0.0
     # Items at even places meet items at odd places, so none meets itself.
     left, right = indices(arena, _SAMPLED), indices(arena, TILE * _SAMPLED)
     for sample in range(_SAMPLED):
@@ -43,7 +45,8 @@ def similarity_stretch(arena: Arena, space: Space, leaders: Indices) -> float:
     for similarity in similarities:
         mean += similarity / len(right)
     if not 1 / 3 < mean < 0.9999:  # Copies of one vector, or long vectors under `dot`, are no cone.
-        return 1.0
+        return 1.0, 0.0
     for similarity in similarities:
         variance += (similarity - mean) ** 2 / len(right)
-    return max(1.0, min(_USUAL_DEVIATION / math.sqrt(variance), 2 * mean / (1 - mean), _MOST_STRETCH))
+    stretch = max(1.0, min(_USUAL_DEVIATION / math.sqrt(variance), 2 * mean / (1 - mean), _MOST_STRETCH))
+    return stretch, min(1 - 1 / stretch, mean)

@@ -110,6 +110,7 @@ class Context(Struct):
     boosted_scores: Floats
     priority: InFloats  # What orders candidates that cannot be compared: scores, or boosted relevance.
     stretch: float  # How many times closer than usual the vectors lie.
+    unrelated: float  # The similarity of two unrelated items.
     any_missing: bool  # Some candidate cannot be compared.
     missing: int  # How many eligible ones cannot, and the first of them.
     first_missing: int

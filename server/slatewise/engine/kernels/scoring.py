@@ -2,7 +2,7 @@
 
 import math
 
-from slatewise.engine.kernels.cone import similarity_stretch
+from slatewise.engine.kernels.cone import measure_cone
 from slatewise.engine.kernels.context import FINITE, OPEN, PINNED, REMOVED, Context, take_off_scale
 from slatewise.engine.kernels.intents import complete_likelihoods, complete_probabilities
 from slatewise.engine.kernels.outliers import OrdinaryScores, find_ordinary
@@ -152,6 +152,6 @@ def score_candidates(context: Context, k: int) -> None:
     _apply_boosts(context)
     context.stretch = 1.0
     if policy.stretches and len(ordinary.leaders) > SHORT_LIST:
-        context.stretch = similarity_stretch(arena, context.space, ordinary.leaders)
+        context.stretch, context.unrelated = measure_cone(arena, context.space, ordinary.leaders)
     if location(context.intents):
         _complete_intents(context, scale)
