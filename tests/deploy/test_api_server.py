@@ -27,6 +27,8 @@ OVERLAYS = [
     ("base", "catalog"),
     ("base", "redis"),
     ("base", "mtls"),
+    ("base", "catalog", "decision-log"),
+    (SCORER, "decision-log"),
     ("base", "monitoring"),
     ("examples/production",),
     (SCORER,),

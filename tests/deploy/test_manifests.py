@@ -93,9 +93,22 @@ def test_the_sidecar_is_native_and_is_the_base_s_container():
 
 def test_every_variable_is_one_that_the_server_reads():
     read = {f"SLATEWISE_{field.name.upper()}" for field in dataclasses.fields(ServerOptions)}
-    containers = [server_of("base", "mtls")[1], server_of(SCORER)[1]]
+    containers = [server_of("base", "mtls", "decision-log")[1], server_of(SCORER, "decision-log")[1]]
     names = {name for env in (image_env(), *map(literal_env, containers)) for name in env}
     assert {name for name in names if name.startswith("SLATEWISE_")} <= read
+
+
+@BOTH
+def test_the_decision_log_is_on_its_claim_and_fits_it(resource):
+    pod, container = server_of(resource, "decision-log")
+    claim, env = find(render(resource, "decision-log"), "PersistentVolumeClaim"), literal_env(container)
+    name = claim["metadata"]["name"]
+    assert {"name": name, "persistentVolumeClaim": {"claimName": name}} in pod["volumes"]
+    assert {"name": name, "mountPath": env["SLATEWISE_DECISION_LOG"].rpartition("/")[0]} in container[
+        "volumeMounts"
+    ]
+    room = int(claim["spec"]["resources"]["requests"]["storage"].removesuffix("Gi")) * 1024 * MIB
+    assert int(env["SLATEWISE_DECISION_LOG_BYTES"]) < room
 
 
 def test_shutdown_fits_in_the_grace_period():
