@@ -146,7 +146,7 @@ def _generated_feed() -> tuple[np.ndarray[Any, Any], dict[str, Any]]:
     topics = random.integers(len(TOPICS), size=CANDIDATES)
     centres = random.normal(size=(len(TOPICS), DIMENSIONS))
     vectors = centres[topics] + random.normal(scale=0.5, size=(CANDIDATES, DIMENSIONS))
-    scores = 1 / (1 + topics) ** 0.5 + random.normal(scale=0.15, size=CANDIDATES)
+    scores = 1 / (1 + topics) ** 0.25 + random.normal(scale=0.15, size=CANDIDATES)
     return topics, {"scores": scores, "embeddings": vectors.astype(np.float32), "k": SLOTS}
 
 
