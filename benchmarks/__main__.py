@@ -20,6 +20,7 @@ USUAL = [
     "limits",
     "catalog",
     "offline",
+    "decisions",
     "soak",
     "start_up",
 ]

@@ -35,6 +35,8 @@ def random_call(random, name):
         {"ids": list(map(str, ids)), "exclude_ids": ids[:4], "history": ids[4:7]},
         {"pins": {int(ids[0]): 2}, "policy_name": "dpp"},
         {"embeddings": random.normal(size=(25, 4)), "relevance_weight": random.random()},
+        {"temperature": 0.2, "seed": name},
+        {"boosts": [{"when": [{"attribute": "genre", "any_of": ["1", "2"]}], "add": 0.5}]},
         {"strategy": "capacity", "intent_attribute": "genre", "intents": {"0": 0.7, "1": 0.3}},
     ]
     return call | extras[random.integers(len(extras))]
@@ -112,6 +114,9 @@ def test_export_has_a_private_row_for_each_candidate(cli, served, tmp_path, name
         assert [float(row["score"]) for row in own] == call["scores"].tolist()
         shown = sorted((int(row["position"]), row["id"]) for row in own if row["position"])
         assert shown == list(enumerate(map(str, slate.ids), 1))
+        drawn = {row["id"]: float(row["probability"]) for row in own if row["probability"]}
+        chances = slate.probabilities.tolist() if "seed" in call else [1] * len(slate)
+        assert drawn == dict(zip(map(str, slate.ids), chances, strict=True))
         assert {(row["request_id"], row["policy"], row["experiment_key"] or None) for row in own} == {
             (call["request_id"], slate.applied.policy, call.get("experiment_key"))
         }
@@ -141,7 +146,8 @@ def test_show_outlives_the_config_and_says_what_a_new_catalog_hides(cli, tmp_pat
     out = show()
     assert re.search(r"Request: +r\\x1b\[2J\nServed: .* UTC\nUser: +ann\nPolicy: .* mmr at λ = 0.3\n", out)
     assert re.search(
-        r"1 +1 +a +10 .* best gain *\n +2 +\d +d +0 .* 0.00 like #1 *\n.* c .*pin, 0.80 like #2", out
+        r"1 +1 +a +10 .* best gain *\n +2 +\d +d +0 .* best gain, 0.00 like #1 *\n.* c .*pin, 0.80 like #2",
+        out,
     )
     assert "Note" not in out
     build_catalog(tmp_path / "items", TWINS | {"e": [1, 1]})
@@ -155,6 +161,14 @@ def test_show_outlives_the_config_and_says_what_a_new_catalog_hides(cli, tmp_pat
     assert "0.80 like #2" in show("explained")
     assert "--catalog" in cli("decisions", "replay", tmp_path / "log").refusal
     assert "no slate has the request id 'x'" in cli("decisions", "show", tmp_path / "log", "x").refusal
+
+
+def test_show_gives_a_draws_probability_and_a_picks_boost(cli, served):
+    call, slate = next(pair for pair in served.pairs if "seed" in pair[0])
+    out = cli("decisions", "show", served.log, call["request_id"]).out
+    assert re.search(rf" 1 +\d+ +{slate.ids[0]} .* {slate.probabilities[0]:.3g} +temperature", out)
+    call, _ = next(pair for pair in served.pairs if "boosts" in pair[0])
+    assert "boost +0.5" in cli("decisions", "show", served.log, call["request_id"]).out
 
 
 def test_a_folder_without_a_log_is_refused(cli, tmp_path):

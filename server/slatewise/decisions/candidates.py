@@ -14,6 +14,7 @@ from slatewise.engine.request import Request
 from slatewise.offline.files import CsvGuard, OutputFormat
 from slatewise.offline.writers import write_table
 from slatewise_client.model.errors import InvalidInput, quoted
+from slatewise_client.model.values import spelling
 from slatewise_client.model.vectors import Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -74,7 +75,7 @@ def _columns(decision: Decision) -> dict[str, pa.Array]:
     attributes = {name: _values(sent.attributes[name]) for name in sorted(sent.attributes)}
     columns = {name: values for name, values in attributes.items() if len(values) == len(items.scores)} | {
         "request_id": pa.repeat(name, len(items.scores)),
-        "id": candidate_ids(sent, len(items.scores)),
+        "id": candidate_ids([(sent, len(items.scores))]),
         "score": pa.array(np.where(_left_out(request), -np.inf, items.scores)),
     }
     for column, vectors in (("embedding", items.embeddings), ("similarity_matrix", items.similarity_matrix)):
@@ -96,7 +97,9 @@ def _left_out(request: Request) -> list[bool] | bool:
 
 
 def _values(attribute: pb.Attribute) -> pa.Array:
-    values = attribute.values[:]
+    if attribute.numbers and not attribute.counts:
+        return pa.array(np.asarray(attribute.numbers), from_pandas=True)
+    values = attribute.values[:] or list(map(spelling, attribute.numbers))
     counts = attribute.counts[:] or [1] * len(values)
     offsets = np.cumsum([0, *counts]).clip(max=len(values)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, pa.array(values, pa.string()))

@@ -1,6 +1,7 @@
 """The log as a table with a row for each candidate."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.decisions.reading import Decision
-from slatewise.offline.writers import ROW_GROUP_ROWS
 from slatewise_client.model.vectors import Dtype
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -25,36 +25,34 @@ EXPORT_SCHEMA = pa.schema(
         "time": pa.timestamp("us", "UTC"),
     }
 )
-_MOST_SLATES_AT_ONCE = 4096
+_BYTES_AT_ONCE = 2**19
 
 
 class _Slate(NamedTuple):
-    """What is the same in all of a slate's rows, and then what differs."""
-
     shared: dict[str, Any]
-    ids: pa.Array
+    """The columns that are the same in all its rows."""
+    candidates: pb.Items
     scores: NDArray[np.float64]
-    picks: NDArray[np.int64]
-    probabilities: NDArray[np.float64]
+    answered: pb.RerankResponse
 
 
 def exported(decisions: Iterable[Decision]) -> Iterator[pa.RecordBatch]:
     """Batches of `EXPORT_SCHEMA`."""
-    held, rows = [], 0
+    held, size = [], 0
     for decision in decisions:
-        held.append(slate := _slate(decision))
-        rows += len(slate.scores)
-        if rows >= ROW_GROUP_ROWS or len(held) >= _MOST_SLATES_AT_ONCE:
+        held.append(_slate(decision))
+        size += len(decision.request) + len(decision.response)
+        if size >= _BYTES_AT_ONCE:
             yield _rows(held)
-            held, rows = [], 0
+            held, size = [], 0
     if held:
         yield _rows(held)
 
 
-def candidate_scores(decision: Decision) -> NDArray[np.float64]:
+def candidate_scores(asked: pb.RerankRequest, answered: pb.RerankResponse) -> NDArray[np.float64]:
     """Of a request with a query, the log has only the picks' scores. The others are NaN."""
-    candidates, answered = decision.asked.candidates, decision.answered
-    if not decision.asked.HasField("query"):
+    candidates = asked.candidates
+    if not asked.HasField("query"):
         return np.asarray(candidates.scores)
     count, vectors = len(candidates.ids) + len(candidates.numeric_ids), candidates.embeddings
     if not count and vectors.dim:
@@ -65,16 +63,20 @@ def candidate_scores(decision: Decision) -> NDArray[np.float64]:
     return scores
 
 
-def candidate_ids(candidates: pb.Items, count: int) -> pa.Array:
-    """As text. A candidate without an id goes by its index in the request."""
-    if candidates.ids:
-        return pa.array(candidates.ids[:], pa.string())
-    numbers = np.asarray(candidates.numeric_ids) if candidates.numeric_ids else np.arange(count)
-    return pa.array(numbers).cast(pa.string())
+def candidate_ids(requests: Iterable[tuple[pb.Items, int]]) -> pa.Array:
+    """The ids of each request's so many candidates, as text. One without an id goes by its index."""
+    parts = []
+    for is_text, run in groupby(requests, lambda request: bool(request[0].ids)):
+        if is_text:
+            parts.append(pa.array(list(chain.from_iterable(items.ids[:] for items, _ in run)), pa.string()))
+        else:
+            numbers = [items.numeric_ids or np.arange(count) for items, count in run]
+            parts.append(pa.array(np.concatenate(numbers)).cast(pa.string()))
+    return pa.concat_arrays(parts)
 
 
 def _slate(decision: Decision) -> _Slate:
-    candidates, answered = decision.asked.candidates, decision.answered
+    asked, answered = decision.asked, decision.answered
     shared = {
         "request_id": decision.name,
         "policy": answered.applied.policy,
@@ -82,24 +84,27 @@ def _slate(decision: Decision) -> _Slate:
         "experiment_key": decision.experiment_key or None,
         "time": decision.time // 1000,
     }
-    picks = np.asarray(answered.indices, np.int64)
-    probabilities = np.ones(len(picks))
-    scores = candidate_scores(decision)
-    return _Slate(shared, candidate_ids(candidates, len(scores)), scores, picks, probabilities)
+    return _Slate(shared, asked.candidates, candidate_scores(asked, answered), answered)
 
 
 def _rows(slates: Sequence[_Slate]) -> pa.RecordBatch:
     sizes = np.array([len(slate.scores) for slate in slates])
+    picks: list[int] = []
+    drawn: list[float] = []
+    for slate in slates:
+        picks += slate.answered.indices[:]
+        drawn += slate.answered.probabilities[:] or [1.0] * len(slate.answered.indices)
+    lengths = np.array([len(slate.answered.indices) for slate in slates])
+    rows = np.array(picks, np.int64) + np.repeat(sizes.cumsum() - sizes, lengths)
     positions, probabilities = np.zeros(sizes.sum(), np.int32), np.zeros(sizes.sum())
-    for start, slate in zip((sizes.cumsum() - sizes).tolist(), slates, strict=True):
-        rows = start + slate.picks
-        positions[rows], probabilities[rows] = np.arange(1, len(rows) + 1), slate.probabilities
+    positions[rows] = 1 + np.arange(len(rows)) - np.repeat(lengths.cumsum() - lengths, lengths)
+    probabilities[rows] = drawn
     owners = np.repeat(np.arange(len(slates)), sizes)
     columns = {
         name: pa.array([slate.shared[name] for slate in slates], EXPORT_SCHEMA.field(name).type).take(owners)
         for name in slates[0].shared
     } | {
-        "id": pa.concat_arrays([slate.ids for slate in slates]),
+        "id": candidate_ids((slate.candidates, len(slate.scores)) for slate in slates),
         "score": pa.array(np.concatenate([slate.scores for slate in slates]), from_pandas=True),
         "position": pa.array(positions, mask=positions == 0),
         "probability": pa.array(probabilities, mask=positions == 0),

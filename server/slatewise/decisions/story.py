@@ -48,8 +48,11 @@ def tell(decision: Decision, rerunner: Rerunner) -> Story:
         "id": ids,
         "score": [f"{score:.5g}" for score in answered.scores],
         "gain": [f"{gain:.4g}" for gain in answered.gains],
+        "probability": [f"{probability:.3g}" for probability in answered.probabilities],
         "why here": reasons,
     }
+    if not answered.probabilities:
+        del picks["probability"]
     return Story(_facts(decision), picks, [note.message for note in answered.notes] + remarks)
 
 
@@ -63,7 +66,7 @@ def _facts(decision: Decision) -> dict[str, str]:
         for name in ("baseline_diversity", "diversity")
     )
     sizes = {
-        "candidate": len(candidate_scores(decision)),
+        "candidate": len(candidate_scores(asked, answered)),
         "history item": len(asked.history.ids) + len(asked.history.numeric_ids),
         "exclusion": len(asked.exclude_ids),
         "pin": len(asked.pins),
@@ -81,6 +84,9 @@ def _facts(decision: Decision) -> dict[str, str]:
         "Catalog": applied.catalog_version,
         "Input": ", ".join(counted(size, noun) for noun, size in sizes.items() if size),
         "Batch": f"{counted(withheld, 'item')} went to its other slates" if withheld else "",
+        "Rules": ", ".join(
+            f"{rule} acted {counted(n, 'time')}" for rule, n in sorted(answered.rule_counts.items())
+        ),
         "Effect": effect(before, after, measures.relevance_retained),
     }
     return {name: text for name, text in facts.items() if text}
@@ -121,4 +127,5 @@ def _why(why: pb.Explanation) -> str:
     place = why.closest_position
     closest = f"#{place}" if place > 0 else f"{why.closest_id} in the history"
     likeness = f"{why.similarity:.2f} like {closest}" if why.HasField("similarity") else ""
-    return ", ".join(filter(None, (why.rule, likeness))) or "best gain"
+    boost = f"boost {why.boost:+.3g}" if why.boost else ""
+    return ", ".join(filter(None, (why.rule or "best gain", boost, likeness)))
