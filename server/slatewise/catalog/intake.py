@@ -158,4 +158,4 @@ def encode(array: NDArray[Any], peaks: NDArray[np.float64], dtype: str) -> Encod
 def norms_of(data: NDArray[Any]) -> NDArray[np.float32]:
     """The lengths of stored rows."""
     singles = data.astype(np.float32, copy=False)
-    return np.sqrt(np.vecdot(singles, singles))  # type: ignore[no-any-return]
+    return np.sqrt(np.einsum("ij,ij->i", singles, singles))  # type: ignore[no-any-return]

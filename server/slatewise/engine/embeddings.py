@@ -128,7 +128,7 @@ class SimilarityMatrix:
         self._numbers.flags.writeable = False
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._numbers, dtype, copy=copy)
+        return np.array(self._numbers, dtype) if copy else np.asarray(self._numbers, dtype)
 
 
 def matrix_of(given: Any) -> Vectors:

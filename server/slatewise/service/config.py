@@ -7,7 +7,6 @@ import os
 from bisect import bisect_right
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -25,6 +24,7 @@ from slatewise.engine.settings import (
     list_of,
     number,
 )
+from slatewise.jit.lazy import cached_property
 from slatewise.service.strict_yaml import MAX_BYTES, parse_yaml
 from slatewise_client.model.errors import InvalidInput, quoted, unknown
 

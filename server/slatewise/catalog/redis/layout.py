@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
 
 from slatewise.catalog.interface import DTYPES, MAX_DIM, AttributeNames, CatalogInfo
 from slatewise.engine.settings import Settings, Text, number, one_of, whole
+from slatewise.jit.lazy import cached_property
 from slatewise_client.model.errors import InvalidInput, quoted
 
 FORMAT = 1
