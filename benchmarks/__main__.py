@@ -12,6 +12,7 @@ from benchmarks.timing import peer_environment
 USUAL = [
     "library",
     "features",
+    "many",
     "serving",
     "overload",
     "streams",

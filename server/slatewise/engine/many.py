@@ -1,17 +1,25 @@
 """A slate for each of many users, on all cores. Threads take blocks of users to `kernels.many`."""
 
 import math
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.engine.item_columns import ItemColumns
 from slatewise.engine.kernels.context import OutOfWork, close_context
-from slatewise.engine.kernels.many import MEASURES, OPEN_CONTEXT, USER, UserBlock, solve_users
+from slatewise.engine.kernels.many import (
+    OPEN_CONTEXT,
+    USER,
+    UserBlock,
+    drop_padding,
+    first_unknown,
+    solve_users,
+)
 from slatewise.engine.limits import Budget, Limits
 from slatewise.engine.pipeline import run, seed_bits
 from slatewise.engine.policy import Policy
@@ -20,7 +28,6 @@ from slatewise.jit.struct import Packed
 from slatewise_client.model.errors import InvalidInput, SlatewiseError
 
 _BLOCK_CANDIDATES = 2**16  # A block's arrays stay in the cache, and its Python costs next to nothing.
-_MASK = -3.4e38  # implicit and Faiss mask with the lowest float32, which is a little below this.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,6 +51,14 @@ class Slates:
         return len(self.ids)
 
 
+class _Kept(NamedTuple):
+    """One user's candidates without the padding, as `drop_padding` writes them."""
+
+    scores: NDArray[np.float64]
+    ids: NDArray[np.int64]
+    positions: NDArray[np.int64]
+
+
 class ManyUsers:
     """One call of `rerank_many`. Its inputs are converted a block at a time, so none is copied whole."""
 
@@ -59,6 +74,8 @@ class ManyUsers:
     ) -> None:
         self._scores, self._ids, self._columns, self._k = scores, ids, columns, k
         self._policy, self._seed_of, self._limits = policy, seed_of, limits
+        self._sign = -1.0 if policy.lower_is_better else 1.0
+        self._id_limit = sys.maxsize if columns.items is None else columns.items
         users, candidates = scores.shape
         self._shared = columns.for_kernel(candidates, min(k, candidates), limits)
         self._measures = np.tile([policy.relevance_weight, math.nan, math.nan, 1.0, 1.0], (users, 1))
@@ -81,70 +98,41 @@ class ManyUsers:
         return self._slates
 
     def _solve_block(self, users: slice) -> None:
-        scores = np.ascontiguousarray(self._scores[users], np.float64)
-        higher_is_better = -scores if self._policy.lower_is_better else scores
-        ids = self._without_padding(self._ids[users], higher_is_better)
-        if (unknown := self._first_with_unknown_id(ids)) is not None:
-            if unknown:  # An earlier user's error comes first.
-                self._solve_block(slice(users.start, users.start + unknown))
-            raise self._unknown_id(users.start + unknown, ids[unknown])
-        block, progress = self._pack(users, higher_is_better, ids), np.zeros(2, np.int64)
-        while (row := self._run_kernel(block, progress)) < len(ids):
-            self._solve_alone(users.start + row, scores[row], ids[row])
+        kept = _Kept(*(np.empty(self._scores.shape[1], dtype) for dtype in (np.float64, np.int64, np.int64)))
+        block, progress = self._pack(users, kept), np.zeros(2, np.int64)
+        while (row := self._run_kernel(block, progress)) < users.stop - users.start:
+            count = drop_padding.call(block.address, row)
+            try:
+                self._solve_alone(users.start + row, _Kept(*(column[:count] for column in kept)))
+            except SlatewiseError as error:
+                raise type(error)(f"user {users.start + row}: {error}") from None
             progress[USER] += 1
+        if (probabilities := self._slates.probabilities) is not None:
+            probabilities[users][self._slates.indices[users] < 0] = math.nan
 
-        slates = self._slates
-        rows, slots = np.nonzero(slates.indices[users] >= 0)
-        picks = slates.indices[users][rows, slots]
-        slates.ids[users][rows, slots] = ids[rows, picks]
-        slates.scores[users][rows, slots] = scores[rows, picks]
+    def _pack(self, users: slice, kept: _Kept) -> Packed:
+        slates, seeds, probabilities = self._slates, None, None
         if slates.probabilities is not None:
-            slates.probabilities[users][slates.indices[users] < 0] = math.nan
-
-    def _without_padding(self, given: NDArray[Any], scores: NDArray[np.float64]) -> NDArray[np.int64]:
-        """A copy of the ids, with -1 for every kind of padding."""
-        ids = given.astype(np.int64, order="C")
-        ids[scores <= _MASK] = -1
-        if (items := self._columns.items) is not None:
-            # Asked for more candidates than there are items, implicit leaves zeros in the spare columns.
-            spare = ids[:, items:]
-            spare[(spare == 0) & (scores[:, items:] == 0)] = -1
-        return ids
-
-    def _first_with_unknown_id(self, ids: NDArray[np.int64]) -> int | None:
-        items = math.inf if self._columns.items is None else self._columns.items
-        if ids.min(initial=-1) >= -1 and ids.max(initial=-1) < items:
-            return None
-        return int(((ids < -1) | (ids >= items)).any(axis=1).argmax())
-
-    def _unknown_id(self, user: int, ids: NDArray[np.int64]) -> InvalidInput:
-        if ids.min() < -1:
-            return InvalidInput(f"user {user}: ids: {ids.min()} is negative, and only -1 is padding")
-        return InvalidInput(
-            f"user {user}: ids: there is no item {ids.max()}; an id is a row of the embeddings and "
-            f"attributes, which have {self._columns.items:,}"
-        )
-
-    def _pack(self, users: slice, scores: NDArray[np.float64], ids: NDArray[np.int64]) -> Packed:
-        seeds = probabilities = None
-        if self._slates.probabilities is not None:
             seeds = np.array([seed_bits(self._seed_of(user)) for user in range(users.start, users.stop)])
-            probabilities = self._slates.probabilities[users].reshape(-1)
-        count, candidates = ids.shape
+            probabilities = slates.probabilities[users].reshape(-1)
         return Packed(
             UserBlock,
-            users=count,
-            candidates=candidates,
+            users=users.stop - users.start,
+            candidates=self._scores.shape[1],
             slots=self._k,
-            scores=scores.reshape(-1),
-            ids=ids.reshape(-1),
+            id_limit=self._id_limit,
+            sign=self._sign,
+            scores=np.ascontiguousarray(self._scores[users], np.float64).reshape(-1),
+            ids=np.ascontiguousarray(self._ids[users], np.int64).reshape(-1),
             seeds=seeds,
-            picks=self._slates.indices[users].reshape(-1),
+            picks=slates.indices[users].reshape(-1),
+            picked_ids=slates.ids[users].reshape(-1),
+            picked_scores=slates.scores[users].reshape(-1),
             probabilities=probabilities,
-            measures=self._measures[users].reshape(count * MEASURES),
-            kept_scores=np.empty(candidates),
-            kept_ids=np.empty(candidates, np.int64),
-            kept_positions=np.empty(candidates, np.int64),
+            measures=self._measures[users].reshape(-1),
+            kept_scores=kept.scores,
+            kept_ids=kept.ids,
+            kept_positions=kept.positions,
         )
 
     def _run_kernel(self, block: Packed, progress: NDArray[np.int64]) -> int:
@@ -160,15 +148,21 @@ class ManyUsers:
                 progress[OPEN_CONTEXT] = 0
         return int(progress[USER])
 
-    def _solve_alone(self, user: int, scores: NDArray[np.float64], ids: NDArray[np.int64]) -> None:
+    def _solve_alone(self, user: int, kept: _Kept) -> None:
         """Take one user the way of a single request, which converts what is odd and words every error."""
-        kept = np.flatnonzero(ids >= 0)
-        request = Request(self._columns.take(scores[kept], ids[kept]), self._k, seed=self._seed_of(user))
-        try:
-            slate = run(request, self._policy, None, Budget(self._limits))
-        except SlatewiseError as error:
-            raise type(error)(f"user {user}: {error}") from None
-        self._slates.indices[user, : len(slate)] = kept[slate.indices]
+        if (unknown := first_unknown.call(kept.ids, self._id_limit)) >= 0:
+            if kept.ids[unknown] < 0:
+                raise InvalidInput(f"ids: {kept.ids[unknown]} is negative, and only -1 is padding")
+            raise InvalidInput(
+                f"ids: there is no item {kept.ids[unknown]}; an id is a row of the embeddings and "
+                f"attributes, which have {self._id_limit:,}"
+            )
+        candidates = self._columns.take(self._sign * kept.scores, kept.ids)
+        request = Request(candidates, self._k, seed=self._seed_of(user))
+        slate, slates = run(request, self._policy, None, Budget(self._limits)), self._slates
+        picks = (user, slice(len(slate)))
+        slates.indices[picks], slates.ids[picks] = kept.positions[slate.indices], kept.ids[slate.indices]
+        slates.scores[picks] = slate.scores
+        if slates.probabilities is not None:
+            slates.probabilities[picks] = slate.probabilities
         self._measures[user] = np.array([slate.relevance_weight, *slate.measures[:4]], np.float64)
-        if self._slates.probabilities is not None:
-            self._slates.probabilities[user, : len(slate)] = slate.probabilities

@@ -16,10 +16,12 @@ from slatewise.engine.kernels.context import Context, close_context, open_contex
 from slatewise.engine.kernels.ranking import best_by_score
 from slatewise.engine.kernels.solve import solve
 from slatewise.jit.arena import Arena, floats, indices, ints, singles, zeroed
-from slatewise.jit.kernel import inline, kernel, long_entry
+from slatewise.jit.kernel import entry, inline, kernel, long_entry
 from slatewise.jit.span import Span, make_span
 from slatewise.jit.struct import Struct, at
 from slatewise.jit.types import Floats, InByteTable, InFloats, InInts, InIntTable, InSingles, Ints
+
+_MASK = -3.4e38  # implicit and Faiss mask with the lowest float32, which is a little below this.
 
 MEASURES = 5
 """A user's row of measures holds the last five fields of `Solution`, from `relevance_weight` on."""
@@ -63,13 +65,17 @@ class UserBlock(Struct):
     users: int
     candidates: int
     slots: int
-    scores: InFloats  # Higher is better.
-    ids: InInts  # -1 is padding.
+    id_limit: int  # Every id is below this.
+    sign: float  # -1 if lower scores are better, and otherwise 1.
+    scores: InFloats
+    ids: InInts
     seeds: InInts  # By user; this and `probabilities` are empty without a temperature.
     picks: Ints
+    picked_ids: Ints
+    picked_scores: Floats
     probabilities: Floats
     measures: Floats
-    kept_scores: Floats  # These three hold one user's candidates without the padding.
+    kept_scores: Floats  # These three hold one user's candidates without the padding, with higher as better.
     kept_ids: Ints
     kept_positions: Ints
 
@@ -89,16 +95,30 @@ def _as_keys(typing_context: Any, words: Any) -> Any:
     return Span(types.int64, 2)(words), generate
 
 
-@kernel
-def _drop_padding(block: UserBlock, user: int) -> int:
+@entry
+def drop_padding(block_address: int, user: int) -> int:
     """Copy a user's real candidates to the block's scratch, and count them."""
+    block = at(block_address, UserBlock)
     start, end, count = user * block.candidates, (user + 1) * block.candidates, 0
-    scores, ids = block.scores[start:end], block.ids[start:end]
+    scores, ids, sign, items = block.scores[start:end], block.ids[start:end], block.sign, block.id_limit
     kept_scores, kept_ids, kept_positions = block.kept_scores, block.kept_ids, block.kept_positions
     for position in range(len(ids)):
-        kept_scores[count], kept_ids[count], kept_positions[count] = scores[position], ids[position], position
-        count += ids[position] >= 0
+        score, item = sign * scores[position], ids[position]
+        # Asked for more candidates than there are items, implicit leaves zeros in the spare columns.
+        is_spare = position >= items and item == 0 and score == 0
+        if not (item == -1 or score <= _MASK or is_spare):
+            kept_scores[count], kept_ids[count], kept_positions[count] = score, item, position
+            count += 1
     return count
+
+
+@entry
+def first_unknown(ids: InInts, items: int) -> int:
+    """The index of the first id that is not one of so many items, or -1."""
+    for index in range(len(ids)):
+        if not 0 <= ids[index] < items:
+            return index
+    return -1
 
 
 @inline
@@ -197,7 +217,12 @@ def _select(address: int, shared: SharedInputs, block: UserBlock, user: int) -> 
     if shared.rejects_missing and context.missing:
         return False
     for slot in range(context.length):
-        block.picks[start + slot] = block.kept_positions[chosen[slot]]
+        pick = chosen[slot]
+        block.picks[start + slot], block.picked_ids[start + slot] = (
+            block.kept_positions[pick],
+            block.kept_ids[pick],
+        )
+        block.picked_scores[start + slot] = block.sign * block.kept_scores[pick]
     for index, measure in enumerate((weight, diversity, baseline, retained, overlap)):
         block.measures[user * MEASURES + index] = measure
     return True
@@ -211,7 +236,9 @@ def solve_users(shared_address: int, block_address: int, progress: Ints) -> None
     """
     shared, block = at(shared_address, SharedInputs), at(block_address, UserBlock)
     while progress[USER] < block.users:
-        count = _drop_padding(block, progress[USER])
+        count = drop_padding(block_address, progress[USER])
+        if first_unknown(block.kept_ids[:count], block.id_limit) >= 0:
+            return
         if count:
             address = progress[OPEN_CONTEXT] = open_context(shared.policy, block.kept_scores[:count], 0)
             if address == 0:
