@@ -129,8 +129,9 @@ def test_the_memory_limit_holds_the_worst_load_that_is_allowed(resource, config)
         int(container["resources"][kind]["memory"].removesuffix("Mi")) * MIB
         for kind in ("requests", "limits")
     )
-    messages = 2 * (workers + queue) * limits.max_message_bytes
-    assert at_rest + workers * limits.max_memory_bytes + messages + caches <= limit
+    slates = (workers + max(1, workers // 2) + 1) * limits.max_memory_bytes
+    messages = 3 * (workers + queue) * limits.max_message_bytes
+    assert at_rest + slates + messages + caches <= limit
 
 
 def test_the_image_has_the_manifests_user_and_every_tag_is_this_version():

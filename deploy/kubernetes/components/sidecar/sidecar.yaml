@@ -43,7 +43,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 384Mi}
-            limits: {memory: 2048Mi}
+            limits: {memory: 3072Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532
