@@ -6,6 +6,7 @@ Calls have a deadline of 50 ms and the flags are the defaults. Needs h2load.
 import argparse
 import sys
 import tempfile
+import timeit
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,20 +15,22 @@ import numpy as np
 from benchmarks.serving import Workload
 from benchmarks.serving_load import Load, on_core
 from benchmarks.timing import print_table, verdict
-from tests.service.calls import build_catalog
+from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
+from tests.service.calls import HeldCall, build_catalog, channel, heavy, request
 from tests.support.server import eventually, running_server
 
 DEADLINE_MS = 50
 TARGET, AIM = 0.85, 0.95
+CLOSE_ENOUGH = 0.95
+"""The share of the intended load that a run must reach to count."""
 
 
 def loads(address, workload):
     """Calls of several weights. A refusal costs the same for each, so the lightest fare worst."""
-    for k in (400, 100):
-        workload.k = k
-        request = workload.request("numbers")
-        request.policy.strategy = "dpp" if k == 100 else "mmr"
-        yield f"2,000 x 128 by id, `{request.policy.strategy}`, k = {k}", Load(address, request)
+    for strategy, k in (("mmr", 400), ("dpp", 100)):
+        message = workload.request("numbers")
+        message.policy.strategy, message.k = strategy, k
+        yield f"2,000 x 128 by id, `{strategy}`, k = {k}", Load(address, message)
     small = Workload(500, 128, 20)
     yield "batches of 32 by id, 500 x 128", Load(address, small.batch(), "BatchRerank")
     yield "500 x 128 by id, k = 20", Load(address, small.request("numbers"))
@@ -41,9 +44,13 @@ def offer(server, load, rate, seconds):
         metrics = server.metrics()
         return metrics("slatewise_shed_total") + metrics("slatewise_expired_total")
 
-    before = dropped()
-    starts = np.random.default_rng(0).exponential(1 / rate, round(rate * seconds)).cumsum()
-    offered, in_time = load.answered_in_time(starts, DEADLINE_MS)
+    starts = np.sort(np.random.default_rng(0).uniform(0, seconds, round(rate * seconds)))
+    for _ in range(3):  # h2load falls behind by its timers' lateness, so a run may need repeating, faster.
+        before = dropped()
+        offered, in_time = load.answered_in_time(starts, DEADLINE_MS)
+        if offered >= CLOSE_ENOUGH * rate:
+            break
+        starts *= offered / rate
     return offered, in_time, round(dropped() - before)
 
 
@@ -51,22 +58,40 @@ def row(name, server, load, seconds):
     capacity = load.rate(round(load.rate(50) * seconds / 2))
     calm, _, shed = offer(server, load, 0.7 * capacity, seconds)
     flood, in_time, _ = offer(server, load, 3 * capacity, seconds)
-    share = in_time / capacity
-    below = [f"{calm / capacity:.0%}", shed, verdict(shed == 0)]
-    return [
-        name,
-        f"{capacity:,.0f}",
-        *below,
-        f"{flood / capacity:.1f}x",
-        f"{share:.0%}",
-        verdict(share >= TARGET),
-    ]
+    calm, flood, share = calm / capacity, flood / capacity, in_time / capacity
+    below = [f"{calm:.0%}", shed, verdict(shed == 0 and calm >= CLOSE_ENOUGH * 0.7)]
+    above = [f"{flood:.1f}x", f"{share:.0%}", verdict(share >= TARGET and flood >= CLOSE_ENOUGH * 3)]
+    return [name, f"{capacity:,.0f}", *below, *above]
+
+
+def light_call_rows(server):
+    """The slowest of some light calls that are made just after others have got in their way."""
+    with channel(server) as opened:
+        stub, light, long = RerankServiceStub(opened), request(k=1), heavy()
+
+        def slowest():
+            times = timeit.repeat(lambda: stub.Rerank(light, timeout=60), number=1, repeat=100)
+            return f"{max(times) * 1000:.1f}"
+
+        stub.Rerank(light, timeout=60)
+        yield ["nothing", slowest()]
+        for future in [stub.Rerank.future(long, timeout=DEADLINE_MS / 1000) for _ in range(4)]:
+            future.exception()
+        yield ["four calls to order 20,000 candidates, abandoned", slowest()]
+        running = [stub.Rerank.future(long) for _ in range(8)]
+        yield ["eight such calls, running", slowest()]
+        for future in running:
+            future.cancel()
+        stalled = [HeldCall(opened) for _ in range(100)]
+        yield ["100 senders that stall", slowest()]
+        for call in stalled:
+            call.finish().cancel()
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one second of each load")
-    seconds = 1 if parser.parse_args(argv).quick else 4
+    seconds = 1 if parser.parse_args(argv).quick else 3
     workload = Workload(2000, 128, 100)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         build_catalog(Path(folder, "catalog"), dict(enumerate(workload.table)))
@@ -77,6 +102,7 @@ def main(argv=None):
             ["call", "capacity, calls a second", "offered", "dropped", "", "offered", "in time", ""],
             (row(name, server, load, seconds) for name, load in loads(server.address, workload)),
         )
+        print_table("Light calls behind others", ["behind", "slowest of 100, ms"], light_call_rows(server))
     return 0
 
 

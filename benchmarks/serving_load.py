@@ -64,10 +64,7 @@ class Load:
 
     def answered_in_time(self, starts, deadline_ms):
         """Calls a second that were made, and that got a slate in time. `starts` are in seconds."""
-        # h2load falls behind by its timers' lateness. A short run shows by how much.
-        flags, trial = ("-m", 100_000, "-H", f"grpc-timeout: {deadline_ms}m"), starts[: len(starts) // 6]
-        slowness = np.ptp(np.loadtxt(self._scripted(trial, *flags)[1].splitlines())[:, 0]) / 1e6 / trial[-1]
-        report, log = self._scripted(starts / slowness, *flags)
+        report, log = self._scripted(starts, "-m", 100_000, "-H", f"grpc-timeout: {deadline_ms}m")
         began, status, durations = np.loadtxt(log.splitlines()).T
         # The log does not tell a slate from a refusal, so every late reply is taken to have been a slate.
         late = np.count_nonzero((status == 200) & (durations > 1000 * deadline_ms))

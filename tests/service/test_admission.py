@@ -4,6 +4,8 @@ import math
 import time
 from functools import partial
 
+import pytest
+
 from slatewise.service.admission import QUEUE_FULL, TOO_LATE, Call, Lanes
 
 
@@ -34,3 +36,17 @@ def test_calls_that_are_too_late_or_too_many_are_refused_and_take_no_turn():
     assert resumed == [late, patient]
     assert (late.refusal, patient.refusal, extra.refusal) == (TOO_LATE, None, QUEUE_FULL)
     assert [call in lanes.main for call in (late, patient, extra)] == [False, True, False]
+
+
+@pytest.mark.parametrize(("timeout", "turns"), [(0, 1), (600, 4)])
+def test_fewer_calls_run_at_once_when_they_all_end_too_late(timeout, turns):
+    lanes = Lanes(4, 100)
+    for _ in range(30):
+        calls = [Call(600, lanes) for _ in range(5)]
+        for call in calls:
+            lanes.main.ask(call, lambda: None)
+        running = sum(call in lanes.main for call in calls)
+        for call in calls:
+            call.deadline = call.arrived + timeout
+            lanes.leave(call)
+    assert running == turns

@@ -19,6 +19,8 @@ TOO_LATE = "overloaded: the call would wait too long for its deadline; retry lat
 _SPARE_SHARE = 0.25
 _LONGEST_DEFERRAL = 10
 """Seconds after which even a call without a deadline goes ahead of every new one."""
+_MISSES_BEFORE_NARROWING = 10
+_NARROW_SECONDS = 5
 
 
 class Call:
@@ -55,12 +57,15 @@ class Turns:
     """A semaphore for calls, with a bounded queue in order of deadline."""
 
     def __init__(self, size: int, max_waiting: int) -> None:
-        self._size, self._max_waiting = size, max_waiting
+        self._size = self._full_size = size
+        self._max_waiting = max_waiting
         self._lock = threading.Lock()
         self._held_since: dict[Call, float] = {}
         self._waiting: list[tuple[float, int, float, Call, Resume]] = []  # A heap.
         self._order = itertools.count()
-        self._usual_seconds = 0.001  # The median length of a turn while others wait.
+        self._usual_seconds = 0.001  # The median length of a recent turn.
+        self._misses = 0  # Up by two for a turn that ends past its deadline, and down by one for any other.
+        self._narrow_until = 0.0
 
     def __contains__(self, call: Call) -> bool:
         return call in self._held_since
@@ -92,18 +97,25 @@ class Turns:
     def give_back(self, call: Call) -> None:
         """End the call's turn, if it has one."""
         with self._lock:
-            since = self._held_since.pop(call, None)
-            if since is None or not self._waiting:
+            if (since := self._held_since.pop(call, None)) is None:
                 return
+            now = perf_counter()
             # Equal steps up and down settle on the median, which a few very long calls do not move.
-            self._usual_seconds *= 1.1 if perf_counter() - since > self._usual_seconds else 1 / 1.1
-        self.advance()
+            self._usual_seconds *= 1.1 if now - since > self._usual_seconds else 1 / 1.1
+            if now < call.deadline:
+                self._misses = max(0, self._misses - 1)
+            elif len(self._held_since) + 1 >= self._size:
+                self._note_miss(now)
+        if self._waiting:
+            self.advance()
 
     def advance(self) -> None:
         """Refuse the calls at the front that are too late, and hand out the free turns."""
         decided = []
         with self._lock:
             now = perf_counter()
+            if now > self._narrow_until:
+                self._size = self._full_size
             while self._waiting:
                 _, _, asked, call, resume = self._waiting[0]
                 if now + self._usual_seconds > call.due:
@@ -117,6 +129,16 @@ class Turns:
                 decided.append(resume)
         for resume in decided:
             resume()
+
+    def _note_miss(self, now: float) -> None:
+        """When all turns are in use and over a third end too late, run one call fewer for a while.
+
+        Calls share a core, so four of 15 ms each all miss a deadline of 50 ms that two would meet.
+        """
+        self._misses += 2
+        if self._misses >= _MISSES_BEFORE_NARROWING:
+            self._size, self._misses = max(1, self._size - 1), 0
+            self._narrow_until = now + _NARROW_SECONDS
 
 
 class Lanes:

@@ -19,7 +19,10 @@ MAX_STATUS_BYTES = 1000
 """Clients drop a status above 8 KiB, and percent-encoding triples each byte outside ASCII."""
 
 HEAVY_WORK = 50_000_000
-"""A call that may need more work than this, about 50 ms, runs in the heavy lane."""
+"""A call that is likely to need more work than this, about 50 ms, runs in the heavy lane."""
+
+_LIKELY_SHARE = 0.2
+"""Selection is lazy, and seldom needs more than this share of its worst case."""
 
 NO_MESSAGE = "the call ended without a request message"
 _AT_ONCE_SECONDS = 0.05
@@ -65,7 +68,7 @@ class CallBudget(Budget):
     @contextmanager
     def long_work(self, work: float) -> Iterator[bytearray]:
         """See `Budget.long_work`."""
-        self.proceed(work)
+        self.proceed(_LIKELY_SHARE * work)
         stopped = self.call.lanes.stop_flags[self.call] = bytearray(1)
         try:
             yield stopped
