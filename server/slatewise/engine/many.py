@@ -98,12 +98,13 @@ class ManyUsers:
         return self._slates
 
     def _solve_block(self, users: slice) -> None:
-        kept = _Kept(*(np.empty(self._scores.shape[1], dtype) for dtype in (np.float64, np.int64, np.int64)))
+        room = self._scores.shape[1]
+        kept = _Kept(np.empty(room), np.empty(room, np.int64), np.empty(room, np.int64))
         block, progress = self._pack(users, kept), np.zeros(2, np.int64)
         while (row := self._run_kernel(block, progress)) < users.stop - users.start:
             count = drop_padding.call(block.address, row)
             try:
-                self._solve_alone(users.start + row, _Kept(*(column[:count] for column in kept)))
+                self._solve_alone(users.start + row, _Kept._make(column[:count] for column in kept))
             except SlatewiseError as error:
                 raise type(error)(f"user {users.start + row}: {error}") from None
             progress[USER] += 1

@@ -218,10 +218,8 @@ def _select(address: int, shared: SharedInputs, block: UserBlock, user: int) -> 
         return False
     for slot in range(context.length):
         pick = chosen[slot]
-        block.picks[start + slot], block.picked_ids[start + slot] = (
-            block.kept_positions[pick],
-            block.kept_ids[pick],
-        )
+        block.picks[start + slot] = block.kept_positions[pick]
+        block.picked_ids[start + slot] = block.kept_ids[pick]
         block.picked_scores[start + slot] = block.sign * block.kept_scores[pick]
     for index, measure in enumerate((weight, diversity, baseline, retained, overlap)):
         block.measures[user * MEASURES + index] = measure
