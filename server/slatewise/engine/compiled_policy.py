@@ -1,12 +1,9 @@
 """Everything that can be worked out from a policy alone, once, for all the requests that use it."""
 
-import inspect
 import secrets
-import sys
 import weakref
 from dataclasses import dataclass, field
 from functools import cache
-from types import ModuleType
 
 import numpy as np
 
@@ -14,13 +11,13 @@ from slatewise.engine.columns import Keys
 from slatewise.engine.kernels.conditions import ConditionParams
 from slatewise.engine.kernels.context import FINITE, PolicyParams, StrategyKernels
 from slatewise.engine.kernels.relevance import NORMALIZATIONS
-from slatewise.engine.kernels.rule import RULE_KERNELS, ActiveRule, RuleParams
+from slatewise.engine.kernels.rule import RuleParams
 from slatewise.engine.kernels.utility import value_model
-from slatewise.engine.loading import SCORE_ORDER, compiled_module
+from slatewise.engine.loading import SCORE_ORDER, compiled_module, rule_kernels
 from slatewise.engine.policy import Policy
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, Reads, Strategy
 from slatewise.engine.rules.base import Condition, Rule
-from slatewise.jit.struct import Packed, Struct
+from slatewise.jit.struct import Packed
 from slatewise_client.model.errors import quoted
 
 LAMBDA_SCHEDULE = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 1.0)
@@ -41,7 +38,7 @@ class AttributeUse:
     column: int | None = None
     """Its place among the attributes whose values are numbered, if its own are."""
     numbers: int | None = None
-    """Its place among the numeric columns, if it weights a rule."""
+    """Its place among the numeric columns, if a rule reads it as one."""
     numbers_for: str = ""
     """The first rule that reads it as numbers."""
     conditions: list[tuple[Packed, bool]] = field(default_factory=list)
@@ -125,7 +122,9 @@ class CompiledPolicy:
             item_sets=len(self._item_sets),
             rules=np.array([params.address for params in self._rule_params], np.int64),
             numeric_columns=self._numeric_columns,
-            looks_ahead=any(hasattr(_module_of(rule), "violations") for rule in self.rules.values()),
+            looks_ahead=any(
+                "violations" in rule_kernels(type(rule)).addresses for rule in self.rules.values()
+            ),
             temperature=policy.temperature,
             homogeneity=policy.homogeneity,
             value_model=value_model(policy.value_distribution, policy.value_shape or 1.0, policy.capacity),
@@ -134,13 +133,13 @@ class CompiledPolicy:
         self.address = self._params.address
 
     def _pack_rule(self, name: str, rule: Rule, lookback: int | None) -> Packed:
-        numeric = {rule.weighted_by, *(each.attribute for each in rule.conditions if not each.any_of)}
+        numeric = {rule.numeric_attribute, *(each.attribute for each in rule.conditions if not each.any_of)}
         for attribute in rule.attributes:
             use = self._uses[attribute]
             use.required_by = use.required_by or name
             use.numbers_for = use.numbers_for or (name if attribute in numeric else "")
             use.history_read = max(use.history_read, rule.history_read(lookback))
-        state_type, addresses = _rule_kernels(_module_of(rule))
+        state_type, addresses = rule_kernels(type(rule))
         state = Packed(state_type, **vars(rule) | rule.derived_state(self.rules))
         self._rule_states.append(state)
         return Packed(
@@ -149,7 +148,7 @@ class CompiledPolicy:
             state=state.memory,
             item_set=self._item_set(rule.conditions),
             attribute=self._column(rule.grouped_by),
-            numbers=self._numeric_column(rule.weighted_by),
+            numbers=self._numeric_column(rule.numeric_attribute),
             compares=rule.compares,
             places=rule.places,
         )
@@ -200,21 +199,6 @@ def compile_policy(policy: Policy) -> CompiledPolicy:
         compiled = _compiled.setdefault(id(policy), CompiledPolicy(policy))
         weakref.finalize(policy, _compiled.pop, id(policy), None)
     return compiled
-
-
-def _module_of(rule: Rule) -> ModuleType:
-    return sys.modules[type(rule).__module__]
-
-
-@cache
-def _rule_kernels(module: ModuleType) -> tuple[type[Struct], dict[str, int]]:
-    """The type of a rule's state and the addresses of its kernels, once their annotations are checked."""
-    kernels = {name: getattr(module, name) for name in RULE_KERNELS if hasattr(module, name)}
-    state_type = list(inspect.get_annotations(next(iter(kernels.values())).function).values())[1]
-    for name, kernel in kernels.items():
-        parameters, returns = RULE_KERNELS[name]
-        kernel.require(ActiveRule, state_type, *parameters, returns=returns)
-    return state_type, {name: kernel.address for name, kernel in kernels.items()}
 
 
 def _compares(strategy: Strategy) -> bool:

@@ -138,6 +138,11 @@ def _attach_attribute(workspace: Workspace, use: AttributeUse, fetched: Fetched)
         conditions.attach_numbers.call(
             address, use.numbers, numbers_for_rule(labels, use, ""), labels.offsets_or_empty
         )
+        if use.history_read and source != ingest.NO_SOURCE:
+            numbers = numbers_for_rule(past, use, "history.")
+            conditions.attach_history_numbers.call(
+                address, use.numbers, numbers, past.offsets_or_empty, source
+            )
     if use.column is not None:
         values_and_offsets = (
             labels.values.words,

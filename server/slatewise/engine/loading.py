@@ -1,4 +1,7 @@
-"""Imports and compiles a strategy or a similarity, so that a broken plug-in harms only its own users."""
+"""Checks and compiles the kernels of a strategy, a similarity or a rule.
+
+Kernels are called by address, so a wrong signature would crash. A broken plug-in harms only its own users.
+"""
 
 import inspect
 import logging
@@ -6,8 +9,9 @@ from functools import cache
 from importlib import import_module
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple, get_type_hints
 
+from slatewise.engine.kernels.rule import RULE_KERNELS, ActiveRule
 from slatewise.engine.kernels.space import Space
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.limits import Shape, slides, window
@@ -19,11 +23,12 @@ from slatewise.engine.registry import (
     is_plug_in,
     load_failure,
 )
+from slatewise.engine.rules.base import Rule
 from slatewise.jit.errors import KernelError
 from slatewise.jit.kernel import Kernel, compile_package
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Indices
-from slatewise_client.model.errors import InvalidInput
+from slatewise_client.model.errors import InvalidInput, unknown
 
 SCORE_ORDER = Strategy("slatewise.engine.strategies.score_order")
 
@@ -80,6 +85,39 @@ def _prepare_similarity(module: Any, kind: SimilarityKind) -> None:
         _compile(module, "cached_similarities", Space, float, Floats, returns=None)
     module.cost = getattr(module, "cost", _default_similarity_cost)
     _require_nanoseconds(module.cost, _TRIAL_SHAPE)
+
+
+class RuleKernels(NamedTuple):
+    """The type of a rule's state, and the address of each kernel that it has."""
+
+    state: type[Struct]
+    addresses: dict[str, int]
+
+
+@cache
+def rule_kernels(rule: type[Rule]) -> RuleKernels:
+    """The kernels in a rule's module. A misspelt name would silently turn the rule off, so it is an error."""
+    module = import_module(rule.__module__)
+    for name, found in vars(module).items():
+        is_own = isinstance(found, Kernel) and found.function.__module__ == rule.__module__
+        if is_own and name not in RULE_KERNELS and not name.startswith("_"):
+            raise KernelError.at(found.function, unknown("a rule's kernel", name, RULE_KERNELS))
+    kernels = {name: _kernel(module, name) for name in RULE_KERNELS if hasattr(module, name)}
+    if not kernels:
+        raise TypeError(f"{rule.__module__} has none of the kernels {', '.join(RULE_KERNELS)}")
+    state = list(inspect.get_annotations(next(iter(kernels.values())).function).values())[1]
+    for name in kernels:
+        parameters, returns = RULE_KERNELS[name]
+        _compile(module, name, ActiveRule, state, *parameters, returns=returns)
+    for setting, kind in get_type_hints(rule).items():
+        is_scalar = kind in (int, float, bool, int | None, float | None)
+        if (
+            is_scalar
+            and setting in inspect.get_annotations(rule)
+            and setting not in inspect.get_annotations(state)
+        ):
+            raise TypeError(f"{state.__name__} needs a field for the setting {setting} of {rule.__name__}")
+    return RuleKernels(state, {name: kernel.address for name, kernel in kernels.items()})
 
 
 def _kernel(module: Any, name: str) -> Kernel[..., Any]:

@@ -98,13 +98,31 @@ def apply_to_history(
             members[index] &= condition.or_missing
 
 
+@inline
+def _largest_number(numbers: InFloats, offsets: InInts, item: int) -> float:
+    start, end = span_of(offsets, item)
+    largest = math.nan
+    for number in numbers[start:end]:
+        largest = number if number > largest or math.isnan(largest) else largest
+    return largest
+
+
 @entry
 def attach_numbers(address: int, column: int, numbers: InFloats, offsets: InInts) -> None:
-    """Give each candidate its largest number, or NaN if it has none."""
-    by_candidate = numbers_of(at(address, Context), column)
-    for item in range(len(by_candidate)):
-        start, end = span_of(offsets, item)
-        largest = math.nan
-        for number in numbers[start:end]:
-            largest = number if number > largest or math.isnan(largest) else largest
-        by_candidate[item] = largest
+    """Give each candidate its largest number, or NaN. An item of history gets that of its candidate."""
+    context = at(address, Context)
+    by_item = numbers_of(context, column)
+    for item, candidate in enumerate(context.space.source):
+        by_item[item] = math.nan if candidate < 0 else _largest_number(numbers, offsets, candidate)
+
+
+@entry
+def attach_history_numbers(
+    address: int, column: int, numbers: InFloats, offsets: InInts, source: int
+) -> None:
+    """Give the history the numbers that it brought, or that the catalog supplied."""
+    context = at(address, Context)
+    by_item, count = numbers_of(context, column), len(context.scores)
+    for index, matched in enumerate(context.space.source[count:]):
+        if source == OWN or matched < 0:
+            by_item[count + index] = _largest_number(numbers, offsets, index)

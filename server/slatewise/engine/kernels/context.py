@@ -79,7 +79,7 @@ class Context(Struct):
     is_optional_pin: Bytes  # By candidate, if there are pins.
     space: Space
     item_sets: Bytes  # A row for each list of conditions: whether each item meets them all.
-    numbers: Floats  # A row for each numeric attribute that weights a rule, by candidate.
+    numbers: Floats  # A row for each numeric attribute that a rule reads, by item.
     intents: Intents  # Unset without an intent attribute.
     comparable: bool  # Every term of the similarity has its column.
     explain: bool
@@ -161,8 +161,9 @@ def item_set(context: Context, index: int) -> Bytes:
 
 @inline
 def numbers_of(context: Context, index: int) -> Floats:
-    """By candidate, one of the policy's numeric attributes."""
-    return context.numbers[index * len(context.scores) : (index + 1) * len(context.scores)]
+    """By item, one of the policy's numeric attributes."""
+    items = len(context.scores) + context.history
+    return context.numbers[index * items : (index + 1) * items]
 
 
 @inline
@@ -213,7 +214,7 @@ def open_context(policy_address: int, scores: InFloats, history: int) -> int:
     context.arena, context.policy, context.scores, context.history = arena, policy, scores, history
     context.status = zeroed(flags(arena, len(scores)))
     context.item_sets = filled(flags(arena, policy.item_sets * items), 1)
-    context.numbers = floats(arena, policy.numeric_columns * len(scores))
+    context.numbers = floats(arena, policy.numeric_columns * items)
     context.rules, context.refused_pin = ints(arena, len(policy.rules)), EMPTY
     space = context.space = new_space(arena, len(scores), items, policy.attributes)
     space.terms, space.weights = policy.terms, policy.weights

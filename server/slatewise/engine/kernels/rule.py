@@ -1,7 +1,8 @@
 """What a rule sees of a request, and the kernels that it may supply.
 
 A rule's kernels all take `(rule: ActiveRule, state: S)` first, where S is a `Struct` of the rule's own.
-Its fields start as the rule's settings of the same names, or else as zero. Each kernel is optional:
+It has a field for each of the rule's numbers and flags, which starts as that setting. Its other fields
+start as zero. Each kernel is optional, and a helper's name starts with an underscore:
 
     screen(rule, state)                Once, before scores are scaled. It may `remove_candidate`.
     rescore(rule, state)               Once, after that. It may add to `context.boosts`.
@@ -11,7 +12,9 @@ Its fields start as the rule's settings of the same names, or else as zero. Each
     finish(rule, state)                After the run. It may set `rule.acted` and `rule.noted`.
 
 `objects` is asked only about candidates that could win, so selection stays lazy. Pins are placed first,
-so a rule with `objects` must read the timeline afresh in `advance`, and expect slots in any order.
+so a later slot of the timeline may already hold one: a rule about neighbours must look both ways. For the
+same reason, a rule with `objects` must read the timeline afresh in `advance`, and expect slots in any order.
+A rule that reads the history's items must say so in `Rule.history_read`.
 
 Two more let `look_ahead` plan for the rule. Without them it still holds, but may end a slate short:
 
@@ -34,12 +37,12 @@ ALLOWED, SOFT, FIRM, HARD, FINAL = range(5)
 """The strengths of an objection.
 
 A SOFT one gives way to deadlines, and when no candidate satisfies it; later rules give way first. A FIRM
-one gives way only when no candidate satisfies it. A HARD one never does. FINAL is HARD, and promises that
-the item is barred from every later slot too.
+one, which reserved slots use, gives way only when no candidate satisfies it. A HARD one never does. FINAL
+is HARD, and promises that the item is barred from every later slot too.
 """
 
 Violations = tuple[int, int]
-"""How often a slate breaks a rule, and how much of it the slate leaves unmet."""
+"""(broken, unmet): how often a slate breaks a hard rule, and how many needed items it lacks."""
 
 RULE_KERNELS: dict[str, tuple[tuple[type, ...], Any]] = {
     "screen": ((), None),
@@ -68,7 +71,7 @@ class RuleParams(Struct):
     state: InBytes  # Its state as it starts, which each request copies.
     item_set: int  # Which list of conditions is its own, or -1.
     attribute: int  # Which attribute it groups by, or -1.
-    numbers: int  # Which numeric attribute weights it, or -1.
+    numbers: int  # Which numeric attribute it reads, or -1.
     compares: bool
     places: bool
 
@@ -84,7 +87,7 @@ class ActiveRule(Struct):
     # The rule's kernels read these.
     matches: Bytes  # By item: whether it meets the rule's `conditions`. Empty if the rule has none.
     column: Column  # The values of its `grouped_by` attribute.
-    numbers: Floats  # By candidate: the value of its `weighted_by` attribute, or NaN.
+    numbers: Floats  # By item: its largest value of the rule's `numeric_attribute`, or NaN.
 
     # They may write these.
     deadlines: Ints  # It needs one more matching item before each of these slots, which ascend.

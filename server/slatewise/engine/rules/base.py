@@ -104,7 +104,7 @@ class Rule(Settings):
         return None
 
     @property
-    def weighted_by(self) -> str | None:
+    def numeric_attribute(self) -> str | None:
         """The attribute whose numbers kernels find in `rule.numbers`."""
         return None
 
@@ -116,7 +116,11 @@ class Rule(Settings):
     @property
     def attributes(self) -> tuple[str, ...]:
         """The names of all the attributes that it reads."""
-        names = (self.grouped_by, self.weighted_by, *(condition.attribute for condition in self.conditions))
+        names = (
+            self.grouped_by,
+            self.numeric_attribute,
+            *(condition.attribute for condition in self.conditions),
+        )
         return tuple(name for name in names if name is not None)
 
     @property

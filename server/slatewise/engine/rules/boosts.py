@@ -44,7 +44,7 @@ class Boost(Rule):
         return self.when
 
     @property
-    def weighted_by(self) -> str | None:
+    def numeric_attribute(self) -> str | None:
         return self.attribute
 
     @property
