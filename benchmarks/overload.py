@@ -9,6 +9,7 @@ import tempfile
 import timeit
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,32 +37,42 @@ def loads(address, workload):
     yield "500 x 128 by id, k = 20", Load(address, small.request("numbers"))
 
 
+class Outcome(NamedTuple):
+    """The first three are calls a second."""
+
+    offered: float
+    in_time: float
+    """As the client saw it, at least."""
+    counted_ok: float
+    """In time by the server's clock."""
+    dropped: int
+
+
 def offer(server, load, rate, seconds):
-    """Calls a second offered and answered in time, and how many calls were shed or expired."""
-
-    def dropped():
-        eventually(lambda: server.metrics()("slatewise_in_flight") == 0)
-        metrics = server.metrics()
-        return metrics("slatewise_shed_total") + metrics("slatewise_expired_total")
-
     starts = np.sort(np.random.default_rng(0).uniform(0, seconds, round(rate * seconds)))
     for _ in range(3):  # h2load falls behind by its timers' lateness, so a run may need repeating, faster.
-        before = dropped()
+        before = server.metrics()("grpc_server_handled_total", grpc_code="OK")
         offered, in_time = load.answered_in_time(starts, DEADLINE_MS)
+        eventually(lambda: server.metrics()("slatewise_in_flight") == 0)
         if offered >= CLOSE_ENOUGH * rate:
             break
         starts *= offered / rate
-    return offered, in_time, round(dropped() - before)
+    ok = round(server.metrics()("grpc_server_handled_total", grpc_code="OK") - before)
+    return Outcome(offered, in_time, offered * ok / len(starts), len(starts) - ok)
 
 
 def row(name, server, load, seconds):
     capacity = load.rate(round(load.rate(50) * seconds / 2))
-    calm, _, shed = offer(server, load, 0.7 * capacity, seconds)
-    flood, in_time, _ = offer(server, load, 3 * capacity, seconds)
-    calm, flood, share = calm / capacity, flood / capacity, in_time / capacity
-    below = [f"{calm:.0%}", shed, verdict(shed == 0 and calm >= CLOSE_ENOUGH * 0.7)]
-    above = [f"{flood:.1f}x", f"{share:.0%}", verdict(share >= TARGET and flood >= CLOSE_ENOUGH * 3)]
-    return [name, f"{capacity:,.0f}", *below, *above]
+    calm, flood = (offer(server, load, times * capacity, seconds) for times in (0.7, 3))
+    calm_met = calm.dropped == 0 and calm.offered >= CLOSE_ENOUGH * 0.7 * capacity
+    flood_met = flood.in_time >= TARGET * capacity and flood.offered >= CLOSE_ENOUGH * 3 * capacity
+    below = [f"{calm.offered / capacity:.0%}", calm.dropped, verdict(calm_met)]
+    above = [
+        f"{flood.offered / capacity:.1f}x",
+        f"{flood.in_time / capacity:.0%}",
+        f"{flood.counted_ok / capacity:.0%}",
+    ]
+    return [name, f"{capacity:,.0f}", *below, *above, verdict(flood_met)]
 
 
 def light_call_rows(server):
@@ -70,7 +81,7 @@ def light_call_rows(server):
         stub, light, long = RerankServiceStub(opened), request(k=1), heavy()
 
         def slowest():
-            times = timeit.repeat(lambda: stub.Rerank(light, timeout=60), number=1, repeat=100)
+            times = timeit.repeat(lambda: stub.Rerank(light, timeout=3), number=1, repeat=100)
             return f"{max(times) * 1000:.1f}"
 
         stub.Rerank(light, timeout=60)
@@ -99,7 +110,17 @@ def main(argv=None):
             server = stack.enter_context(running_server(None, "--catalog", Path(folder, "catalog")))
         print_table(
             f"None dropped at 70% of capacity; at 3x, {TARGET:.0%} of it answered in time (aim {AIM:.0%})",
-            ["call", "capacity, calls a second", "offered", "dropped", "", "offered", "in time", ""],
+            [
+                "call",
+                "capacity, calls a second",
+                "offered",
+                "dropped",
+                "",
+                "offered",
+                "in time",
+                "counted OK",
+                "",
+            ],
             (row(name, server, load, seconds) for name, load in loads(server.address, workload)),
         )
         print_table("Light calls behind others", ["behind", "slowest of 100, ms"], light_call_rows(server))
