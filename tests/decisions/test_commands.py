@@ -220,6 +220,27 @@ def test_tune_takes_the_requests_of_its_policy_and_the_catalog_that_served_them(
     assert requests("--config", served.config_path, "--policy", "plain") == names.count("trial")
 
 
+def test_distances_stay_distances_in_show_and_tune(cli, tmp_path):
+    random = np.random.default_rng(2)
+    build_catalog(tmp_path / "items", dict(enumerate(random.normal(size=(8, 3)))))
+    with logging_server(tmp_path / "log", None, "--catalog", tmp_path / "items") as (_, client):
+        for name in range(30):
+            distances = np.arange(8) + random.random(8) / 2
+            client.rerank(distances, ids=range(8), lower_is_better=True, exclude_ids=[7], request_id=name)
+    assert tuned(cli, tmp_path / "log", tmp_path / "out")["top_k"]["policy"]["lower_is_better"]
+    shutil.rmtree(tmp_path / "items")
+    assert re.search(r"\n +1 +1 +0 ", cli("decisions", "show", tmp_path / "log", "0").out)
+
+
+def test_a_request_with_a_query_is_shown_exported_and_replayed(cli, tmp_path):
+    with logging_server(tmp_path / "log") as (_, client):
+        client.rerank(None, list(TWINS.values()), query=[0, 1], k=2, relevance_weight=1, request_id="q")
+    assert re.search(r"\n +2 +2 +2 +0.8 ", cli("decisions", "show", tmp_path / "log", "q").out)
+    assert cli("decisions", "replay", tmp_path / "log").out.startswith("0 of 1 slate ")
+    cli("decisions", "export", tmp_path / "log", "--out", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["position"].to_pylist() == [None, None, 2, 1]
+
+
 def test_clicks_joined_to_an_export_do_not_steer_tune(cli, served, tmp_path):
     cli("decisions", "export", served.log, "--out", tmp_path / "out.parquet")
     table = pq.read_table(tmp_path / "out.parquet")

@@ -84,6 +84,8 @@ def tune(
     logged = logged_candidates(table, policy or "default")
     if logged and config is None:
         catalog = catalog or logged.catalog
+    if logged and logged.lower_is_better:
+        policy_fields.setdefault("lower_is_better", True)
     setup = log_options.setup_from(config, policy, catalog, similarity, policy_fields, k)
     plan = make_plan(setup, _listed(strategies), [_share("--lambda", each) for each in _listed(weights)])
     goal = Goal(_share("--budget", budget), budget_on, objective)

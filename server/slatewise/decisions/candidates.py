@@ -1,11 +1,11 @@
 """The logged requests as a table that `tune` can read: with the columns that they carried, and no answers."""
 
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from slatewise.decisions.export import candidate_ids
 from slatewise.decisions.reading import Advance, Decision, DecisionFolder
@@ -15,7 +15,6 @@ from slatewise.offline.files import CsvGuard, OutputFormat
 from slatewise.offline.writers import write_table
 from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.model.values import spelling
-from slatewise_client.model.vectors import Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 
 
@@ -27,32 +26,48 @@ class LoggedCandidates:
         own = next(filter(self._is_own, self._requests()), None)
         self._has_own = own is not None
         if (first := own or next(self._requests(), None)) is None:
-            raise InvalidInput(f"{path}: the decision log holds no request with candidates and their scores")
+            raise InvalidInput(f"{path}: the decision log holds no request with scores and their scores")
         self._first = first
+        self._uneven: set[str] = set()
 
     @property
     def catalog(self) -> str | None:
         """The folder of the catalog that served the first request, if one did."""
-        origin = self._first.origin
-        return origin.catalogs.get(self._first.asked.policy.catalog or origin.policy.get("catalog", ""))
+        return self._first.origin.catalogs.get(self._first.policy_fields.get("catalog", ""))
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Whether the first request's scores were distances."""
+        return bool(self._first.policy_fields.get("lower_is_better"))
 
     @property
     def warnings(self) -> list[str]:
         """What the table leaves out."""
         which = f"the requests of the policy {quoted(self._policy)}" if self._has_own else "all requests"
+        which += " that have scores"
         return [
-            f"{which} in the decision log were used, less the items that they excluded or had shown; "
+            f"{which} were used, less the items that they excluded or had shown; "
             "their pins, intents, overrides and likeness to the history play no part",
+            *(
+                f"requests differ in whether or how they carry {quoted(name)}; the first one's way was read"
+                for name in sorted(self._uneven)
+            ),
             *self.folder.warnings,
         ]
 
     def write(self, path: Path, advance: Advance) -> None:
         """As Parquet. The first request decides which columns there are."""
-        schema = pa.RecordBatch.from_pydict(_columns(self._first)).schema
+        schema = _table(self._first).schema
         chosen = (each for each in self._requests(advance) if not self._has_own or self._is_own(each))
         with path.open("xb") as file:
-            batches = (_conformed(_columns(decision), schema) for decision in chosen)
+            batches = (self._conformed(_table(decision), schema) for decision in chosen)
             write_table(file, OutputFormat.PARQUET, schema, batches, CsvGuard.NONE)
+
+    def _conformed(self, batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+        uneven = set(batch.schema) ^ set(schema)
+        self._uneven.update(field.name for field in uneven)
+        columns = [pa.nulls(len(batch), each.type) if each in uneven else batch[each.name] for each in schema]
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
 
     def _requests(self, advance: Advance = lambda size: None) -> Iterator[Decision]:
         return (decision for decision in self.folder.decisions(advance) if decision.asked.candidates.scores)
@@ -61,39 +76,33 @@ class LoggedCandidates:
         return self._policy in decision.origin.shares or self._policy == decision.answered.applied.policy
 
 
-def _conformed(columns: dict[str, pa.Array], schema: pa.Schema) -> pa.RecordBatch:
-    rows = len(columns["id"])
-    filled = [columns[each.name] if each.name in columns else pa.nulls(rows, each.type) for each in schema]
-    return pa.RecordBatch.from_arrays(filled, schema=schema)
-
-
-def _columns(decision: Decision) -> dict[str, pa.Array]:
+def _table(decision: Decision) -> pa.RecordBatch:
+    """One request's candidates, less those that it excluded or had shown."""
     request, sent = decode(decision, logged_limits(decision.provenance)).request, decision.asked.candidates
-    items = request.candidates
+    items, eligible = request.candidates, _eligible(request)
     # Callers may use a request id twice, and `tune` would take the two for one request.
     name = f"{decision.request_id} ({decision.place})" if decision.request_id else decision.place
     attributes = {name: _values(sent.attributes[name]) for name in sorted(sent.attributes)}
-    columns = {name: values for name, values in attributes.items() if len(values) == len(items.scores)} | {
-        "request_id": pa.repeat(name, len(items.scores)),
-        "id": candidate_ids([(sent, len(items.scores))]),
-        "score": pa.array(np.where(_left_out(request), -np.inf, items.scores)),
+    columns = {name: values for name, values in attributes.items() if len(values) == len(eligible)} | {
+        "request_id": pa.repeat(name, len(eligible)),
+        "id": candidate_ids([(sent, len(eligible))]),
+        "score": items.scores,
     }
-    for column, vectors in (("embedding", items.embeddings), ("similarity_matrix", items.similarity_matrix)):
-        if vectors is not None:
-            columns[column] = _rows(vectors)
+    if items.embeddings is not None:
+        columns["embedding"] = _rows(items.embeddings.to_array())
+    if items.similarity_matrix is not None:
+        columns["similarity_matrix"] = _rows(items.similarity_matrix.to_array()[:, eligible])
     if items.success_probabilities is not None:
-        columns["success_probability"] = pa.array(items.success_probabilities)
-    return columns
+        columns["success_probability"] = items.success_probabilities
+    return pa.RecordBatch.from_pydict(columns).filter(eligible)
 
 
-def _left_out(request: Request) -> list[bool] | bool:
-    """For each candidate, whether the request excluded it or had shown it."""
+def _eligible(request: Request) -> NDArray[np.bool_]:
     ids, history = request.candidates.ids, request.history and request.history.ids
-    lists = [each.words.tolist() for each in (request.exclude_ids, history) if each]
-    if ids is None or not lists:
-        return False
-    gone = set(map(tuple, chain(*lists)))
-    return [tuple(key) in gone for key in ids.words.tolist()]
+    gone = {tuple(key) for keys in (request.exclude_ids, history) if keys for key in keys.words.tolist()}
+    if ids is None or not gone:
+        return np.ones(len(request.candidates.scores), np.bool_)
+    return np.array([tuple(key) not in gone for key in ids.words.tolist()])
 
 
 def _values(attribute: pb.Attribute) -> pa.Array:
@@ -105,6 +114,6 @@ def _values(attribute: pb.Attribute) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, pa.array(values, pa.string()))
 
 
-def _rows(vectors: Vectors) -> pa.Array:
-    components = vectors.to_array().astype(np.float32).ravel()
-    return pa.ListArray.from_arrays(np.arange(len(vectors) + 1, dtype=np.int32) * vectors.dim, components)
+def _rows(matrix: NDArray[np.float64]) -> pa.Array:
+    offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
+    return pa.ListArray.from_arrays(offsets, matrix.astype(np.float32).ravel())

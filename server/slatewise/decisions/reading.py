@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from slatewise.offline.rerank import counted
 from slatewise.service.decision_files import FILE_PATTERN, FORMAT, FORMAT_KEY, SCHEMA
+from slatewise.service.decode import decode_policy
 from slatewise.service.provenance import Provenance, parse_provenance
 from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -49,6 +50,11 @@ class Decision(NamedTuple):
     @property
     def origin(self) -> Provenance:
         return parse_provenance(self.provenance)
+
+    @property
+    def policy_fields(self) -> dict[str, Any]:
+        """The policy's fields after the request's overrides. Not for lists of rules, which add up."""
+        return self.origin.policy | decode_policy(self.asked.policy)
 
     @property
     def withheld_keys(self) -> NDArray[np.int64]:

@@ -37,10 +37,7 @@ def tell(decision: Decision, rerunner: Rerunner) -> Story:
     if explanations:
         ranks, reasons = [each.score_rank for each in explanations], list(map(_why, explanations))
     else:
-        descending, pinned = np.sort(-np.array(asked.candidates.scores)), {pin.id for pin in asked.pins}
-        ranks = (descending.searchsorted(-np.array(answered.scores)) + 1).tolist()
-        if asked.HasField("query"):  # The log lacks the scores of the candidates that were not picked.
-            ranks = [""] * len(ids)
+        ranks, pinned = _score_ranks(decision), {pin.id for pin in asked.pins}
         reasons = ["pin" if item in pinned else "" for item in ids]
     picks = {
         "#": [str(position + 1) for position in range(len(ids))],
@@ -51,9 +48,16 @@ def tell(decision: Decision, rerunner: Rerunner) -> Story:
         "probability": [f"{probability:.3g}" for probability in answered.probabilities],
         "why here": reasons,
     }
-    if not answered.probabilities:
-        del picks["probability"]
-    return Story(_facts(decision), picks, [note.message for note in answered.notes] + remarks)
+    known = {name: cells for name, cells in picks.items() if cells}
+    return Story(_facts(decision), known, [note.message for note in answered.notes] + remarks)
+
+
+def _score_ranks(decision: Decision) -> list[int]:
+    """Each pick's rank among the scores that were sent. A request with a query sent none."""
+    sign = 1 if decision.policy_fields.get("lower_is_better") else -1
+    best_first = np.sort(sign * np.array(decision.asked.candidates.scores))
+    ranks: list[int] = (best_first.searchsorted(sign * np.array(decision.answered.scores)) + 1).tolist()
+    return ranks if len(best_first) else []
 
 
 def _facts(decision: Decision) -> dict[str, str]:
