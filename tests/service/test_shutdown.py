@@ -43,7 +43,8 @@ def test_it_goes_not_ready_then_drains_every_accepted_call():
         assert all(future.result(TIMEOUT).ids == ["a"] for future in futures)
         assert all(len(future.result(TIMEOUT).indices) == 2500 for future in queued)
         assert server.process.wait(TIMEOUT) == 0
-        assert [entry["event"] for entry in server.logs()] == ["starting", "ready", "draining", "stopped"]
+        events = [entry["event"] for entry in server.logs() if entry["event"] != "slow_call"]
+        assert events == ["starting", "ready", "draining", "stopped"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

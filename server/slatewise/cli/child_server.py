@@ -16,6 +16,7 @@ from slatewise_client.model.errors import Unavailable
 def child_server(*flags: str) -> Iterator[str]:
     """Yield the address once the server is ready. It has these flags alone, whatever SLATEWISE_* says."""
     command = [sys.executable, "-P", "-m", __name__, "serve", "--port", "0", "--admin-port", "0", *flags]
+    command += ["--slow-call", "1000"]  # Nobody reads its log once it is ready, so the pipe must not fill.
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,

@@ -26,7 +26,16 @@ _NARROW_SECONDS = 5
 class Call:
     """One unary call, or one message of a stream. Times are those of `perf_counter`."""
 
-    __slots__ = ("arrived", "context", "deadline", "lanes", "queued_seconds", "refusal")
+    __slots__ = (
+        "arrived",
+        "context",
+        "deadline",
+        "lanes",
+        "lookup_seconds",
+        "queued_seconds",
+        "receive_seconds",
+        "refusal",
+    )
 
     context: grpc.ServicerContext
     """Set by the handler."""
@@ -37,6 +46,9 @@ class Call:
         self.deadline = self.arrived + timeout
         self.queued_seconds = 0.0
         """How long it has waited for turns."""
+        self.receive_seconds: float | None = None
+        """The rest of the time before work on its answer began, if that has."""
+        self.lookup_seconds = 0.0
         self.refusal: str | None = None
         """Why it was given no turn."""
 

@@ -1,17 +1,20 @@
 """What surrounds every call: admit it, wait for its message, time it, and turn its error into a status."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic, perf_counter
 
 import grpc
 from grpc import StatusCode
 
+from slatewise.engine.columns import Keys
 from slatewise.engine.limits import Budget, Limits
+from slatewise.engine.request import Catalog, Found
 from slatewise.service.admission import Call
 from slatewise.service.logs import log_bug
 from slatewise.service.metrics import Metrics, RpcMetrics
+from slatewise.service.tracing import Tracing
 from slatewise.service.workers import Workers
 from slatewise_client.model.errors import NotFound, SlatewiseError, Unavailable
 
@@ -78,10 +81,36 @@ class CallBudget(Budget):
                 require_caller(self.call)  # This replaces the engine's error, which would blame a limit.
 
 
+class TimedCatalog:
+    """A catalog that adds the time of each lookup to the call whose budget pays for it."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    @property
+    def dim(self) -> int | None:
+        return self._catalog.dim
+
+    @property
+    def attributes(self) -> tuple[str, ...] | None:
+        return self._catalog.attributes
+
+    def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
+        assert isinstance(budget, CallBudget)
+        began = perf_counter()
+        try:
+            return self._catalog.lookup(ids, embeddings, attributes, budget)
+        finally:
+            budget.call.lookup_seconds += perf_counter() - began
+
+
 class Method:
     """One method of the service: how its calls are answered, and where they are counted."""
 
-    def __init__(self, answer: Answer, workers: Workers, rpc: RpcMetrics, metrics: Metrics) -> None:
+    def __init__(
+        self, name: str, answer: Answer, workers: Workers, rpc: RpcMetrics, metrics: Metrics, tracing: Tracing
+    ) -> None:
+        self._name, self._tracing = name, tracing
         self._answer, self._workers, self._rpc, self._metrics = answer, workers, rpc, metrics
         self.count_start, self._count_success = rpc.started.add, rpc.handled[StatusCode.OK].add
 
@@ -99,14 +128,17 @@ class Method:
             if call not in call.lanes.main:
                 call.lanes.main.wait(call)
             require_caller(call)
+            call.receive_seconds = perf_counter() - call.arrived - call.queued_seconds
             response = self._answer(message, call)
             require_caller(call)  # An answer that comes too late is no success.
         except Exception as error:
-            raise self.failure(call, error) from None
-        self._count_success(perf_counter() - call.arrived)
+            raise self.failure(call, error, message) from None
+        self._count_success(seconds := perf_counter() - call.arrived)
+        if seconds >= self._tracing.threshold:
+            self._tracing.report(call, self._name, message, StatusCode.OK)
         return response
 
-    def failure(self, call: Call, error: Exception) -> CallEnded:
+    def failure(self, call: Call, error: Exception, message: bytes = b"") -> CallEnded:
         """Count a call that ends with this error, and give its status."""
         code, details = (error.code, error.details) if isinstance(error, CallEnded) else status_of(error)
         seconds: float | None = perf_counter() - call.arrived
@@ -116,6 +148,7 @@ class Method:
             self._metrics.shed.add()
             seconds = None  # Quick refusals would flatter the latency.
         self._rpc.handled[code].add(seconds)
+        self._tracing.report(call, self._name, message, code)
         return CallEnded(code, details)
 
     def _handle(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:

@@ -25,6 +25,7 @@ from slatewise.service.ports import AdminServer, GrpcPort, grpc_server
 from slatewise.service.reload import Reloader, prepare_policies
 from slatewise.service.servicer import SERVICE
 from slatewise.service.streams import Streams
+from slatewise.service.tracing import Tracing
 from slatewise.service.workers import Workers
 
 RECONNECT_SECONDS = 2
@@ -53,8 +54,9 @@ class Server:
         self._workers = workers = Workers(options.workers, options.max_queue, options.receive_timeout)
         self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
         self._rpcs = {name: RpcMetrics(metrics.registry, SERVICE, name) for name in servicer.methods}
+        self._tracing = Tracing(options.slow_call)
         methods = {
-            name: Method(answer, workers, self._rpcs[name], metrics)
+            name: Method(name, answer, workers, self._rpcs[name], metrics, self._tracing)
             for name, answer in servicer.methods.items()
         }
         self._streams = Streams(methods.pop("StreamRerank"), workers.lanes, options)
@@ -133,6 +135,7 @@ class Server:
             stopped.wait(0.05)
         if decision_log := self._reloader.servicer.decision_log:
             decision_log.close()
+        self._tracing.close()
         log("stopped", answered=sum(rpc.handled[StatusCode.OK].flush() for rpc in self._rpcs.values()))
 
 

@@ -38,6 +38,7 @@ class ServerOptions(Settings):
     decision_log_bytes: Annotated[int, whole(2**20, 2**62)] = setting(
         10 * 2**30, "The most that the folder holds; the oldest files make room."
     )
+    slow_call: Seconds = setting(0.1, "Seconds from which a call is logged as slow.")
     log_level: LogLevel = setting("info", "debug, info, warning or error.")
 
     def __post_init__(self) -> None:

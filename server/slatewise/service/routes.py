@@ -8,6 +8,7 @@ from functools import lru_cache
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
+from slatewise.service.calls import TimedCatalog
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
 from slatewise.service.metrics import Metrics
@@ -48,6 +49,7 @@ class Route:
         if wanted is not None and wanted not in self.all_catalogs:
             raise NotFound(unknown("policy.catalog", wanted, self.all_catalogs))
         self.catalog = None if wanted is None else self.all_catalogs[wanted].catalog
+        self.timed_catalog = None if self.catalog is None else TimedCatalog(self.catalog)
         self.metrics = self.all_metrics.slates(self.name, self.policy.strategy, self.experiment)
         self._applied: dict[float, bytes] = {}
 

@@ -89,9 +89,9 @@ def _slate(
     route = routes.find(message, budget)
     request = decode_request(message, columns, budget)
     if batch is None:
-        slate = pipeline.run(request, route.policy, route.catalog, budget)
+        slate = pipeline.run(request, route.policy, route.timed_catalog, budget)
     else:
-        slate = batch.run(request, route.policy, route.catalog)
+        slate = batch.run(request, route.policy, route.timed_catalog)
     response = encode_slate(slate, request.candidates.ids, route, budget)
     route.metrics.record(slate, request.count, route.policy.relevance_weight == 1)
     if log is not None:

@@ -23,6 +23,8 @@ VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 MALFORMED = -1
 """In place of a wire type. Groups count as malformed: no proto3 message has one."""
 
+MAX_REQUEST_ID_BYTES = 200
+
 _REQUESTS, _DISTINCT = 1, 2  # the fields of BatchRerankRequest
 
 
@@ -56,6 +58,16 @@ def pinned_ids(request: Wire, limits: Limits) -> list[str | int]:
         return [Pin.FromString(request[start:stop].tobytes()).id for start, stop in spans[:count].tolist()]
     except DecodeError:
         return []
+
+
+def request_id_in(wire: Wire, is_batch: bool) -> str:
+    """The start of a request's `request_id`, or of a batch's first, read without parsing the rest."""
+    span = np.empty((1, 2), np.int64)
+    for number in (*[_REQUESTS] * is_batch, RerankRequest.REQUEST_ID_FIELD_NUMBER):
+        if _find_messages.call(wire, number, span) < 1:
+            return ""
+        wire = wire[span[0, 0] : span[0, 1]]
+    return wire[:MAX_REQUEST_ID_BYTES].tobytes().decode(errors="replace")
 
 
 def text_keys(message: bytes, parent: int, number: int, count: int) -> NDArray[np.int64]:

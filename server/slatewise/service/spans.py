@@ -1,0 +1,77 @@
+"""Sends a call's spans over OTLP. They are made after the call, from its times, so it carries no context."""
+
+import os
+import threading
+from collections.abc import Mapping
+from time import perf_counter, time_ns
+
+from grpc import StatusCode
+from opentelemetry import propagate, trace
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+import slatewise
+from slatewise.service.admission import Call
+from slatewise_client.model.errors import unknown
+from slatewise_client.v1 import rerank_pb2 as pb
+
+CLOSE_SECONDS = 2
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
+_EXPORTERS = {"http/protobuf": HttpExporter, "grpc": GrpcExporter}
+_SERVER_ERRORS = {StatusCode.DEADLINE_EXCEEDED, StatusCode.INTERNAL, StatusCode.UNAVAILABLE}
+"""By OpenTelemetry's conventions for gRPC, the other codes that we give are not a server span's errors."""
+
+
+class Spans:
+    """The SDK reads the other `OTEL_*` variables: the endpoint, headers, sampler, propagators and so on."""
+
+    def __init__(self, exporter: str) -> None:
+        variable = os.environ.get
+        protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or variable("OTEL_EXPORTER_OTLP_PROTOCOL")
+        protocol = protocol or "http/protobuf"
+        if exporter != "otlp":
+            raise ValueError(unknown("OTEL_TRACES_EXPORTER", exporter, ["otlp", "none"]))
+        if protocol not in _EXPORTERS:
+            raise ValueError(unknown("OTEL_EXPORTER_OTLP_PROTOCOL", protocol, _EXPORTERS))
+        ours = {"service.name": "slatewise", "service.version": slatewise.__version__}
+        resource = Resource.create(ours).merge(OTELResourceDetector().detect())  # The variables win.
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        self._provider.add_span_processor(BatchSpanProcessor(_EXPORTERS[protocol]()))
+        self._tracer = self._provider.get_tracer("slatewise", slatewise.__version__)
+
+    def emit(
+        self, call: Call, method: str, request_id: str, code: StatusCode, phases: Mapping[str, float]
+    ) -> None:
+        """A span in the caller's trace, with a child for each phase. The phases are laid end to end."""
+        at = time_ns() - round(1e9 * (perf_counter() - call.arrived))
+        attributes: dict[str, str | int] = {
+            "rpc.system": "grpc",
+            "rpc.service": _SERVICE,
+            "rpc.method": method,
+            "rpc.grpc.status_code": code.value[0],
+        }
+        if request_id:
+            attributes["slatewise.request_id"] = request_id
+        caller = propagate.extract(dict(call.context.invocation_metadata()))
+        span = self._tracer.start_span(
+            f"{_SERVICE}/{method}", caller, trace.SpanKind.SERVER, attributes, start_time=at
+        )
+        if not span.is_recording():
+            return
+        inside = trace.set_span_in_context(span)
+        for name, seconds in phases.items():
+            child = self._tracer.start_span(name, inside, start_time=at)
+            child.end(at := at + round(1e9 * seconds))
+        if code in _SERVER_ERRORS:
+            span.set_status(trace.StatusCode.ERROR)
+        span.end(at)
+
+    def close(self) -> None:
+        """Send what is waiting, but do not let a collector that is down hold up the exit."""
+        sender = threading.Thread(target=self._provider.shutdown, name="spans", daemon=True)
+        sender.start()
+        sender.join(CLOSE_SECONDS)

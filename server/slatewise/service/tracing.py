@@ -1,0 +1,103 @@
+"""Where a call's time went: a log line if it was slow or refused, and spans if OpenTelemetry is set up."""
+
+import logging
+import os
+import threading
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+from grpc import StatusCode
+
+from slatewise.service.admission import Call
+from slatewise.service.logs import log
+from slatewise.service.wire import request_id_in
+
+if TYPE_CHECKING:
+    from slatewise.service.spans import Spans
+
+LINES_PER_SECOND = 10
+
+
+class Tracing:
+    """Is told of the calls that are refused, or that take at least `threshold` seconds."""
+
+    def __init__(self, slow_seconds: float) -> None:
+        self._slow_seconds = slow_seconds
+        self._spans = _spans_if_asked_for()
+        self.threshold = 0.0 if self._spans else slow_seconds
+        self._lock = threading.Lock()
+        self._second = self._lines = self._skipped = 0
+
+    def report(self, call: Call, method: str, message: bytes, code: StatusCode) -> None:
+        """A call has ended. A refusal's own words are left out, since they may name an item."""
+        seconds = perf_counter() - call.arrived
+        noteworthy = code is not StatusCode.OK or seconds >= self._slow_seconds
+        skipped = self._take_line() if noteworthy else None
+        if skipped is None and self._spans is None:
+            return
+        request_id = request_id_in(np.frombuffer(message, np.uint8), method == "BatchRerank")
+        phases = _phases(call, seconds)
+        if skipped is not None:
+            log(
+                "slow_call" if code is StatusCode.OK else "refused_call",
+                logging.WARNING,
+                method=method,
+                code=code.name,
+                request_id=request_id or None,
+                **{
+                    f"{name}_ms": round(1000 * each, 3) for name, each in {"total": seconds, **phases}.items()
+                },
+                skipped=skipped,
+            )
+        if self._spans is not None:
+            self._spans.emit(call, method, request_id, code, phases)
+
+    def close(self) -> None:
+        """Send the spans that are waiting."""
+        if self._spans is not None:
+            self._spans.close()
+
+    def _take_line(self) -> int | None:
+        """How many lines were skipped since the last one, or None if this one must be skipped too."""
+        with self._lock:
+            if (second := int(perf_counter())) != self._second:
+                self._second, self._lines = second, 0
+            if self._lines == LINES_PER_SECOND:
+                self._skipped += 1
+                return None
+            skipped, self._skipped, self._lines = self._skipped, 0, self._lines + 1
+            return skipped
+
+
+def _phases(call: Call, seconds: float) -> dict[str, float]:
+    """The seconds of each phase that the call reached. They add up to the whole."""
+    rest = max(seconds - call.queued_seconds, 0)
+    if call.receive_seconds is None:
+        return {"queue": call.queued_seconds, "receive": rest}
+    return {
+        "queue": call.queued_seconds,
+        "receive": call.receive_seconds,
+        "lookup": call.lookup_seconds,
+        "selection": max(rest - call.receive_seconds - call.lookup_seconds, 0),
+    }
+
+
+def _spans_if_asked_for() -> "Spans | None":
+    """Tracing is on only if the standard variables name somewhere to send spans."""
+    variable = os.environ.get
+    has_endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+    exporter = variable("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
+    if exporter == "none" or variable("OTEL_SDK_DISABLED", "").lower() == "true":
+        return None
+    # A platform may set these variables in every pod, so a server that cannot follow them still serves.
+    try:
+        from slatewise.service.spans import Spans
+
+        return Spans(exporter)
+    except ImportError:
+        reason = "OpenTelemetry is not installed; install slatewise[tracing]"
+    except ValueError as error:
+        reason = str(error)
+    log("tracing_off", logging.WARNING, reason=reason)
+    return None
