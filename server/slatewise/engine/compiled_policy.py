@@ -94,7 +94,7 @@ class CompiledPolicy:
             (
                 module.compare.address,
                 self._column(term.attribute),
-                module.cached_similarities.address if kind.caches_first_pick else 0,
+                module.vectors.address if kind.is_inner_product else 0,
             )
             for module, term, kind in zip(self.similarities, policy.similarity, kinds, strict=True)
         ]
@@ -116,8 +116,8 @@ class CompiledPolicy:
             terms=np.array(terms, np.int64),
             weights=weights,
             lowest=sum(lowest),
-            lowest_uncached=sum(lowest[[not kind.caches_first_pick for kind in kinds]]),
-            caches_first_pick=any(kind.caches_first_pick for kind in kinds),
+            lowest_uncached=sum(lowest[[not kind.is_inner_product for kind in kinds]]),
+            caches_first_pick=any(kind.is_inner_product for kind in kinds),
             attributes=self._columns,
             item_sets=len(self._item_sets),
             rules=np.array([params.address for params in self._rule_params], np.int64),

@@ -11,6 +11,7 @@ from numbers import Real
 from types import SimpleNamespace
 from typing import Any, NamedTuple, get_type_hints
 
+from slatewise.engine.kernels.dots import ScaledRows
 from slatewise.engine.kernels.rule import RULE_KERNELS, ActiveRule
 from slatewise.engine.kernels.space import Space
 from slatewise.engine.kernels.strategy import Run
@@ -81,8 +82,8 @@ def _prepare_strategy(module: Any) -> None:
 
 def _prepare_similarity(module: Any, kind: SimilarityKind) -> None:
     _compile(module, "compare", Space, int, Indices, Indices, Floats, returns=None)
-    if kind.caches_first_pick:
-        _compile(module, "cached_similarities", Space, float, Floats, returns=None)
+    if kind.is_inner_product:
+        _compile(module, "vectors", Space, returns=ScaledRows)
     module.cost = getattr(module, "cost", _default_similarity_cost)
     _require_nanoseconds(module.cost, _TRIAL_SHAPE)
 

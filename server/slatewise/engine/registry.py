@@ -45,8 +45,8 @@ class SimilarityKind(NamedTuple):
     """No pair is less similar than this. The closer it is, the fewer pairs MMR compares."""
     zero_is_missing: bool = False
     """An all-zero vector stands for no vector."""
-    caches_first_pick: bool = False
-    """The module has the `cached_similarities` kernel too."""
+    is_inner_product: bool = False
+    """The module has the `vectors` kernel too."""
 
 
 def is_plug_in(entry: Strategy | SimilarityKind) -> bool:
@@ -138,9 +138,9 @@ SIMILARITIES = Registry(
     "slatewise.similarities",
     SimilarityKind,
     cosine=SimilarityKind(
-        "slatewise.engine.similarity.cosine", lowest=-1, zero_is_missing=True, caches_first_pick=True
+        "slatewise.engine.similarity.cosine", lowest=-1, zero_is_missing=True, is_inner_product=True
     ),
-    dot=SimilarityKind("slatewise.engine.similarity.dot", zero_is_missing=True, caches_first_pick=True),
+    dot=SimilarityKind("slatewise.engine.similarity.dot", zero_is_missing=True, is_inner_product=True),
     euclidean=SimilarityKind("slatewise.engine.similarity.euclidean", lowest=0),
     hamming=SimilarityKind("slatewise.engine.similarity.hamming", Reads.BITS, lowest=0),
     jaccard=SimilarityKind("slatewise.engine.similarity.jaccard", Reads.ATTRIBUTE, lowest=0),

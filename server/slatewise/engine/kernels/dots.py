@@ -4,11 +4,12 @@ If a row's length is no multiple of WIDTH, its last WIDTH components are loaded 
 were already counted set to zero. So nothing is read past a row's end.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from slatewise.jit.bits import prefetch
 from slatewise.jit.kernel import Kernel, by_address, kernel
-from slatewise.jit.simd import WIDTH, add_into, last, load, multiply_add, scaled_sums, sums, zeros
+from slatewise.jit.simd import FLOAT32, WIDTH, add_into, last, load, multiply_add, scaled_sums, sums, zeros
 from slatewise.jit.struct import Struct
 from slatewise.jit.types import Floats, Indices, Ints
 from slatewise_client.model.vectors import Dtype
@@ -22,16 +23,17 @@ class ScaledRows(Struct):
 
     address: Ints
     factor: Floats
+    most: float  # Inner products with these vectors are clamped to ± this.
 
 
 def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
     size = Dtype(left_dtype).row_bytes(1)
 
     def dots(
-        ones: ScaledRows, left: Indices, fours: ScaledRows, right: Indices, dim: int, most: float, out: Floats
+        ones: ScaledRows, left: Indices, fours: ScaledRows, right: Indices, dim: int, out: Floats
     ) -> None:
-        """out[p] = row left[p // TILE] of `ones` · row right[p] of `fours`, clamped to ±`most`."""
-        left_rows, left_factor = ones.address, ones.factor
+        """out[p] = vector left[p // TILE] of `ones` · vector right[p] of `fours`."""
+        left_rows, left_factor, most = ones.address, ones.factor, ones.most
         right_rows, right_factor = fours.address, fours.factor
         rest, lead = dim % WIDTH, min(6, 1 + 384 // dim)  # Rows are prefetched `lead` tiles ahead.
         for item in left[:lead]:
@@ -62,6 +64,33 @@ def _dots_kernel(left_dtype: int, right_dtype: int) -> Kernel[..., None]:
 
     dots.__qualname__ = f"dots_{left_dtype}_{right_dtype}"
     return kernel(dots)
+
+
+def _products_kernel(dtype: int) -> Kernel[..., None]:
+    def products(rows: ScaledRows, items: Indices, target: int, dim: int, out: Floats) -> None:
+        """out[i] = vector i · the float32 row at `target`, for each i of `items`."""
+        address, factor, final, rest = rows.address, rows.factor, len(items) - 1, dim % WIDTH
+        for p in range(0, len(items), TILE):
+            w, x = items[p], items[min(p + 1, final)]
+            y, z = items[min(p + 2, final)], items[min(p + 3, final)]
+            a = b = c = d = zeros()
+            for at in range(0, dim - rest, WIDTH):
+                lanes = load(target, at, FLOAT32)
+                a = multiply_add(lanes, load(address[w], at, dtype), a)
+                b = multiply_add(lanes, load(address[x], at, dtype), b)
+                c = multiply_add(lanes, load(address[y], at, dtype), c)
+                d = multiply_add(lanes, load(address[z], at, dtype), d)
+            if rest:
+                lanes = last(load(target, dim - WIDTH, FLOAT32), rest)
+                a = multiply_add(lanes, load(address[w], dim - WIDTH, dtype), a)
+                b = multiply_add(lanes, load(address[x], dim - WIDTH, dtype), b)
+                c = multiply_add(lanes, load(address[y], dim - WIDTH, dtype), c)
+                d = multiply_add(lanes, load(address[z], dim - WIDTH, dtype), d)
+            factors = (factor[w], factor[x], factor[y], factor[z])
+            out[w], out[x], out[y], out[z] = scaled_sums((a, b, c, d), 1.0, factors, math.inf)
+
+    products.__qualname__ = f"products_{dtype}"
+    return kernel(products)
 
 
 def _squares_kernel(dtype: int) -> Kernel[..., None]:
@@ -105,6 +134,7 @@ class RowKernels(NamedTuple):
 
     dots: Any
     dots_with_float32: Any
+    products: Any
     squares: Any
     add: Any
 
@@ -112,12 +142,14 @@ class RowKernels(NamedTuple):
 def _kernels(dtype: int) -> RowKernels:
     dots = _dots_kernel(dtype, dtype)
     mixed = dots if dtype == Dtype.FLOAT32 else _dots_kernel(dtype, int(Dtype.FLOAT32))
-    return RowKernels(dots, mixed, _squares_kernel(dtype), _add_kernel(dtype))
+    return RowKernels(dots, mixed, _products_kernel(dtype), _squares_kernel(dtype), _add_kernel(dtype))
 
 
 KERNELS = {dtype: _kernels(int(dtype)) for dtype in Dtype if dtype is not Dtype.BINARY}
-float32_dots, _, _float32_squares, float32_add = KERNELS[Dtype.FLOAT32]
+_FLOAT32 = KERNELS[Dtype.FLOAT32]
+float32_dots, float32_add = _FLOAT32.dots, _FLOAT32.add
 
 dots_at = by_address(float32_dots.function)
-squares_at = by_address(_float32_squares.function)
+products_at = by_address(_FLOAT32.products.function)
+squares_at = by_address(_FLOAT32.squares.function)
 add_at = by_address(float32_add.function)

@@ -45,7 +45,7 @@ def new_gram_schmidt(run: Run) -> GramSchmidt:
     state.residual, state.first = filled(floats(arena, len(run.relevance)), FULL_RESIDUAL), -1
     state.directions, state.constant = new(arena, ScaledRows), zeroed(floats(arena, most))
     state.directions.address = filled(ints(arena, most), rows.zero_row)
-    state.directions.factor = filled(floats(arena, most), 1.0)
+    state.directions.factor, state.directions.most = filled(floats(arena, most), 1.0), FULL_RESIDUAL
     state.memory = singles(arena, len(run.shown) * ((rows.width + 16) & -16))
     state.others, state.repeated = indices(arena, max(most, MOST_REFINED)), indices(arena, most)
     state.projections, state.batch = floats(arena, most), new_pair_batch(run)
@@ -60,7 +60,7 @@ def _orthogonalize(state: GramSchmidt, position: int, count: int, size: int) -> 
     directions, tiles, others = state.directions, (count + TILE - 1) // TILE, state.others
     filled(others[count : TILE * tiles], position)
     left = filled(state.repeated[:tiles], position)
-    float32_dots(directions, left, directions, others, size, FULL_RESIDUAL, state.projections)
+    float32_dots(directions, left, directions, others, size, state.projections)
     address = directions.address
     for index in range(count):
         float32_add(address[others[index]], -state.projections[index], size, address[position])
@@ -97,7 +97,7 @@ def squared_projections(run: Run, state: GramSchmidt, items: Indices, positions:
     """
     rows, projections, constant = run.space.rows, state.batch.values, state.constant
     dots = rows.format.dots_with_float32
-    dots_at(dots, rows.units, items, state.directions, positions, rows.width, 1.0, projections)
+    dots_at(dots, rows.units, items, state.directions, positions, rows.width, projections)
     for pair in range(len(positions)):
         projections[pair] = (projections[pair] + constant[positions[pair]]) ** 2 + _ROUNDING - _ROUNDING
     return projections

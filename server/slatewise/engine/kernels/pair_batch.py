@@ -16,7 +16,7 @@ class PairBatch(Struct):
     operands: Indices  # By position in `Run.shown`: what to compare with. It is padded to fill a last tile.
     right: Indices  # TILE operands for each candidate.
     values: Floats
-    sorted: Indices  # Scratch for `split_by_lag`.
+    sorted: Indices  # Scratch, with room for two batches of candidates.
     starts: Indices  # Scratch for `_group_by_seen`.
 
 
@@ -29,17 +29,6 @@ def new_pair_batch(run: Run) -> PairBatch:
     batch.values = floats(run.arena, MOST_REFINED * TILE)
     batch.sorted, batch.starts = indices(run.arena, 2 * MOST_REFINED), indices(run.arena, _BUCKETS + 1)
     return batch
-
-
-@inline
-def split_by_lag(run: Run, batch: PairBatch, items: Indices) -> tuple[Indices, Indices]:
-    """Split off the candidates that lack only the newest item of S, since four of them can share a tile."""
-    seen, newest, near, far = run.seen, run.last - 1, batch.sorted, batch.sorted[MOST_REFINED:]
-    count = 0
-    for index in range(len(items)):
-        near[count] = far[index - count] = items[index]
-        count += seen[items[index]] == newest
-    return near[:count], far[: len(items) - count]
 
 
 @kernel

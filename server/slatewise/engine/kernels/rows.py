@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from slatewise.engine.kernels.dots import KERNELS, RowKernels, ScaledRows, add_at, dots_at, squares_at
+from slatewise.engine.kernels.dots import KERNELS, ScaledRows, add_at, dots_at, squares_at
 from slatewise.jit.arena import Arena, bytes_at, filled, flags, floats, ints, new, singles, zeroed
 from slatewise.jit.bits import address_of, higher, lower
 from slatewise.jit.kernel import inline, kernel, reduction
@@ -15,7 +15,7 @@ from slatewise_client.model.vectors import Dtype
 
 # Between these squared lengths, float32 products neither overflow nor lose anything that matters.
 SHORTEST, LONGEST = 1e-30, 1e30
-LARGEST = 1e290  # No inner product of vectors that pass the checks is this large.
+_LARGEST = 1e290  # No inner product of vectors that pass the checks is this large.
 
 
 class RowFormat(Struct):
@@ -24,6 +24,7 @@ class RowFormat(Struct):
     bits: int
     dots: int
     dots_with_float32: int
+    products: int
     squares: int
     add: int
 
@@ -34,9 +35,9 @@ _FORMATS: dict[Dtype, Packed] = {}
 def format_of(dtype: Dtype) -> Packed:
     """The `RowFormat` of a dtype. Kernels point into it, so if threads race, the first one is kept."""
     if dtype not in _FORMATS:
-        addresses = [each.address for each in KERNELS[dtype]] if dtype in KERNELS else [0] * 4
-        kernels = dict(zip(RowKernels._fields, addresses, strict=True))
-        _FORMATS.setdefault(dtype, Packed(RowFormat, bits=dtype.row_bytes(8), **kernels))
+        kernels = KERNELS[dtype]._asdict() if dtype in KERNELS else {}
+        addresses = {name: each.address for name, each in kernels.items()}
+        _FORMATS.setdefault(dtype, Packed(RowFormat, bits=dtype.row_bytes(8), **addresses))
     return _FORMATS[dtype]
 
 
@@ -56,17 +57,16 @@ class Rows(Struct):
 
 
 @inline
-def inner_products(
-    rows: Rows, scaled: ScaledRows, left: Indices, right: Indices, most: float, out: Floats
-) -> None:
-    """out[p] = item left[p // TILE] · item right[p], of `rows.units` or `rows.vectors`, within ±`most`."""
-    dots_at(rows.format.dots, scaled, left, scaled, right, rows.width, most, out)
+def inner_products(rows: Rows, scaled: ScaledRows, left: Indices, right: Indices, out: Floats) -> None:
+    """out[p] = item left[p // TILE] · item right[p], of `rows.units` or `rows.vectors`."""
+    dots_at(rows.format.dots, scaled, left, scaled, right, rows.width, out)
 
 
 @kernel
-def add_first_pick_products(rows: Rows, scaled: ScaledRows, most: float, weight: float, out: Floats) -> None:
+def add_first_pick_products(rows: Rows, scaled: ScaledRows, weight: float, out: Floats) -> None:
     """Add `weight` times what `inner_products` gives for each candidate and the first pick, exactly."""
-    products, factor, own = rows.with_first_pick, scaled.factor, scaled.factor[rows.first_pick]
+    products, factor, most = rows.with_first_pick, scaled.factor, scaled.most
+    own = factor[rows.first_pick]
     for item in range(len(out)):
         out[item] += weight * higher(lower(products[item] * (factor[item] * own), most), -most)
 
@@ -96,8 +96,8 @@ def new_rows(arena: Arena, stored: RowFormat, items: int, dim: int) -> Rows:
     rows.address = filled(ints(arena, items), rows.zero_row)
     rows.inverse, rows.scale = zeroed(floats(arena, items)), filled(floats(arena, items), 1.0)
     rows.units, rows.vectors = new(arena, ScaledRows), new(arena, ScaledRows)
-    rows.units.address, rows.units.factor = rows.address, rows.inverse
-    rows.vectors.address, rows.vectors.factor = rows.address, rows.scale
+    rows.units.address, rows.units.factor, rows.units.most = rows.address, rows.inverse, 1.0
+    rows.vectors.address, rows.vectors.factor, rows.vectors.most = rows.address, rows.scale, _LARGEST
     rows.scratch, rows.with_first_pick = singles(arena, 2 * rows.width), floats(arena, items)
     return rows
 

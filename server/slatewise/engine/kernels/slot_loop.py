@@ -136,7 +136,7 @@ def _gain_of(selection: Selection, item: int) -> float:
     if selection.compares and not run.space.present[item]:
         return float(run.relevance_weight * run.relevance[item])
     gain = exact_gain(selection.greedy, item)
-    return math.exp(gain) if run.logarithmic else gain
+    return math.exp(gain) if run.logarithmic else gain + run.common_gain
 
 
 @kernel
@@ -149,6 +149,8 @@ def _fill_slots(selection: Selection, strategy: StrategyKernels, gains: Floats) 
         advance_rules(context, slot)
         if context.gains_moved or slot == 0:
             refresh(greedy.tree)
+        charge(context, greedy.run.unplanned * context.refine_cost)
+        greedy.run.unplanned = 0
 
         item = slate[slot]  # A pin is here already.
         if item == EMPTY:

@@ -9,20 +9,20 @@ which sets out[p] to the similarity of items left[p // TILE] and right[p], for e
 with `cost(shape) -> float`, the most nanoseconds that one pair takes. It must be symmetric. Pairs come
 in batches, so that the call by address costs next to nothing.
 
-A kind that `caches_first_pick` also has `cached_similarities(space, weight, out)`, which adds `weight` times
-each candidate's similarity to the first pick to `out`, from `rows.with_first_pick`.
+A kind that `is_inner_product` also has `vectors(space) -> ScaledRows`, the vectors whose inner product it
+is. Strategies take short cuts with those.
 """
 
 from slatewise.engine.kernels.attribute import Column
-from slatewise.engine.kernels.dots import TILE
-from slatewise.engine.kernels.rows import Rows
+from slatewise.engine.kernels.dots import TILE, ScaledRows
+from slatewise.engine.kernels.rows import Rows, add_first_pick_products
 from slatewise.jit.arena import Arena, filled, flags, floats, indices, ints, new, zeroed
 from slatewise.jit.kernel import by_address, inline, kernel
-from slatewise.jit.struct import Struct, at
+from slatewise.jit.struct import Struct, at, location
 from slatewise.jit.types import Bytes, Floats, Indices, InFloats, InIntTable, InSingles, Ints
 
 BATCH = 1024
-KERNEL, ATTRIBUTE, CACHED = range(3)  # These are the columns of `Space.terms`.
+KERNEL, ATTRIBUTE, VECTORS = range(3)  # These are the columns of `Space.terms`.
 
 
 class Space(Struct):
@@ -32,7 +32,7 @@ class Space(Struct):
     terms: InIntTable
     weights: InFloats  # They sum to 1.
     lowest: float  # No pair is less similar.
-    lowest_uncached: float  # The part of `lowest` that comes from terms without `cached_similarities`.
+    lowest_uncached: float  # The part of `lowest` that comes from terms that are no inner product.
     present: Bytes  # By item: whether it has what every term needs. No other item may be compared.
     source: Ints  # By item: the candidate with its id, or -1.
     rows: Rows
@@ -56,7 +56,16 @@ def _compare_term(space: Space, attribute: int, left: Indices, right: Indices, o
 
 
 @by_address
-def _cached_term(space: Space, weight: float, out: Floats) -> None: ...
+def _vectors_of_term(space: Space) -> ScaledRows:
+    raise NotImplementedError
+
+
+@inline
+def compared_vectors(space: Space) -> ScaledRows:
+    """The vectors whose inner product the whole similarity is. Unset if it is anything else."""
+    if len(space.terms) == 1 and space.terms[0, VECTORS] and location(space.rows):
+        return _vectors_of_term(space.terms[0, VECTORS], space)
+    return at(0, ScaledRows)
 
 
 @inline
@@ -65,9 +74,10 @@ def first_pick_similarities(space: Space, out: Floats) -> bool:
     terms, exact = space.terms, True
     filled(out, space.lowest_uncached)
     for term in range(len(terms)):
-        exact &= terms[term, CACHED] != 0
-        if terms[term, CACHED]:
-            _cached_term(terms[term, CACHED], space, space.weights[term], out)
+        exact &= terms[term, VECTORS] != 0
+        if terms[term, VECTORS]:
+            vectors = _vectors_of_term(terms[term, VECTORS], space)
+            add_first_pick_products(space.rows, vectors, space.weights[term], out)
     return exact
 
 

@@ -47,4 +47,8 @@ class Run(Struct):
     reach: Ints  # By position in `shown`: what `first` was when that item was chosen.
     long_rows: bool  # Whether a few vectors fill the first-level cache.
     cancelled: InBytes  # empty, or one byte: once it is set, `start` may leave its work unfinished
+    unplanned: (
+        int  # `advance` adds any work that `cost` left out, in candidates refined. The loop charges it.
+    )
+    common_gain: float  # A term of every gain that a strategy has left out of `gain`, to keep bounds valid.
     logarithmic: bool  # A strategy sets this if its `gain` holds logarithms.

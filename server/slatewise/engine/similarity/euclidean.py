@@ -3,7 +3,7 @@
 import math
 
 from slatewise.engine.kernels.dots import TILE
-from slatewise.engine.kernels.rows import LARGEST, Rows, add_row, inner_products, squared_length
+from slatewise.engine.kernels.rows import Rows, add_row, inner_products, squared_length
 from slatewise.engine.kernels.space import Space
 from slatewise.engine.limits import Shape
 from slatewise.jit.arena import zeroed
@@ -31,7 +31,7 @@ def _squared_difference(rows: Rows, one: int, other: int) -> float:
 @kernel
 def compare(space: Space, attribute: int, left: Indices, right: Indices, out: Floats) -> None:
     rows = space.rows
-    inner_products(rows, rows.vectors, left, right, LARGEST, out)
+    inner_products(rows, rows.vectors, left, right, out)
     for tile in range(len(left)):
         one = left[tile]
         own = _length(rows, one) ** 2

@@ -24,28 +24,33 @@ def start(run: Run) -> Nearest:
     return new_nearest(run)
 
 
-@kernel
-def advance(run: Run, nearest: Nearest) -> bool:
-    if not sync_with_shown(run, nearest):
-        return False  # S only grew, so the bounds still hold.
-    weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
-    max_similarity = nearest.max_similarity
-    for item in range(len(gains)):
-        gains[item] = gain(weight, relevance[item], max_similarity[item])
-    return True
-
-
-@kernel
-def refine(run: Run, nearest: Nearest, items: Indices) -> None:
-    compare_further(run, nearest, items)
+@inline
+def _write_gains(run: Run, nearest: Nearest, items: Indices | range) -> None:
     weight, relevance, gains = run.relevance_weight, run.relevance, run.gain
     max_similarity = nearest.max_similarity
     for item in items:
         gains[item] = gain(weight, relevance[item], max_similarity[item])
 
 
+@kernel
+def advance(run: Run, nearest: Nearest) -> bool:
+    """While S only grows, every bound still holds."""
+    all_changed, changed = sync_with_shown(run, nearest)
+    if all_changed:
+        _write_gains(run, nearest, range(len(run.gain)))
+    else:
+        _write_gains(run, nearest, changed)
+    return all_changed or len(changed) > 0
+
+
+@kernel
+def refine(run: Run, nearest: Nearest, items: Indices) -> None:
+    compare_further(run, nearest, items)
+    _write_gains(run, nearest, items)
+
+
 def cost(shape: Shape, pair: float) -> tuple[float, float]:
-    return 3 * shape.candidates * (2 + slides(shape)), 16 * shape.candidates
+    return 3 * shape.candidates * (2 + slides(shape)), (28 if shape.lookback else 8) * shape.candidates
 
 
 def refine_cost(shape: Shape, pair: float) -> float:
