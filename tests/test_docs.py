@@ -1,4 +1,4 @@
-"""Follows the manual as a newcomer would. The deployment, caller and plug-in pages have their own tests."""
+"""Follows the manual as a newcomer would. The guides, and a few other pages, have their own tests."""
 
 import json
 import re
@@ -16,6 +16,7 @@ from tests.support.programs import ROOT, require
 from tests.support.server import running_server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
 
 
 def fences(page, language):
@@ -93,7 +94,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + GUIDES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         path = page.parent / target if target else page
