@@ -43,6 +43,21 @@ def test_holds_every_item_vector_and_value(catalog):
     assert without(catalog, "rating", 3) == ["a", 42, "映画"]
 
 
+@pytest.mark.parametrize(
+    ("condition", "left"),
+    [
+        ({"attribute": "rating", "at_least": 4.5}, IDS[:2]),
+        ({"attribute": "rating", "below": 4.5, "or_missing": True}, IDS[2:]),
+        ({"attribute": "rating", "any_of": [3, 4.5]}, IDS[1:3]),
+        ({"attribute": "adult", "any_of": False}, [42, "映画"]),
+    ],
+)
+def test_its_numbers_and_booleans_work_in_conditions(catalog, condition, left):
+    policy = slatewise.Policy(filters=condition, relevance_weight=1)
+    assert catalog.check_rules(policy) == []
+    assert slatewise.rerank([4, 3, 2, 1], ids=IDS, catalog=catalog, policy=policy).ids == left
+
+
 def test_a_list_that_was_stored_as_one_value_is_named(catalog):
     policy = slatewise.Policy(caps=[{"attribute": "genres", "value": "horror", "max_count": 0}])
     with pytest.raises(slatewise.InvalidInput, match=r"'horror' does not match '\{horror,cult\}'"):

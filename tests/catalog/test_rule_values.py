@@ -3,15 +3,16 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from slatewise import InvalidInput, Policy
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.file.build import build
 from slatewise.catalog.redis.load import load
-from slatewise.catalog.rule_values import check_rule_values
+from slatewise.catalog.rule_values import check_policies, check_rule_values
 from slatewise_client import Client
-from tests.catalog.tables import ListTable
+from tests.catalog.tables import ListTable, look_up
 from tests.support.server import eventually, running_server, write_config
 
 
@@ -35,6 +36,10 @@ def check(value, cells):
         ("cult", "cult "),
         ("5", "{5,7}"),
         ("c++", "go;c++"),
+        ("()", "a ()"),
+        ("true", "yes"),
+        ("false", "0"),
+        ("4.5", "4,50"),
     ],
 )
 def test_a_value_that_is_there_only_in_another_form_is_refused(value, cell):
@@ -79,6 +84,47 @@ def test_each_kind_of_catalog_checks_rules_against_its_values(catalog_of):
         assert "no item of the catalog has 'western'" in catalog.check_rules(ban("western"))[0]
         assert "no item" in catalog.check_rules(ban("x", "empty"))[0]
         assert catalog.check_rules(ban("x", "sent with the request")) == []
+
+
+def test_a_long_list_of_absent_values_gets_a_few_warnings():
+    policy = Policy(filters={"attribute": "seller", "any_of": list(range(10_000)), "negate": True})
+    warnings = check_rule_values(policy, {"seller": map(str, range(100, 50_000))}.get)
+    assert (len(warnings), warnings[-1]) == (6, "filters[0]: the same goes for 95 more of its values")
+
+
+def test_each_kind_of_catalog_refuses_a_bound_on_text_and_a_misspelt_column(catalog_of):
+    catalog = catalog_of(
+        ListTable(list("abcd"), Unit_Price=[0.1 + 0.2, None, [7, 8], 1e-30], size=[1, 2, 3, "XL"])
+    )
+
+    def checked(**rules):
+        return check_policies({"home": Policy(catalog="shop", **rules)}, "shop", catalog)
+
+    assert checked(filters={"attribute": "Unit_Price", "above": 0}) == []
+    for field, rule in [("filters", {"above": 2}), ("boosts", {"add": 1})]:
+        with pytest.raises(
+            InvalidInput, match=rf"^policies.home.{field}\[0\]: needs numbers, .*'size'.*'XL'"
+        ):
+            checked(**{field: {"attribute": "size", **rule}})
+    with pytest.raises(InvalidInput, match=r"^policies.home.slots\[0\]: .* is spelled 'Unit_Price'"):
+        checked(slots={"when": {"attribute": "unit price", "above": 0}, "positions": 1})
+    (warning,) = checked(filters={"attribute": "in_stock", "any_of": True})
+    assert warning.startswith("policies.home.filters[0]: the catalog has no attribute 'in_stock'")
+
+
+@pytest.mark.parametrize("elsewhere", ["0", "text"])
+def test_each_kind_of_catalog_gives_numbers_exactly_as_float_reads_them(catalog_of, elsewhere):
+    rng = np.random.default_rng(0)
+    powers = 2.0 ** np.arange(-30, 60)
+    numbers = [*rng.lognormal(0, 9, 1500) * rng.choice([-1, 1], 1500), *powers, *np.nextafter(powers, 0)]
+    texts = [*map(np.format_float_positional, numbers), *(f"{number:.17f}" for number in rng.random(1500))]
+    texts += ["9007199254740993.0", "1.5e-300", "-0.0000000000000000", "123456789012345678901234567890.5"]
+    ids = list(range(len(texts)))
+    found = look_up(
+        catalog_of(ListTable([*ids, "other"], batch_rows=1000, x=[*texts, elsewhere])), ["absent", *ids], "x"
+    )
+    numbers = found.attributes["x"].numbers
+    assert numbers[~np.isnan(numbers)].tolist() == list(map(float, texts))
 
 
 def test_a_large_redis_catalog_is_sampled_and_says_so(own_redis, opened, monkeypatch):

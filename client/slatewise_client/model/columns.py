@@ -19,7 +19,7 @@ Entries = list[Any] | NDArray[Any]
 _FLOAT64 = np.dtype(np.float64)
 _MULTIPLE = (list, tuple, set, frozenset, np.ndarray)
 _NUMBERS_OR_NONE = frozenset({float, np.float64, int, type(None)})
-_BOOLEANS = {False: "false", True: "true", None: ""}
+_NULL_TYPES = ("NoneType", "NAType", "NaTType")  # By name, since pandas may not be installed.
 
 EXACT_INTEGERS = 2.0**53
 """A float64 holds every integer below this."""
@@ -116,15 +116,15 @@ def _uniform_values(entries: Entries) -> Entries | None:
     """Convert in bulk a column of strings and integers, of floats, or of booleans. Any other gives None."""
     if isinstance(entries, np.ndarray):
         if entries.dtype.kind == "b":
-            return list(map(_BOOLEANS.__getitem__, entries.tolist()))
+            return ["true" if entry else "false" for entry in entries.tolist()]
         return widened(entries) if entries.dtype.kind == "f" else entries
     if _are_strings(entries):
         return entries
     kinds = set(map(type, entries))
     if all(map(_is_string_or_integer, kinds)):
         return entries
-    if kinds <= {bool, type(None)}:
-        return list(map(_BOOLEANS.__getitem__, entries))
+    if all(kind is bool or kind.__name__ in _NULL_TYPES for kind in kinds):
+        return ["true" if entry is True else "false" if entry is False else "" for entry in entries]
     if kinds <= _NUMBERS_OR_NONE:
         with suppress(OverflowError):
             numbers = np.array(entries, _FLOAT64)
@@ -172,7 +172,7 @@ def _is_string_or_integer(kind: type) -> bool:
 def _is_null(entry: Any) -> bool:
     if isinstance(entry, (float, np.floating, Decimal)):
         return entry != entry  # Only NaN differs from itself.
-    return entry is None or type(entry).__name__ in ("NAType", "NaTType")  # pandas may not be installed
+    return type(entry).__name__ in _NULL_TYPES
 
 
 def _group_of(entry: Any) -> tuple[Any, ...]:
@@ -193,10 +193,10 @@ def _as_id(entry: Any, field: str, index: int) -> Any:
 
 
 def _as_value(entry: Any, field: str, index: int) -> Any:
-    if isinstance(entry, str) or _is_string_or_integer(type(entry)):
-        return entry
     if _is_null(entry):
         return ""
+    if _is_string_or_integer(type(entry)):
+        return entry
     try:
         return spelling(entry)
     except TypeError:

@@ -1,11 +1,15 @@
-"""Check the values that a policy's rules name against the values that a catalog or a table has.
+"""Check a policy's rules against the columns and values that a catalog or a table has.
 
 A rule matches a value exactly, so a ban on `Horror` would silently ban nothing in a source that
-says `horror`, or `{horror,cult}` in one cell.
+says `horror`, or `{horror,cult}` in one cell. A bound on a column with one text in it would fail
+only the calls that have that item.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from slatewise.catalog.interface import OpenCatalog
@@ -15,6 +19,16 @@ from slatewise_client.model.values import spelling
 
 _IN_WORD = r"""[^\s,;|/:>{}\[\]()"']"""
 """A character that does not separate the values in a cell. So `PG` is not found in `PG-13`."""
+_WORD = re.compile(f"{_IN_WORD}+")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d*[1-9]0*")
+_OTHER_BOOLEANS = {
+    **dict.fromkeys(
+        ["t", "y", "yes", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], "true"
+    ),
+    **dict.fromkeys(["f", "n", "no", "0", "falsch", "faux", "falso", "onwaar"], "false"),
+}
+"""How databases and translated spreadsheets write booleans. Any of these could also be plain text."""
+_WARNINGS_PER_RULE = 5
 
 
 class RuleValue(NamedTuple):
@@ -25,21 +39,79 @@ class RuleValue(NamedTuple):
     text: str
 
 
+@dataclass
 class ValueSearch:
-    """What a source has been seen to hold of one value: the value itself, another form of it, or both."""
+    """What a source has been seen to hold of one value."""
 
-    def __init__(self, text: str) -> None:
-        self.found = False
-        self.near_miss: str | None = None
-        self._text, self._folded = text, text.casefold()
-        self._as_word = re.compile(f"(?<!{_IN_WORD}){re.escape(self._folded)}(?!{_IN_WORD})")
+    found: bool = False
+    near_miss: str | None = None
+    """A cell that has the value in another letter case, or among other words."""
+    other_spelling: str | None = None
+    """A cell that may mean the same boolean or number, such as `yes` or `4,5`."""
 
-    def compare(self, cell: str, folded: str) -> None:
-        """Take note of one of the source's values, given also in folded case."""
-        if cell == self._text:
-            self.found = True
-        elif self.near_miss is None and self._folded in folded and self._as_word.search(folded):
-            self.near_miss = cell
+
+def _search(texts: Collection[str], cells: Iterable[str]) -> dict[str, ValueSearch]:
+    """Look for all the texts in one pass. A cell is compared only with those that share a word with it."""
+    searches = {text: ValueSearch() for text in texts}
+    by_word = defaultdict(list)
+    for text in texts:
+        by_word[max(_WORD.findall(text.casefold()), key=len, default="")].append(text)
+    for cell in map(spelling, cells):
+        folded = cell.casefold()
+        meant = (
+            spelling(cell.replace(",", "."))
+            if _DECIMAL_COMMA.fullmatch(cell)
+            else _OTHER_BOOLEANS.get(folded)
+        )
+        if meant in searches:
+            searches[meant].other_spelling = cell
+        for word in ("", *_WORD.findall(folded)):
+            for text in by_word.get(word, ()):
+                if cell == text:
+                    searches[text].found = True
+                elif searches[text].near_miss is None and _has_words(folded, text.casefold()):
+                    searches[text].near_miss = cell
+    return searches
+
+
+def _has_words(cell: str, words: str) -> bool:
+    return words in cell and bool(re.search(f"(?<!{_IN_WORD}){re.escape(words)}(?!{_IN_WORD})", cell))
+
+
+def numeric_rules(policy: Policy) -> dict[str, str]:
+    """The attributes that rules read as numbers, each with the name of the first such rule."""
+    readers: dict[str, str] = {}
+    for name, rule in policy.rules.items():
+        for attribute in (rule.weighted_by, *(each.attribute for each in rule.conditions if not each.any_of)):
+            if attribute is not None:
+                readers.setdefault(attribute, name)
+    return readers
+
+
+def checked_attributes(policy: Policy) -> set[str]:
+    """The attributes whose values the checks of this module read."""
+    return {value.attribute for value in rule_values(policy)}.union(numeric_rules(policy))
+
+
+def first_text(cells: Iterable[str] | None) -> str | None:
+    """The first cell that is not a number, quoted."""
+    for cell in cells or ():
+        try:
+            float(cell or 0)
+        except ValueError:
+            return quoted(cell)
+    return None
+
+
+def check_numeric_rules(
+    policy: Policy, text_among: Callable[[str], str | None], source: str = "the catalog"
+) -> None:
+    """Refuse a bound or a weight on text. `text_among` gives an attribute's `first_text`."""
+    for attribute, rule in numeric_rules(policy).items():
+        if (text := text_among(attribute)) is not None:
+            raise InvalidInput(
+                f"{rule}: needs numbers, but {quoted(attribute)} of {source} has the text {text}"
+            )
 
 
 def rule_values(policy: Policy) -> list[RuleValue]:
@@ -79,18 +151,20 @@ def check_rule_values(
     for attribute in dict.fromkeys(value.attribute for value in unsearched):
         if (cells := values_of(attribute)) is None:
             continue
-        started = {(name, text): ValueSearch(text) for _, name, text in unsearched if name == attribute}
-        for cell in map(spelling, cells):
-            folded = cell.casefold()
-            for search in started.values():
-                search.compare(cell, folded)
-        searches.update(started)
-    warnings = [
-        _judge(value, searches[value.attribute, value.text], source, sampled)
-        for value in named
-        if (value.attribute, value.text) in searches
-    ]
-    return [warning for warning in warnings if warning is not None]
+        texts = {value.text for value in unsearched if value.attribute == attribute}
+        searches.update({(attribute, text): search for text, search in _search(texts, cells).items()})
+    warnings = []
+    for field, values in groupby(named, key=lambda value: value.field):
+        own = [
+            warning
+            for value in values
+            if (search := searches.get((value.attribute, value.text)))
+            and (warning := _judge(value, search, source, sampled))
+        ]
+        warnings += own[:_WARNINGS_PER_RULE]
+        if more := len(own[_WARNINGS_PER_RULE:]):
+            warnings.append(f"{field}: the same goes for {more:,} more of its values")
+    return warnings
 
 
 def check_policies(policies: Mapping[str, Policy], catalog_name: str, catalog: OpenCatalog) -> list[str]:
@@ -99,15 +173,43 @@ def check_policies(policies: Mapping[str, Policy], catalog_name: str, catalog: O
     for name, policy in policies.items():
         if policy.catalog == catalog_name:
             try:
-                warnings += [f"policies.{name}.{warning}" for warning in catalog.check_rules(policy)]
+                own = _check_sources(policy, catalog.attributes) + catalog.check_rules(policy)
+                warnings += [f"policies.{name}.{warning}" for warning in own]
             except InvalidInput as error:
                 raise InvalidInput(f"policies.{name}.{error}") from None
     return warnings
 
 
+def _check_sources(policy: Policy, held: Collection[str] | None) -> list[str]:
+    """Refuse a condition on a misspelt column. Any other that the catalog lacks may come with requests."""
+    if held is None:
+        return []
+    by_letters, warnings = {_letters(attribute): attribute for attribute in held}, []
+    for name, rule in policy.rules.items():
+        if getattr(rule, "value", None) or rule.grouped_by:
+            continue
+        for attribute in dict.fromkeys(each for each in rule.attributes if each not in held):
+            lacks = f"{name}: the catalog has no attribute {quoted(attribute)}"
+            if meant := by_letters.get(_letters(attribute)):
+                raise InvalidInput(f"{lacks}; it is spelled {quoted(meant)} there")
+            warnings.append(f"{lacks}, so a request that does not send it is refused")
+    return warnings
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
 def _judge(value: RuleValue, search: ValueSearch, source: str, sampled: bool) -> str | None:
     """The warning that a search calls for, if any. Raises if the rule is plainly meant for a near miss."""
     text, attribute = quoted(value.text), quoted(value.attribute)
+    if search.other_spelling is not None:
+        cell, is_boolean = quoted(search.other_spelling), value.text in ("true", "false")
+        advice = "write true and false in the table" if is_boolean else "pass --decimal ,"
+        raise InvalidInput(
+            f"{value.field}: {text} does not match {cell} in {attribute} of {source}; "
+            f"{advice} or give the rule the value {cell}"
+        )
     if search.near_miss is None:
         return None if search.found else f"{value.field}: no item of {source} has {text} in {attribute}"
     mismatch = f"{value.field}: {text} does not match {quoted(search.near_miss)} in {attribute} of {source}"

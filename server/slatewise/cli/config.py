@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -34,9 +35,9 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
     for name, catalog in loaded.catalogs.items():
         print(f"catalog {name!r}: {catalog.location}")
     for name, policy in loaded.policies.items():
-        rules = (
-            f", {len(policy.caps)} caps, {len(policy.quotas)} quotas" if policy.caps or policy.quotas else ""
-        )
+        kinds = Counter(rule.partition("[")[0] for rule in policy.rules if rule.endswith("]"))
+        rules = "".join(f", {count} {kind}" for kind, count in kinds.items())
+        rules += f", temperature {policy.temperature:g}" if policy.temperature else ""
         source = f", catalog {policy.catalog!r}" if policy.catalog else ""
         print(
             f"policy {name!r}: {policy.strategy}, relevance_weight {policy.relevance_weight:g}{rules}{source}"
@@ -47,10 +48,10 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
 
 
 def _check_rules(file: Path, loaded: Config, name: str) -> list[str]:
-    """Open a catalog if rules name values in it. It need not be on the machine that checks the config."""
-    from slatewise.catalog.rule_values import check_policies, rule_values  # loads NumPy
+    """Open a catalog if rules read it. It need not be on the machine that checks the config."""
+    from slatewise.catalog.rule_values import check_policies, checked_attributes  # loads NumPy
 
-    if not any(policy.catalog == name and rule_values(policy) for policy in loaded.policies.values()):
+    if not any(policy.catalog == name and checked_attributes(policy) for policy in loaded.policies.values()):
         return []
     where = loaded.catalogs[name]
     try:

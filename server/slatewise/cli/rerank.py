@@ -122,7 +122,7 @@ def _write(
                     f"these are the first {preview} slates; for all, pass --out FILE or --format table"
                 )
         else:
-            rows = SlateRows(log, explain)
+            rows = SlateRows(log, setup.policy, explain)
             if changed := write_table(file, kind, rows.schema, map(rows.of, reranked(advance)), guard):
                 remarks.append(guard_remark(changed))
     return [str(summary), *(f"Note: {harmless(remark)}" for remark in (*summary.notes, *remarks))]

@@ -1,11 +1,12 @@
 """The forms in which the engine takes ids and attributes."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slatewise.engine.kernels.decimals import read_long_decimals
 from slatewise.engine.kernels.keys import EMPTY_TEXT, read_groups, read_numbers, read_spans, read_values
 from slatewise.jit.objects import KNOWN
 from slatewise_client.model.columns import EXACT_INTEGERS, as_attribute, as_entries, as_ids, as_text, take
@@ -21,8 +22,19 @@ NO_KEYS = np.empty((0, 2), np.int64)
 _USUAL_VALUES = 4  # Room for so many values per item is tried first.
 
 
+class Spans(NamedTuple):
+    """Texts in one buffer: entry i is `utf8[starts[i]:ends[i]]`."""
+
+    utf8: NDArray[np.uint8]
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+
+
 class KeySource(Protocol):
-    """The values that keys were made from. Read only for answers and messages."""
+    """The values that keys were made from, which are read for answers and messages.
+
+    One that holds them in a buffer also has a method `spans`, by which long numbers are read in bulk.
+    """
 
     def __getitem__(self, index: int, /) -> Any: ...
 
@@ -204,7 +216,11 @@ class _Spelled:
 
 def _numbers_of_keys(keys: Keys) -> NDArray[np.float64]:
     numbers = np.empty(len(keys))
-    if read_numbers.call(keys.words, numbers):  # What is left is long, has an exponent, or is no number.
+    unread = read_numbers.call(keys.words, numbers)
+    if unread and hasattr(keys.source, "spans"):
+        utf8, starts, ends = keys.source.spans()
+        unread -= read_long_decimals.call(utf8, starts, ends, numbers)
+    if unread:  # What is left is long, has an exponent, or is no number.
         for index in np.flatnonzero(np.isnan(numbers) & (keys.words[:, 1] != EMPTY_TEXT)).tolist():
             try:
                 numbers[index] = float(keys.text(index))

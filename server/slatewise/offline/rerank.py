@@ -13,6 +13,7 @@ import pyarrow as pa
 from slatewise.catalog import OpenCatalog
 from slatewise.engine import pipeline
 from slatewise.engine.limits import Budget
+from slatewise.engine.policy import Policy
 from slatewise.engine.request import Request
 from slatewise.offline.files import first_bytes
 from slatewise.offline.setup import Setup, require_reachable
@@ -26,6 +27,8 @@ from slatewise_client.model.slate import NoteCode, Slate
 _EXPLANATION = pa.schema(
     {"score_rank": pa.int64(), "closest_id": pa.string(), "similarity": pa.float64(), "rule": pa.string()}
 )
+_ONLY_REQUEST = "1"
+"""The seed for a table without request ids."""
 
 
 class Reranked(NamedTuple):
@@ -35,12 +38,18 @@ class Reranked(NamedTuple):
     slates: Sequence[Slate]
 
 
+def requests_of(block: Block, setup: Setup, explain: bool = False) -> Iterator[Request]:
+    """A block's requests. Each is seeded with its id, so its draws do not depend on the other requests."""
+    for index, candidates in enumerate(block):
+        seed = (block.name(index) or _ONLY_REQUEST) if setup.policy.temperature else None
+        yield Request(candidates, setup.k, explain=explain, seed=seed)
+
+
 def rerank_block(block: Block, setup: Setup, catalog: OpenCatalog | None, explain: bool = False) -> Reranked:
     """Run the engine on each request."""
     slates: list[Slate] = []
     try:
-        for candidates in block:
-            request = Request(candidates, setup.k, explain=explain)
+        for request in requests_of(block, setup, explain):
             slates.append(pipeline.run(request, setup.policy, catalog, Budget(setup.limits)))
     except SlatewiseError as error:
         raise RequestRefused.of(block, len(slates), error) from None
@@ -113,13 +122,18 @@ def effect(before: float | None, after: float | None, retained: float) -> str:
 
 
 class SlateRows:
-    """One row per pick: request_id, position, id, score, gain, any explanation, and the other columns."""
+    """One row per pick: request_id, position, id, score, gain, any probability or explanation, the rest."""
 
-    def __init__(self, log: Log, explain: bool) -> None:
+    def __init__(self, log: Log, policy: Policy, explain: bool) -> None:
         given = log.schema()
         self._lead = ["request"] if log.has("request") else []
         self._extras = [f"extra{at}" for at in range(len(log.layout.extras))]
-        self._explain = explain
+        self._draws = policy.temperature > 0
+        self._explanation = None
+        if explain:
+            self._explanation = (
+                _EXPLANATION.append(pa.field("boost", pa.float64())) if policy.boosts else _EXPLANATION
+            )
         types = {"request_id": given.field("request").type} if self._lead else {}
         types |= {
             "position": pa.int64(),
@@ -127,7 +141,8 @@ class SlateRows:
             "score": pa.float64(),
             "gain": pa.float64(),
         }
-        types |= {each.name: each.type for each in _EXPLANATION if explain}
+        types |= {"probability": pa.float64()} if self._draws else {}
+        types |= {each.name: each.type for each in self._explanation or ()}
         for name, source in zip(log.layout.extras, self._extras, strict=True):
             while name.lower() in map(str.lower, types):  # logs often have a position of their own
                 name = f"input_{name}"
@@ -147,7 +162,12 @@ class SlateRows:
             picked["id"],
             picked["score"],
             arrays.of_numbers(np.concatenate([slate.gains for slate in slates])),
-            *(_explanations(slates) if self._explain else ()),
+            *(
+                [arrays.of_numbers(np.concatenate([slate.probabilities for slate in slates]))]
+                if self._draws
+                else ()
+            ),
+            *(_explanations(slates, self._explanation) if self._explanation else ()),
             *(picked[name] for name in self._extras),
         ]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
@@ -163,10 +183,10 @@ def holds_slates(path: Path) -> bool:
     return names[:4] == ["position", "id", "score", "gain"]
 
 
-def _explanations(slates: Sequence[Slate]) -> list[pa.Array]:
+def _explanations(slates: Sequence[Slate], schema: pa.Schema) -> list[pa.Array]:
     reasons = [
         why._asdict() | {"closest_id": None if why.closest_id is None else str(why.closest_id)}
         for slate in slates
         for why in slate.explanations
     ]
-    return list(pa.RecordBatch.from_pylist(reasons, _EXPLANATION).columns)
+    return list(pa.RecordBatch.from_pylist(reasons, schema).columns)

@@ -29,6 +29,12 @@ class Setup:
         """The catalog, which the caller closes."""
         return None if self.catalog is None else open_catalog(patient(self.catalog))
 
+    def mapped(self) -> "Setup":
+        """The same, with any snapshot read in place: it is then neither copied nor verified."""
+        if self.catalog is None or self.catalog.path is None:
+            return self
+        return dataclasses.replace(self, catalog=dataclasses.replace(self.catalog, mmap=True))
+
     @contextmanager
     def opened(self) -> Iterator[OpenCatalog | None]:
         """The catalog, for the length of a block."""
@@ -40,13 +46,12 @@ class Setup:
                 catalog.close()
 
     def check_catalog(self, in_table: Collection[str]) -> list[str]:
-        """Check the rules' values against the catalog, unless all their attributes are `in_table`."""
-        from slatewise.catalog.rule_values import rule_values  # loads NumPy
+        """Check the rules against the catalog, unless all their attributes are `in_table`."""
+        from slatewise.catalog.rule_values import checked_attributes  # loads NumPy
 
-        if self.catalog is None or all(value.attribute in in_table for value in rule_values(self.policy)):
+        if self.catalog is None or checked_attributes(self.policy).issubset(in_table):
             return []
-        in_place = dataclasses.replace(self.catalog, mmap=self.catalog.path is not None)
-        with dataclasses.replace(self, catalog=in_place).opened() as catalog:
+        with self.mapped().opened() as catalog:
             return catalog.check_rules(self.policy) if catalog else []
 
 

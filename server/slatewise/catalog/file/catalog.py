@@ -3,6 +3,7 @@
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.index import find_rows
 from slatewise.catalog.interface import CatalogInfo
-from slatewise.catalog.rule_values import ValueSearch, check_rule_values
-from slatewise.engine.columns import Keys, Labels
+from slatewise.catalog.rule_values import ValueSearch, check_numeric_rules, check_rule_values
+from slatewise.engine.columns import Keys, Labels, Spans
+from slatewise.engine.kernels.decimals import read_long_decimals
 from slatewise.engine.kernels.keys import EMPTY_TEXT
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
@@ -27,7 +29,7 @@ _CACHED_BYTES = 2**24
 """Vectors up to this size stay in the processor's cache, and gain nothing from a prefetch."""
 _WORK_PER_VALUE = 10
 _BYTES_PER_VALUE = 24
-_KEYS_PER_SORT = 2**20
+_KEYS_PER_PART = 2**20
 _KEY = struct.Struct("<qq")
 
 
@@ -47,7 +49,7 @@ class FileCatalog:
             self._data = snapshot.array("vectors", "u1", self._items, self._dtype.row_bytes(self.dim))
             self._norms = snapshot.array("norms", "<f4", self._items)
             self._scales = snapshot.optional_array("scales", "<f8", self._items)
-        for kernel in (find_rows, _prefetch_rows, find_spans, list_positions, copy_keys):
+        for kernel in (find_rows, _prefetch_rows, find_spans, list_positions, copy_keys, read_long_decimals):
             kernel.compile()  # Now, so that no call waits for it.
 
     def lookup(self, ids: Keys, embeddings: bool, attributes: Sequence[str], budget: Budget) -> Found:
@@ -70,7 +72,8 @@ class FileCatalog:
         return Found(vectors, labels, rows >= 0)
 
     def check_rules(self, policy: Policy) -> list[str]:
-        """Check the values that its rules name against every value in the snapshot."""
+        """Check its rules against every value in the snapshot."""
+        check_numeric_rules(policy, self._text_among)
         return check_rule_values(policy, self._values_of, searches=self._searches)
 
     def info(self) -> CatalogInfo:
@@ -86,6 +89,9 @@ class FileCatalog:
 
     def _values_of(self, name: str) -> Iterator[str] | None:
         return self._attributes[name].distinct_values() if name in self._attributes else None
+
+    def _text_among(self, name: str) -> str | None:
+        return self._attributes[name].first_text() if name in self._attributes else None
 
     def _damaged(self) -> Unavailable:
         self.fetch_failures += 1
@@ -114,12 +120,14 @@ class StoredAttribute:
         self._keys = snapshot.array(f"{name}.keys", "<i8", items if self._offsets is None else -1, 2)
         self._text_offsets = snapshot.array(f"{name}.text_offsets", "<i8", len(self._keys) + 1)
         self._text = snapshot.array(f"{name}.text", "u1", -1)
+        self._numbers: NDArray[np.float64] | None = None
+        self._first_text: str | None = None
 
     def gather(self, rows: NDArray[np.int64], budget: Budget) -> Labels | None:
         """The values of `rows`, where -1 is an unknown item. None if the snapshot is damaged."""
         if self._offsets is None:
             budget.spend(_WORK_PER_VALUE * len(rows))
-            return Labels(self._keys_at(rows))
+            return _GatheredLabels(self._keys_at(rows))
         starts, offsets = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
         total = find_spans.call(self._offsets, len(self._keys), rows, starts, offsets)
         if total < 0:
@@ -128,16 +136,39 @@ class StoredAttribute:
         budget.spend(_WORK_PER_VALUE * (len(rows) + total), _BYTES_PER_VALUE * total)
         positions = np.empty(total, np.int64)
         list_positions.call(starts, offsets, positions)
-        return Labels(self._keys_at(positions), offsets)
+        return _GatheredLabels(self._keys_at(positions), offsets)
 
     def distinct_values(self) -> Iterator[str]:
         """Each value once. The keys are sorted in parts first, which bounds the memory if few differ."""
         parts = [
-            start + _distinct_rows(self._keys[start : start + _KEYS_PER_SORT])
-            for start in range(0, len(self._keys) + 1, _KEYS_PER_SORT)
+            start + _distinct_rows(self._keys[start : start + _KEYS_PER_PART])
+            for start in range(0, len(self._keys) + 1, _KEYS_PER_PART)
         ]
         positions = np.concatenate(parts)
         return map(self.text, np.sort(positions[_distinct_rows(self._keys[positions])]))
+
+    def first_text(self) -> str | None:
+        """The first value that is not a number, quoted. If there is none, the numbers are kept."""
+        if self._numbers is None and self._first_text is None:
+            numbers = np.full(len(self._keys) + 1, np.nan)  # The last is for the position -1.
+            try:
+                for start in range(0, len(self._keys), _KEYS_PER_PART):
+                    positions = np.arange(start, min(start + _KEYS_PER_PART, len(self._keys)))
+                    numbers[positions] = Labels(self._keys_at(positions)).numbers
+                self._numbers = numbers
+            except ValueError as text:
+                self._first_text = str(text)
+        return self._first_text
+
+    def numbers_at(self, positions: NDArray[np.int64]) -> NDArray[np.float64] | None:
+        """Numbers that were parsed once. None if there is text, or too much to parse in a call."""
+        if self._numbers is None and len(self._keys) <= _KEYS_PER_PART:
+            self.first_text()
+        return None if self._numbers is None else self._numbers.take(positions)
+
+    def spans(self, positions: NDArray[np.int64]) -> Spans:
+        """The texts of values with hashed keys. Those of the others are empty."""
+        return Spans(self._text, self._text_offsets.take(positions), self._text_offsets.take(positions + 1))
 
     def text(self, position: int) -> str:
         """One stored value. Only a hashed key needs the text section, since the others hold their text."""
@@ -175,6 +206,24 @@ class _StoredTexts:
 
     def __getitem__(self, index: int) -> str:
         return self._attribute.text(int(self._positions[index]))
+
+    def spans(self) -> Spans:
+        return self._attribute.spans(self._positions)
+
+    def numbers(self) -> NDArray[np.float64] | None:
+        return self._attribute.numbers_at(self._positions)
+
+
+class _GatheredLabels(Labels):
+    """Takes its numbers from the attribute if it can. Parsing them would add a sixth to a call with rules."""
+
+    __slots__ = ()
+
+    @property
+    def numbers(self) -> NDArray[np.float64]:
+        if self._numbers is None:
+            self._numbers = cast(_StoredTexts, self.values.source).numbers()
+        return super().numbers
 
 
 @entry

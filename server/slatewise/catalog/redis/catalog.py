@@ -17,7 +17,12 @@ from slatewise.catalog.redis.connection import RedisConnection
 from slatewise.catalog.redis.entries import Entries, Faults, decode
 from slatewise.catalog.redis.layout import RedisLayout, item_keys
 from slatewise.catalog.redis.load import sample_values
-from slatewise.catalog.rule_values import check_rule_values, rule_values
+from slatewise.catalog.rule_values import (
+    check_numeric_rules,
+    check_rule_values,
+    checked_attributes,
+    first_text,
+)
 from slatewise.engine.columns import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
@@ -66,8 +71,8 @@ class RedisCatalog:
         return entries.found(layout, embeddings, attributes, budget, sparse=self._config.sparse)
 
     def check_rules(self, policy: Policy) -> list[str]:
-        """Check the values that its rules name against a sample of the items, since Redis has no index."""
-        named = {value.attribute for value in rule_values(policy)}
+        """Check its rules against a sample of the items, since Redis has no index."""
+        named = checked_attributes(policy)
         if named and self.attributes is None:
             return ["catalog: rules were not checked against it, because it is out of reach"]
         if not (attributes := sorted(named.intersection(self.attributes or ()))):
@@ -77,6 +82,7 @@ class RedisCatalog:
         except Unavailable as error:
             return [f"catalog: rules were not checked against it: {error}"]
         source = "the catalog" if sample.complete else f"the catalog's first {sample.items:,} items"
+        check_numeric_rules(policy, lambda name: first_text(sample.values.get(name)))
         return check_rule_values(policy, sample.values.get, source, sampled=not sample.complete)
 
     def info(self) -> CatalogInfo:

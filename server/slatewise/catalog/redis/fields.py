@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.redis.layout import decode_values, utf8
-from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.columns import Keys, Labels, Spans
+from slatewise.engine.kernels.decimals import read_long_decimals
 from slatewise.engine.limits import Budget
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InBytes, InIntTable, Ints
@@ -79,6 +80,9 @@ class _SpanTexts:
 
     def __getitem__(self, index: int) -> str:
         return self._text[self._starts[index] : self._ends[index]].tobytes().decode("utf-8", "surrogatepass")
+
+    def spans(self) -> Spans:
+        return Spans(self._text, self._starts, self._ends)
 
 
 def _is_utf8(text: bytes) -> bool:
@@ -161,4 +165,4 @@ def _find_values(text: InBytes, bounds: InIntTable, attribute: int, starts: Ints
                 value, opening_quote = value + 1, -1
 
 
-FIELD_KERNELS = (_flag_unusual_lists, _count_values, _find_values)
+FIELD_KERNELS = (_flag_unusual_lists, _count_values, _find_values, read_long_decimals)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.columns import Keys, Labels, Spans
 
 
 class LazyStrings:
@@ -23,6 +23,15 @@ class LazyStrings:
     def __getitem__(self, index: Any) -> Any:
         found = self._array[index]
         return LazyStrings(found) if isinstance(index, slice) else found.as_py() or ""
+
+    def spans(self) -> Spans:
+        """The texts, in Arrow's own buffer. A null is empty."""
+        array = self._array
+        _, offset_buffer, text_buffer = array.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
+        starts = offsets[:-1]
+        ends = np.where(present(array), offsets[1:], starts) if array.null_count else offsets[1:]
+        return Spans(np.frombuffer(text_buffer or b"", np.uint8), starts, ends)
 
 
 def present(array: pa.Array) -> NDArray[np.bool_]:
@@ -51,11 +60,8 @@ def keys(array: pa.Array) -> Keys:
         return Keys.of_numbers(numbers(array, 0))
     if not len(array):  # an empty array need not have buffers
         return Keys.of([])
-    _, offset_buffer, text_buffer = array.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
-    starts = offsets[:-1]
-    ends = np.where(present(array), offsets[1:], starts) if array.null_count else offsets[1:]
-    return Keys.of_spans(np.frombuffer(text_buffer or b"", np.uint8), starts, ends, LazyStrings(array))
+    texts = LazyStrings(array)
+    return Keys.of_spans(*texts.spans(), texts)
 
 
 def labels(array: pa.Array) -> Labels:

@@ -1,6 +1,5 @@
 """A log of candidates: one request, or many that are told apart by a column."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from slatewise.catalog.rule_values import check_rule_values, rule_values
+from slatewise.catalog.rule_values import check_numeric_rules, check_rule_values, first_text
 from slatewise.engine.compiled_policy import compile_policy
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
@@ -24,11 +23,6 @@ from slatewise.offline.tables.table import TableReader, batch_rows_for, open_tab
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
 
 MOST_BLOCK_ROWS = 65_536
-_OTHER_BOOLEANS = {
-    "true": "t|y|yes|1|wahr|vrai|verdadero|verdadeiro|vero|waar",
-    "false": "f|n|no|0|falsch|faux|falso|onwaar",
-}
-"""How databases and translated spreadsheets write booleans. Any of these could also be plain text."""
 
 
 class RequestRefused(Exception):
@@ -170,7 +164,7 @@ class Log:
         )
 
     def _check_rule_values(self, policy: Policy) -> None:
-        """Refuse a rule that misses the table's values only by their spelling, and note an absent value."""
+        """Refuse a bound on text and a value that misses only by its spelling, and note an absent value."""
 
         def values_of(attribute: str) -> Iterator[str] | None:
             if attribute not in self.layout.attributes:
@@ -178,19 +172,7 @@ class Log:
             field = f"attribute{self.layout.attributes.index(attribute)}"
             return self.table.distinct(self._columns[field], self._fields[field])
 
-        for rule in rule_values(policy):
-            if rule.text in _OTHER_BOOLEANS:
-                other_form, advice = _OTHER_BOOLEANS[rule.text], "write true and false in the table"
-            elif re.fullmatch(r"-?\d+\.\d+", rule.text):
-                other_form, advice = rule.text.replace(".", ",") + "0*", "pass --decimal ,"
-            else:
-                continue
-            for cell in values_of(rule.attribute) or ():
-                if re.fullmatch(other_form, cell, re.IGNORECASE):
-                    raise self.table.error(
-                        f"{rule.field}: {rule.text!r} does not match {quoted(cell)} in "
-                        f"{quoted(rule.attribute)}; {advice} or give the rule the value {quoted(cell)}"
-                    )
+        check_numeric_rules(policy, lambda name: first_text(values_of(name)), str(self.table.path))
         self.warnings += check_rule_values(policy, values_of, str(self.table.path))
 
     def _add(

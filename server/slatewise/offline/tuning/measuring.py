@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from slatewise.catalog import OpenCatalog
 from slatewise.engine import pipeline
 from slatewise.engine.limits import Budget
-from slatewise.engine.request import Items, Request
-from slatewise.offline.rerank import Notes
+from slatewise.engine.request import Request
+from slatewise.offline.rerank import Notes, requests_of
 from slatewise.offline.setup import require_reachable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import RequestRefused
@@ -70,9 +70,9 @@ def measure_block(block: Block, plan: SweepPlan, catalog: OpenCatalog | None) ->
     slots = np.minimum(sizes, plan.setup.k or sizes)
     values = np.full((len(block), len(plan.policies), len(MEASURES)), np.nan)
     shown = np.zeros((len(block.batch), len(plan.policies)), np.bool_)
-    for request, candidates in enumerate(block):
+    for request, given in enumerate(requests_of(block, plan.setup)):
         try:
-            slates = _slates(candidates, plan, catalog)
+            slates = _slates(given, plan, catalog)
         except SlatewiseError as error:
             raise RequestRefused.of(block, request, error) from None
         start, end = block.bounds[request : request + 2]
@@ -112,12 +112,11 @@ def label_measures(
     return np.column_stack([ndcg, (shown > 0).any(axis=1), value])
 
 
-def _slates(candidates: Items, plan: SweepPlan, catalog: OpenCatalog | None) -> list[Slate]:
-    request, limits = Request(candidates, plan.setup.k), plan.setup.limits
+def _slates(request: Request, plan: SweepPlan, catalog: OpenCatalog | None) -> list[Slate]:
     slates = []
     for policy in plan.policies:
         try:
-            slates.append(pipeline.run(request, policy, catalog, Budget(limits)))
+            slates.append(pipeline.run(request, policy, catalog, Budget(plan.setup.limits)))
         except LimitExceeded as error:
             raise LimitExceeded(f"with {policy.strategy} (which --strategy can leave out), {error}") from None
     return slates

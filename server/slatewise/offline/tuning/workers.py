@@ -11,6 +11,7 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 
 from slatewise.catalog import OpenCatalog
+from slatewise.offline.setup import require_reachable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tuning.measuring import SweepTotals, measure_block
 from slatewise.offline.tuning.plan import SweepPlan
@@ -25,15 +26,17 @@ def measure_blocks(
     for block in blocks:
         yield measure_block(block, plan, catalog)
         if workers > 1:  # The first block has compiled each kernel once, for all the workers.
-            yield from _in_workers(blocks, plan, workers)
+            yield from _in_workers(blocks, plan, catalog.version if catalog else "", workers)
 
 
-def _in_workers(blocks: Iterator[Block], plan: SweepPlan, workers: int) -> Iterator[SweepTotals]:
+def _in_workers(
+    blocks: Iterator[Block], plan: SweepPlan, version: str, workers: int
+) -> Iterator[SweepTotals]:
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     running: deque[Future[SweepTotals]] = deque()
     try:
         for block in blocks:
-            running.append(pool.submit(_measure, block.copy(0, len(block)), plan))
+            running.append(pool.submit(_measure, block.copy(0, len(block)), plan, version))
             if len(running) > 2 * workers:
                 yield running.popleft().result()
         yield from (each.result() for each in running)
@@ -55,11 +58,20 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _measure(block: Block, plan: SweepPlan) -> SweepTotals:
-    return measure_block(block, *_worker_state(plan))
+def _measure(block: Block, plan: SweepPlan, version: str) -> SweepTotals:
+    return measure_block(block, *_worker_state(plan, version))
 
 
 @cache
-def _worker_state(plan: SweepPlan) -> tuple[SweepPlan, OpenCatalog | None]:
-    """Open the catalog once. Reuse the first copy of the plan too, since its policies are compiled."""
-    return plan, plan.setup.open_catalog()
+def _worker_state(plan: SweepPlan, version: str) -> tuple[SweepPlan, OpenCatalog | None]:
+    """Open the catalog once. Reuse the first copy of the plan too, since its policies are compiled.
+
+    The parent has verified this `version` of a snapshot, so the workers share one mapping of it.
+    """
+    catalog = plan.setup.mapped().open_catalog()
+    require_reachable(catalog)
+    if catalog is not None and catalog.version != version:
+        raise Unavailable(
+            f"the catalog changed during the run, from {version} to {catalog.version}; run it again"
+        )
+    return plan, catalog
