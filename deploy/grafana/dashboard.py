@@ -38,7 +38,7 @@ def dashboard() -> Dashboard:
         "Experiment arms": [_arms()],
         "Intents": [_intents()],
         "Service": [_load(), _failures()],
-        "Data and rules": [_data(), _rules()],
+        "Data and rules": [_data(), _rule_actions(), _rules()],
     }
     board, ids = _frame(), count(1)
     for title, panel_lines in sections.items():
@@ -268,8 +268,37 @@ def _data() -> list[Panel]:
     ]
 
 
+def _rule_actions() -> list[Panel]:
+    def per(whole: str, rules: str) -> dict[str, str]:
+        actions = rate("slatewise_rule_actions_total", f"{POLICY}, {rules}", "policy, rule")
+        return {
+            "{{policy}}: {{rule}}": ratio(actions, rate(whole, POLICY, "policy"), "on (policy) group_left ()")
+        }
+
+    return [
+        lines(
+            "Candidates removed by each filter",
+            "The share of candidates. One that fails several filters counts for the first.",
+            "percentunit",
+            per("slatewise_candidates_sum", 'rule=~"filters.+"'),
+        )
+        .min(0)
+        .no_value("No filters"),
+        lines(
+            "How often other rules act",
+            "Per slate: picks boosted, candidates demoted or turned away, positions filled, slots that a "
+            "quota forced, and slots in which a cap held back a better candidate. A line at 0 is a rule that "
+            "does nothing. All the rules that requests add are counted as request.",
+            "short",
+            per("slatewise_slates_total", 'rule!~"filters.+"'),
+        )
+        .min(0)
+        .no_value("No rules"),
+    ]
+
+
 def _rules() -> list[Panel]:
-    relaxed_codes = f'{POLICY}, code=~"cap_relaxed|slate_short|.+_unmet"'
+    relaxed_codes = f'{POLICY}, code=~"cap_relaxed|slate_short|slot_unfilled|.+_unmet"'
     relaxed = rate("slatewise_notes_total", relaxed_codes, "policy, code")
     outlying = rate("slatewise_notes_total", f'{POLICY}, code="scores_outlying"', "policy")
     slates = rate("slatewise_slates_total", POLICY, "policy")
@@ -277,7 +306,7 @@ def _rules() -> list[Panel]:
         lines(
             "Relaxed rules",
             "The share of slates that came out short, or in which a soft cap gave way, "
-            "or a quota, a pin or the relevance floor was not met.",
+            "or a slot, a quota, a pin or the relevance floor was not met.",
             "percentunit",
             {"{{policy}}: {{code}}": ratio(f"({relaxed} > 0)", slates, "on (policy) group_left ()")},
         )

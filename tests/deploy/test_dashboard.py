@@ -169,6 +169,17 @@ def test_the_figures_are_those_of_the_demo(prometheus):
     assert prometheus.by_policy("Missing vectors")["default"] == pytest.approx(0.01, abs=0.005)
 
 
+def test_the_rule_panels_show_the_carousels_rules(prometheus):
+    """A tenth of the videos are too long for a carousel."""
+    assert prometheus.by_policy("Candidates removed by each filter") == pytest.approx(
+        {"carousel": 0.1}, abs=0.02
+    )
+    series = prometheus.query(PANELS["How often other rules act"]["targets"][0]["expr"])
+    per_slate = {labels["rule"]: value for labels, value in series}
+    assert set(per_slate) == {"caps[0]", "caps[1]", "quotas[0]"}
+    assert 0 < per_slate["quotas[0]"] <= 1  # It asks for one item.
+
+
 def test_the_rules_read_real_metrics_and_leave_the_control_arm_out(prometheus):
     rules = [rule for group in prometheus.get("rules")["groups"] for rule in group["rules"]]
     read = {name for rule in rules for name in re.findall(rf"(?<!:){METRIC}", rule["query"])}

@@ -98,11 +98,39 @@ def test_every_note_is_counted_by_slate_and_unverified_candidates_one_by_one():
         measures=Measures(1, 1, 1, 1), notes=[Note(code, 7, "") for code in NoteCode if code]
     )
     for _ in range(2):
-        metrics.slates("home", "mmr", "").record(slate, 10, control=False)
+        metrics.slates("home", "mmr", "").record(slate, 10, control=False, rules={})
     scrape = Scrape(generate_latest(metrics.registry).decode())
-    for code in ("scores_outlying", "candidates_unverified"):
+    for code in ("scores_outlying", "candidates_unverified", "slot_unfilled", "candidates_filtered"):
         assert scrape("slatewise_notes_total", code=code) == 2
     assert scrape("slatewise_unverified_candidates_total", policy="home") == 14
+
+
+def test_rules_are_counted_by_their_place_in_the_config():
+    def has(value):
+        return {"attribute": "kind", "any_of": value}
+
+    policy = {
+        "relevance_weight": 1,
+        "filters": [{"attribute": "price", "below": 10}, {"attribute": "price", "above": 0}],
+        "boosts": {"when": has("new"), "add": 2},
+        "slots": {"when": has("ad"), "positions": [2, 3]},
+    }
+    attributes = {
+        "price": {"numbers": [1, 50, 60, 2, 3, 4]},
+        "kind": {"values": ["old", "old", "old", "ad", "new", "free text"]},
+    }
+    items = {"scores": [6, 5, 4, 3, 2, 1], "attributes": attributes}
+    with running_server({"policies": {"default": policy}}) as server, connected(server) as stub:
+        response = stub.Rerank(request(items, k=3))
+        assert response.indices == [4, 3, 0]
+        assert response.rule_counts == {"filters[0]": 2, "boosts[0]": 1, "slots[0]": 1}
+        muted = {"attribute": "kind", "any_of": ["free text"], "negate": True}
+        assert stub.Rerank(request(items, k=3, policy={"filters": [muted]})).rule_counts["filters[2]"] == 1
+        metrics = server.metrics()
+    counted = {s.labels["rule"]: s.value for s in metrics.samples if s.name == "slatewise_rule_actions_total"}
+    assert counted == {"filters[0]": 4, "filters[1]": 0, "boosts[0]": 2, "slots[0]": 2, "request": 1}
+    assert metrics("slatewise_notes_total", policy="default", code="slot_unfilled") == 2
+    assert "free text" not in metrics.text
 
 
 def test_promtool_finds_nothing_to_object_to(busy_server):

@@ -8,6 +8,8 @@ policies:
     catalog: videos
     strategy: dpp
     relevance_weight: 0.9
+    filters:
+      - {attribute: minutes, at_most: 54}
     caps:
       - {attribute: creator, max_count: 1, window: 3}
       - {attribute: genre, max_count: 9, soft: true}

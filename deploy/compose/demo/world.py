@@ -43,6 +43,7 @@ class World:
             "embedding": self.vectors[video].round(4).tolist(),
             "genre": GENRES[self.genres[video]],
             "creator": f"creator-{self.creators[video]}",
+            "minutes": 1 + video % 60,
         }
         return f"{json.dumps(row)}\n"
 

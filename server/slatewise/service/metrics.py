@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 import slatewise
 from slatewise.catalog import OpenCatalog
-from slatewise.service.tally import Histogram, Labelling, SeriesRegistry
+from slatewise.service.tally import Count, Histogram, Labelling, SeriesRegistry
 from slatewise_client.model.slate import NoteCode, Slate
 
 _MICROSECONDS = [50, 100, 150, 250, 500, 750, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000]
@@ -21,6 +21,9 @@ _RETAINED = [0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.925, 0.95, 0.96, 0.97, 0.98, 0.99,
 _NATS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5]
 _VALUE = [*_TENTHS[1:], 1.5, 2, 3, 5, 10, 25, 100]
 _CANDIDATES = [10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 100_000]
+
+REQUEST_RULES = "request"
+"""The one label of all the rules that requests add."""
 
 # Every code that the server gives, spelled as go-grpc-middleware spells it.
 _REQUEST_ERRORS = {
@@ -96,8 +99,20 @@ class SlateMetrics:
                 "slatewise_unverified_candidates", "Candidates that a hard rule could not check.", labels
             ),
         }
+        self._registry, self._labels = registry, labels
+        self._rules: dict[str, Count] = {}
+        self._lock = threading.Lock()
 
-    def record(self, slate: Slate, candidates: int, control: bool) -> None:
+    def rule(self, place: str) -> Count:
+        """The counter of the rule at a place in the config, such as "caps[0]", or of `REQUEST_RULES`."""
+        with self._lock:
+            if place not in self._rules:
+                about = "How often a rule acted: candidates removed, picks boosted, slots filled and so on."
+                labels = {**self._labels, "rule": place}
+                self._rules[place] = self._registry.counter("slatewise_rule_actions", about, labels)
+            return self._rules[place]
+
+    def record(self, slate: Slate, candidates: int, control: bool, rules: Mapping[str, Count]) -> None:
         """Count one slate. A `control` is one whose policy asked for score order."""
         measures = slate.measures
         self._slates.add(
@@ -111,6 +126,9 @@ class SlateMetrics:
             self._intents.add(measures.intent_coverage, measures.intent_divergence, measures.expected_value)
         if control:
             self._controls.add()
+        if rules:
+            for name, count in slate.rule_counts.items():
+                rules[name].add_many(count)
         if slate.notes:
             for code in {note.code for note in slate.notes}:
                 self._notes[code].add()

@@ -11,7 +11,7 @@ from slatewise.engine.policy import Policy
 from slatewise.service.calls import TimedCatalog
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
-from slatewise.service.metrics import Metrics
+from slatewise.service.metrics import REQUEST_RULES, Metrics
 from slatewise.service.provenance import Provenance, config_version
 from slatewise_client.model.errors import InvalidInput, NotFound, quoted, unknown
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -37,6 +37,8 @@ class Route:
     name: str
     experiment: str
     policy: Policy
+    named_policy: Policy
+    """The policy as the config has it, without any override."""
     hard_rules: pb.HardRules
     config_version: str
     provenance: str
@@ -51,6 +53,10 @@ class Route:
         self.catalog = None if wanted is None else self.all_catalogs[wanted].catalog
         self.timed_catalog = None if self.catalog is None else TimedCatalog(self.catalog)
         self.metrics = self.all_metrics.slates(self.name, self.policy.strategy, self.experiment)
+        self.rule_counters = {
+            name: self.metrics.rule(name if self.named_policy.rules.get(name) == rule else REQUEST_RULES)
+            for name, rule in self.policy.rules.items()
+        }
         self._applied: dict[float, bytes] = {}
 
     def applied(self, relevance_weight: float) -> bytes:
@@ -94,7 +100,7 @@ class Routes:
         def route(name: str, experiment: str = "") -> Route:
             policy, hard_rules = config.policies[name], self.hard_rules[experiment or name]
             version, provenance = config_version(policy), Provenance.of(config, name, experiment).to_json()
-            return Route(name, experiment, policy, hard_rules, version, provenance, catalogs, metrics)
+            return Route(name, experiment, policy, policy, hard_rules, version, provenance, catalogs, metrics)
 
         self._policies = {name: route(name) for name in config.policies}
         self._arms = {

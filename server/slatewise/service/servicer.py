@@ -93,7 +93,7 @@ def _slate(
     else:
         slate = batch.run(request, route.policy, route.timed_catalog)
     response = encode_slate(slate, request.candidates.ids, route, budget)
-    route.metrics.record(slate, request.count, route.policy.relevance_weight == 1)
+    route.metrics.record(slate, request.count, route.policy.relevance_weight == 1, route.rule_counters)
     if log is not None:
         log.record(wire, message, response, route, batch)
     return response
