@@ -13,6 +13,7 @@ USUAL = [
     "library",
     "features",
     "many",
+    "rules",
     "serving",
     "overload",
     "streams",
