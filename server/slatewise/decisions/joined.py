@@ -125,19 +125,23 @@ class ExperimentTables:
             f"CREATE VIEW named AS SELECT * REPLACE ({trimmed('request_id')} AS request_id) "
             f"FROM logged WHERE design = {design.number}"
         )
-        was_shown = f"list_contains(list_transform(shown, lambda each: {trimmed('each')}), id)"
         self._derive(
             "requests",
             "SELECT arg_max(slate, (time, slate)) AS slate, count(*) AS copies, "
             "min(hash(key)) <> max(hash(key)) AS ambiguous "
             "FROM named WHERE request_id <> '' GROUP BY request_id",
         )
-        self._derive("slates", "FROM named SEMI JOIN (FROM requests WHERE NOT ambiguous) USING (slate)")
-        self._derive("clicks", "SELECT DISTINCT request_id, id FROM labels WHERE label > 0")
+        kept = "(FROM requests WHERE NOT ambiguous)"
+        self._derive("slates", f"SELECT * EXCLUDE (shown) FROM named SEMI JOIN {kept} USING (slate)")
+        # Items go by their hashes, one per row. DuckDB cannot spill lists of text as it can numbers.
+        picks = "(SELECT slate, unnest(shown) AS id FROM named)"
+        self._derive("picks", f"SELECT slate, hash({trimmed('id')}) AS item FROM {picks}")
+        self._derive("clicks", "SELECT DISTINCT request_id, hash(id) AS item FROM labels WHERE label > 0")
+        self._derive("matched", "SELECT slate, item FROM clicks JOIN slates USING (request_id)")
         self._derive(
             "hits",
-            f"SELECT slate, count(*) FILTER ({was_shown}) AS clicks, count(*) AS labelled "
-            "FROM slates JOIN clicks USING (request_id) GROUP BY slate",
+            "SELECT slate, count(*) AS clicks "
+            "FROM picks SEMI JOIN matched USING (slate, item) GROUP BY slate",
         )
         totals = ", ".join(
             f"coalesce(sum({name}), 0)::DOUBLE AS {name}, count({name})::DOUBLE AS {name}_slates"
@@ -155,10 +159,11 @@ class ExperimentTables:
         (repeated,) = self._fetch(
             "SELECT sum(copies - 1) FILTER (NOT ambiguous), sum(copies) FILTER (ambiguous) FROM requests"
         )
-        (clicks,) = self._fetch(
-            "SELECT sum(clicks), sum(labelled - clicks), "
-            "(SELECT count(*) FROM clicks) - coalesce(sum(labelled), 0) FROM hits"
+        ((given, matched, shown),) = self._fetch(
+            "SELECT (SELECT count(*) FROM clicks), (SELECT count(*) FROM matched), "
+            "(SELECT coalesce(sum(clicks), 0) FROM hits)"
         )
+        clicks = (shown, matched - shown, given - matched)
         return Joined(*(int(figure or 0) for figure in (*served, *repeated, *clicks)))
 
     def count(self, what: str) -> Counter[str]:
@@ -174,18 +179,20 @@ class ExperimentTables:
     def exposure(self, groups: int, size: int) -> tuple[dict[tuple[str, int], Counter[int]], int]:
         """Deal each arm's users at random into groups of one size, and count what each group was shown.
 
-        Gives, by arm and group, how many items were shown once, twice and so on; and all items shown.
+        Gives, by arm and group, how many items were shown once, twice and so on; and the items in all.
         """
         order = "row_number() OVER (PARTITION BY arm ORDER BY hash(key), key) - 1"
-        dealt = f"SELECT key, ({order}) // {size} AS part FROM users QUALIFY part < {groups}"
-        self._derive("dealt", f"SELECT arm, part, shown FROM slates JOIN ({dealt}) USING (key)")
-        times = "SELECT arm, part, count(*) AS times FROM (SELECT arm, part, unnest(shown) AS id FROM dealt) "
+        dealt = f"SELECT arm, key, ({order}) // {size} AS part FROM users QUALIFY part < {groups}"
+        self._derive("dealt", dealt)
+        self._derive("grouped", "SELECT slate, dealt.arm, part FROM slates JOIN dealt USING (arm, key)")
+        self._derive("exposed", "SELECT arm, part, item FROM picks JOIN grouped USING (slate)")
+        times = "SELECT arm, part, count(*) AS times FROM exposed GROUP BY arm, part, item"
         found: dict[tuple[str, int], Counter[int]] = {}
         for arm, part, shown, items in self._fetch(
-            f"SELECT arm, part, times, count(*) FROM ({times} GROUP BY arm, part, id) GROUP BY ALL"
+            f"SELECT arm, part, times, count(*) FROM ({times}) GROUP BY ALL"
         ):
             found.setdefault((arm, part), Counter())[shown] = items
-        ((population,),) = self._fetch("SELECT count(*) FROM (SELECT DISTINCT unnest(shown) FROM slates)")
+        ((population,),) = self._fetch("SELECT count(*) FROM (SELECT DISTINCT item FROM exposed)")
         return found, population
 
     def _slate_row(self, decision: Decision) -> tuple[Any, ...] | None:
