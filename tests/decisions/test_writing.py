@@ -115,6 +115,13 @@ def test_a_file_cut_at_any_byte_gives_its_whole_batches_and_says_so(tmp_path):
         assert bool(folder.warnings) == (size not in ends)
 
 
+def test_a_damaged_record_is_refused_with_its_files_name(tmp_path, cli):
+    RotatingFiles(tmp_path / "log", 2**20).append(to_batch([record("zeroed", 100)]))
+    (file,) = (tmp_path / "log").iterdir()
+    refusal = cli("decisions", "export", tmp_path / "log", "--out", tmp_path / "out.csv").refusal
+    assert f"{file.stem[-12:]} in its name is damaged" in refusal
+
+
 def test_a_later_format_is_refused_by_name(tmp_path, cli):
     path = tmp_path / "decisions-20300101T000000Z-0.arrows"
     pa.ipc.new_stream(path, SCHEMA.with_metadata({"slatewise.decision_log": "2"})).close()

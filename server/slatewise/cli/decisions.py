@@ -148,7 +148,10 @@ def _rerunner(config: Path | None, catalog: str | None) -> "Rerunner":
     from slatewise.decisions.rerun import Rerunner
     from slatewise.service.config import load_config
 
-    return Rerunner(load_config(config) if config else None, CatalogConfig.at(catalog) if catalog else None)
+    loaded = load_config(config) if config else None
+    if loaded and not loaded.catalogs:
+        loaded = loaded.with_default({}, catalog)  # as `serve --catalog` does
+    return Rerunner(loaded, CatalogConfig.at(catalog) if catalog else None)
 
 
 def _note(remark: str) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
 from slatewise.offline.rerank import counted
@@ -17,6 +18,7 @@ from slatewise.service.provenance import Provenance, parse_provenance
 from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
 
+M = TypeVar("M", bound=Message)
 Advance = Callable[[int], None]
 
 
@@ -41,11 +43,11 @@ class Decision(NamedTuple):
 
     @property
     def asked(self) -> pb.RerankRequest:
-        return pb.RerankRequest.FromString(self.request)
+        return self._parsed(pb.RerankRequest, self.request)
 
     @property
     def answered(self) -> pb.RerankResponse:
-        return pb.RerankResponse.FromString(self.response)
+        return self._parsed(pb.RerankResponse, self.response)
 
     @property
     def origin(self) -> Provenance:
@@ -60,6 +62,13 @@ class Decision(NamedTuple):
     def withheld_keys(self) -> NDArray[np.int64]:
         """The items that a `distinct` batch kept out of this slate."""
         return np.frombuffer(self.withheld, "<i8").reshape(-1, 2)
+
+    def _parsed(self, kind: type[M], serialized: bytes) -> M:
+        try:
+            return kind.FromString(serialized)
+        except DecodeError:
+            tag = self.place.partition("-")[0]
+            raise InvalidInput(f"the log's file with {tag} in its name is damaged; move it away") from None
 
 
 def shown_ids(response: pb.RerankResponse) -> list[str]:

@@ -44,6 +44,7 @@ class Replay:
         self._most_examples, self._random = examples, random.Random(0)
         for decision in decisions:
             self.slates += 1
+            served = decision.answered
             try:
                 replayed = rerunner.answer(decision)
             except Unavailable:
@@ -53,7 +54,7 @@ class Replay:
                 if str(error) in self.refusals or len(self.refusals) < MOST_REFUSALS:
                     self.refusals[str(error)] += 1
             else:
-                self._compare(decision.name, decision.answered, replayed)
+                self._compare(decision.name, served, replayed)
 
     @property
     def changed(self) -> int:

@@ -25,8 +25,9 @@ SMALLEST_LIFT = 0.01
 
 
 def level(measure: str, value: float, sign: str = "") -> str:
-    """A measure's value, or with the `sign` "+", a difference."""
-    return format(value, f"{sign}z{_FORMATS.get(measure, '.3f')}")
+    """A measure's value, or with the `sign` "+", a difference. That of two shares is in points."""
+    text = format(value, f"{sign}z{_FORMATS.get(measure, '.3f')}")
+    return text.removesuffix("%") if sign else text
 
 
 def interval(measure: str, mean: Mean, comparisons: int = 1, sign: str = "") -> str:
