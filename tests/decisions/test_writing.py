@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from slatewise.decisions.reading import DecisionFolder
+from slatewise.engine.limits import Budget
 from slatewise.service import decision_log
 from slatewise.service.config import Config
 from slatewise.service.decision_files import SCHEMA, RotatingFiles, to_batch
@@ -45,7 +46,7 @@ def test_the_log_holds_the_call_as_it_was_and_only_its_owner_can_read_it(tmp_pat
 
 def test_a_catalogs_password_is_not_recorded():
     config = Config.from_mapping({"catalogs": {"c": {"redis": "redis://:hunter2@127.0.0.1/0"}}})
-    assert "hunter2" not in Routes(config, {}, Metrics()).find(pb.RerankRequest()).provenance
+    assert "hunter2" not in Routes(config, {}, Metrics()).find(pb.RerankRequest(), Budget()).provenance
 
 
 def test_the_config_version_changes_with_the_policy_and_with_nothing_else():
@@ -172,7 +173,7 @@ def test_a_stalled_disk_fills_the_queue_and_then_drops(tmp_path, monkeypatch):
     monkeypatch.setattr(decision_log, "QUEUE_BYTES", 1_000_000)
     metrics = Metrics()
     log = decision_log.DecisionLog(ServerOptions(decision_log=str(tmp_path)), metrics.registry)
-    route = Routes(Config(), {}, metrics).find(pb.RerankRequest())
+    route = Routes(Config(), {}, metrics).find(pb.RerankRequest(), Budget())
     for _ in range(25):
         log.record(np.zeros(100_000, np.uint8), pb.RerankRequest(), b"", route, None)
     released.set()
