@@ -47,7 +47,7 @@ def check_every_pick(made):
 @examples(20)
 @given(
     seed=seeds,
-    n=st.integers(64, 1500),
+    n=st.integers(200, 1500),
     dim=st.sampled_from([2, 3, 16, 17, 31, 48, 100]),
     weight=generate.weights,
     lookback=generate.lookbacks,
@@ -70,7 +70,7 @@ def test_every_pick_is_the_best(strategy, kind, vectors, seed, n, dim, weight, l
 )
 def test_with_history_missing_vectors_and_rules(strategy, seed, name, scores, weight, lookback):
     fields = {"strategy": strategy, "scores": scores, "relevance_weight": weight, "lookback": lookback}
-    made = with_terms(many_clusters(seed, 20, 270, k=14, **fields), [TERMS[name]], seed)
+    made = with_terms(many_clusters(seed, 20, 340, k=14, **fields), [TERMS[name]], seed)
     made = generate.with_zero_vectors(made, seed, 0.2 if seed % 2 else 0)
     made |= {"repeat_penalties": [{"attribute": "author", "penalty": 0.1}]} if seed % 5 < 2 else {}
     made |= {"min_score": np.quantile(made["scores"], 0.2), "pins": {"item-3": 4}} if seed % 7 < 2 else {}
@@ -81,7 +81,7 @@ def test_with_history_missing_vectors_and_rules(strategy, seed, name, scores, we
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int8"])
 def test_msd_in_every_dtype(kind, dtype):
     fields = {"strategy": "msd", "k": 15, "relevance_weight": 0.9, "similarity": [{"kind": kind}]}
-    check_stored(many_clusters(0, 37, 100, **fields), dtype)
+    check_stored(many_clusters(0, 37, 200, **fields), dtype)
 
 
 @pytest.mark.parametrize("lookback", [None, 2])

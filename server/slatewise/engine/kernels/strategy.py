@@ -10,8 +10,8 @@ A strategy is a module with these kernels, where `State` is a `Struct` of its ow
 `run.gain[i]` must be candidate i's gain, and `advance` returns whether it changed any.
 
 A strategy with `refine` may leave an upper bound there instead, with `run.seen[i] < run.last`. The
-loop then has it refine only the candidates whose bound could still win: each call lowers their
-bounds and raises their `seen`, and at `run.last` a gain is exact. The slate is the same either way.
+loop then has it refine only the candidates whose bound could still win, again and again until each has
+lost or has `seen[i] == run.last`, when its gain is exact. The slate is the same either way.
 
 The module also has `cost(shape, pair) -> (nanoseconds, bytes)`, its worst case for a request of that
 `Shape` when one similarity takes `pair` nanoseconds. With `refine_cost(shape, pair)`, the nanoseconds

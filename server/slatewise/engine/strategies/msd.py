@@ -23,20 +23,19 @@ from slatewise.engine.kernels.quantized import quantized_bytes
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.kernels.vector_sum import update_sum
 from slatewise.engine.limits import Shape, slides, window
-from slatewise.jit.arena import filled, floats, indices, new
+from slatewise.jit.arena import filled, indices, new
 from slatewise.jit.kernel import inline, kernel
 from slatewise.jit.struct import Struct, location
-from slatewise.jit.types import Floats, Indices
+from slatewise.jit.types import Indices
 
-_FEWEST_LAZY = 64  # With fewer candidates, bounds cost more than they save.
-_SAMPLED = 32
+_FEWEST_LAZY = 192  # With fewer candidates, bounds cost more than they save.
+_SAMPLED = 16
 
 
 class MaxSum(Struct):
     pairwise: PairwiseSums  # It is set where there is no bound, and then no other field is.
     checkpoint: Checkpoint
     allowed_drift: float  # The bounds in `run.gain` hold until T has drifted this far.
-    products: Floats  # By candidate. It is scratch for `refine`.
     refined: Indices  # The first `refined_count` have been refined in the present slot.
     refined_count: int
     slots_served: int  # How many slots the checkpoint has served, and how many candidates those refined.
@@ -62,8 +61,7 @@ def start(run: Run) -> MaxSum:
     if len(run.pool) >= max(_FEWEST_LAZY, count // 8):  # Bounds are written for filtered candidates too.
         state.checkpoint = new_checkpoint(run)
     if location(state.checkpoint):
-        state.products, state.refined = floats(run.arena, count), indices(run.arena, count + 1)
-        state.allowed_drift = -1
+        state.refined, state.allowed_drift = indices(run.arena, count + 1), -1
     else:
         state.pairwise = new_pairwise_sums(run)
     return state
@@ -113,14 +111,14 @@ def _expected_refined(run: Run, state: MaxSum, drifted: float) -> int:
 def _advance_lazily(run: Run, state: MaxSum) -> None:
     """A new checkpoint is due when a slot would cost more than the average so far, checkpoint included."""
     checkpoint, served = state.checkpoint, state.slots_served
-    if checkpoint.summed.last == run.last:  # Otherwise no gain counts as exact any more, as it is.
+    if checkpoint.summed.last == run.last:  # No item joined S, so the last slot's gains would pass for exact.
         filled(run.seen, 0)
     update_sum(run, checkpoint.summed)
     run.common_gain, drifted = (1 - run.relevance_weight) * (run.last - run.first), drift(run, checkpoint)
     if served > 1:
         state.refined_in_all += state.refined_count
-    elif location(checkpoint.quantized) and 3 * state.refined_count > len(run.pool):
-        stop_quantizing(checkpoint)  # The candidates are too nearly tied for int8 to tell them apart.
+    elif location(checkpoint.quantized) and state.refined_count > 2 * pass_cost(checkpoint) * len(run.pool):
+        stop_quantizing(checkpoint)  # It leaves so many to refine that exact checkpoints are cheaper.
 
     spent = pass_cost(checkpoint) * len(run.pool) + state.refined_in_all
     if _expected_refined(run, state, drifted) * served > spent:
@@ -150,13 +148,13 @@ def advance(run: Run, state: MaxSum) -> bool:
 
 @kernel
 def refine(run: Run, state: MaxSum, items: Indices) -> None:
-    exact_products(run, state.checkpoint, items, state.products)
+    exact_products(run, state.checkpoint, items, run.gain)  # The loop below turns them into gains.
     weight, relevance, gains, seen, last = run.relevance_weight, run.relevance, run.gain, run.seen, run.last
-    products, refined, count = state.products, state.refined, state.refined_count
+    refined, count = state.refined, state.refined_count
     for item in items:
         refined[count] = item
         count += seen[item] < last
-        gains[item], seen[item] = gain(weight, relevance[item], -products[item]), last
+        gains[item], seen[item] = gain(weight, relevance[item], -gains[item]), last
     state.refined_count = count
 
 
@@ -164,5 +162,5 @@ def cost(shape: Shape, pair: float) -> tuple[float, float]:
     """Every candidate meets every pick. No slot refines a candidate twice, so that covers refining too."""
     kept = window(shape) if slides(shape) else 1
     work = (window(shape) + slides(shape)) * (pair + 2) + slides(shape) * kept
-    lazy_memory = 24 * shape.candidates + 16 * shape.dim + quantized_bytes(shape)
+    lazy_memory = 16 * shape.candidates + 16 * shape.dim + quantized_bytes(shape)
     return shape.candidates * work, max(8 * shape.candidates * (1 + kept), lazy_memory)
