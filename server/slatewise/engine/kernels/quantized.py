@@ -24,6 +24,7 @@ from slatewise.jit.types import Bytes, Floats, Singles
 # A copy pays for itself with so many candidates and passes. It may take so many bytes.
 _FEWEST_CANDIDATES, FEWEST_PASSES, _MOST_BYTES = 256, 4, 2**26
 _MOST_DIMENSIONS = 2**16  # Up to here, q·w fits int32.
+_BATCH = 8 * WIDTH
 
 
 class Quantized(Struct):
@@ -31,7 +32,7 @@ class Quantized(Struct):
     chunks: int  # How many times WIDTH components a row has.
     steps: Singles  # By candidate.
     weights: Bytes  # Scratch for the target, in little-endian int16.
-    products: Singles  # Scratch for q·w.
+    products: Singles  # Scratch for one batch's q·w.
     backwards: bool  # The direction of the latest pass.
 
 
@@ -60,7 +61,7 @@ def quantize(run: Run, vectors: ScaledRows) -> Quantized:
     copy.chunks = (dim + WIDTH - 1) // WIDTH
     size = copy.chunks * WIDTH
     copy.blocks, copy.weights = flags(arena, padded * size), zeroed(flags(arena, 2 * size))
-    copy.steps, copy.products = singles(arena, count), singles(arena, padded)
+    copy.steps, copy.products = singles(arena, count), singles(arena, _BATCH)
     blocks, steps, address, factor = address_of(copy.blocks), copy.steps, vectors.address, vectors.factor
     for first in range(0, count, WIDTH):
         items = range(first, min(first + WIDTH, count))
@@ -91,22 +92,24 @@ def _round_to_int16(values: Singles, step: float, out: Bytes) -> float:
 @kernel
 def least_products(copy: Quantized, target: Singles, length: float, out: Floats) -> None:
     """out[i] ≤ vector i · `target`, which has this `length`."""
-    products, steps, weights, size = copy.products, copy.steps, copy.weights, copy.chunks * WIDTH
+    products, weights, size = copy.products, copy.weights, copy.chunks * WIDTH
     step, whole = max(length, 1e-15) / 32_000, len(target) & -WIDTH
     magnitude = _round_to_int16(target[:whole], step, weights)
     magnitude += _round_to_int16(target[whole:], step, weights[2 * (size - len(target) + whole) :])
-    copy.backwards = not copy.backwards  # Each pass starts with what the last one left in the cache.
-    for done in range(0, len(products), WIDTH):
-        first = len(products) - WIDTH - done if copy.backwards else done
-        block = address_of(copy.blocks) + first * size
-        block_products(block, address_of(weights), copy.chunks, address_of(products[first:]))
     error = 1.01 * (magnitude / 2 + 64 * len(target))  # The extra hundredth covers rounding in float32.
-    for item in range(len(out)):
-        out[item] = steps[item] * step * (products[item] - error)
+    copy.backwards = not copy.backwards  # Each pass starts with what the last one left in the cache.
+    for done in range(0, len(out), _BATCH):
+        first = (len(out) - 1) // _BATCH * _BATCH - done if copy.backwards else done
+        least, steps = out[first : first + _BATCH], copy.steps[first:]
+        for offset in range(0, len(least), WIDTH):
+            block = address_of(copy.blocks) + (first + offset) * size
+            block_products(block, address_of(weights), copy.chunks, address_of(products[offset:]))
+        for index in range(len(least)):
+            least[index] = steps[index] * step * (products[index] - error)
 
 
 def quantized_bytes(shape: Shape) -> int:
     """The most memory that a copy takes."""
     if shape.candidates < _FEWEST_CANDIDATES or shape.candidates * shape.dim > _MOST_BYTES:
         return 0
-    return (shape.candidates + 2 * WIDTH) * (shape.dim + 2 * WIDTH)
+    return (shape.candidates + 2 * WIDTH) * (shape.dim + WIDTH + 4)
