@@ -109,3 +109,11 @@ def test_equal_vectors_go_by_score_order(strategy, weight, lookback):
     for each in set(original[picks]):
         copies = picks[original[picks] == each].tolist()
         assert copies == by_score[original[by_score] == each][: len(copies)].tolist()
+
+
+@pytest.mark.parametrize("strategy", ["msd", "mmr"])
+@pytest.mark.parametrize("weight", [0.5, 0.95])
+def test_when_an_item_leaves_the_lookback_and_none_joins(strategy, weight):
+    made = many_clusters(2, 20, 300, strategy=strategy, k=25, relevance_weight=weight, lookback=3)
+    made["embeddings"][np.argsort(-made["scores"])[2:20:3]] = 0
+    checked(made)

@@ -29,7 +29,7 @@ from slatewise.jit.struct import Struct, location
 from slatewise.jit.types import Indices
 
 _FEWEST_LAZY = 192  # With fewer candidates, bounds cost more than they save.
-_SAMPLED = 16
+_SAMPLED = 16  # So many candidates stand for all, when it is judged whether a checkpoint is due.
 
 
 class MaxSum(Struct):
@@ -38,8 +38,8 @@ class MaxSum(Struct):
     allowed_drift: float  # The bounds in `run.gain` hold until T has drifted this far.
     refined: Indices  # The first `refined_count` have been refined in the present slot.
     refined_count: int
-    slots_served: int  # How many slots the checkpoint has served, and how many candidates those refined.
-    refined_in_all: int
+    slots_served: int  # How many slots the present checkpoint has served.
+    refined_in_all: int  # How many candidates those slots refined, apart from the first.
 
 
 @inline
@@ -50,9 +50,8 @@ def gain(relevance_weight: float, relevance: float, distance: float) -> float:
 @inline
 def _bound(run: Run, checkpoint: Checkpoint, item: int, drifted: float) -> float:
     """An upper bound on a gain, without the part that all have in common."""
-    return gain(
-        run.relevance_weight, run.relevance[item], checkpoint.lengths[item] * drifted - checkpoint.least[item]
-    )
+    distance = checkpoint.lengths[item] * drifted - checkpoint.least[item]
+    return gain(run.relevance_weight, run.relevance[item], distance)
 
 
 @kernel
@@ -102,7 +101,7 @@ def _expected_refined(run: Run, state: MaxSum, drifted: float) -> int:
         return state.refined_count
     newest, stride, reaching = run.shown[run.last - 1], len(run.pool) // _SAMPLED + 1, 0
     to_beat = run.gain[newest] if newest < len(run.gain) else math.inf
-    for place in range(0, len(run.pool), stride):
+    for place in range(stride // 2, len(run.pool), stride):
         reaching += _bound(run, state.checkpoint, run.pool[place], drifted) >= to_beat
     return reaching * stride
 
