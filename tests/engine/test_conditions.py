@@ -11,7 +11,7 @@ from tests.engine import generate
 from tests.engine.generate import STRATEGIES, examples
 from tests.engine.test_hard_rules import with_new_item
 from tests.engine.test_rules import outcome, request, rules_behind
-from tests.support.reference import notes_of
+from tests.support.reference import checked, notes_of
 
 X = [{"attribute": "topic", "any_of": "x"}]
 PRICES = {"price": [5, 10.0, 10.5, None, [1, 30]]}
@@ -233,3 +233,22 @@ def test_distances_give_the_slate_of_their_negatives(strategy, normalization):
     slate = slatewise.rerank(**made | {"scores": -made["scores"]}, lower_is_better=True)
     assert slate.ids == slatewise.rerank(**made).ids
     assert slate.scores.tolist() == (-made["scores"][slate.indices]).tolist()
+
+
+def test_exclusive_items_are_traded_on_a_scale_of_their_own():
+    made = generate.request(0, 110, k=5, slots=[{"when": X, "positions": [3]}])
+    made["attributes"]["topic"] = [""] * 100 + ["x"] * 10
+    adverts = np.linspace(0.05, 0.005, 10)
+    small, large = (
+        checked(made | {"scores": [*(20 * made["scores"][:100]), *(size * adverts)]}) for size in (1, 1e4)
+    )
+    assert small.ids == large.ids
+    assert small.indices[2] < 105
+
+
+def test_an_optional_pin_gives_way_to_a_required_one_and_stays_a_candidate():
+    pins = [{"id": "a", "position": 1, "optional": True}, {"id": "b", "position": 2}]
+    slate = slatewise.rerank(
+        **request("x x y z", caps=[{"attribute": "topic", "max_count": 1, "window": 2}]), pins=pins
+    )
+    assert (slate.ids, notes_of(slate)) == (["c", "b", "d", "a"], {"PIN_UNMET": 1})

@@ -174,3 +174,16 @@ def test_an_unsolvable_request_keeps_its_hard_rules_and_says_what_is_unmet():
     }
     slate = checked(made | rules)
     assert (sorted(slate.indices), notes_of(slate)) == ([0, 2, 3], {"QUOTA_UNMET": 1})
+
+
+def test_the_search_counts_as_work_by_the_values_that_it_reads():
+    rng = np.random.default_rng(0)
+    tags = {"tag": [rng.choice(3000, 100, replace=False).tolist() for _ in range(300)]}
+    made = generate.request(0, 300, k=100, attributes=tags, caps=[{"attribute": "tag", "max_count": 6}])
+    with pytest.raises(slatewise.LimitExceeded, match="max_work"):
+        slatewise.rerank(**made, limits=slatewise.Limits(max_work=50_000_000))
+    # With a floor, the search that fails is not repeated at each λ.
+    slate = slatewise.rerank(
+        **made, min_relevance_retained=0.999, limits=slatewise.Limits(max_work=400_000_000)
+    )
+    assert "SLATE_SHORT" in notes_of(slate)

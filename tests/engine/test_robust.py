@@ -245,3 +245,59 @@ def test_the_floor_judges_the_slots_without_a_pin():
     assert slate.relevance_weight < 1
     assert slate.measures.relevance_retained >= 0.98
     assert not slate.notes
+
+
+UPPER_TIERS = {
+    "multiplied by 100": lambda rng: 100 * (0.1 + rng.beta(2, 8, 12)),
+    "multiplied by 1000": lambda rng: 1000 * (0.1 + rng.beta(2, 8, 12)),
+    "close together": lambda rng: np.array([1e6, 1.1e6, 1.2e6]),
+    "six levels": lambda rng: 1e9 * np.arange(1, 7),
+    "thirty shifted": lambda rng: 1000 + rng.beta(2, 8, 30),
+}
+
+
+@pytest.mark.parametrize("upper", UPPER_TIERS.values(), ids=UPPER_TIERS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowd_below_a_used_up_tier_is_traded_and_judged_as_if_it_were_alone(upper, seed):
+    rng = np.random.default_rng(seed)
+    made = generate.request(seed, 500, 64, k=10, lookback=3) | {"scores": rng.beta(2, 8, 500)}
+    both = with_more(made, upper(rng))
+    history = {"ids": both["ids"][500:], "embeddings": both["embeddings"][500:]}
+    for fields in ({}, {"relevance_weight": 0}, {"relevance_weight": 0, "min_relevance_retained": 0.99}):
+        later, alone = (
+            checked(both | fields | {"history": history}),
+            slatewise.rerank(**made, **fields, history=history),
+        )
+        assert later.ids == alone.ids
+        assert later.measures.relevance_retained == pytest.approx(alone.measures.relevance_retained)
+
+
+def test_losing_a_boost_is_a_loss():
+    quota = {"attribute": "kind", "value": "new", "min_count": 1}
+    kinds = {"kind": ["", "new", "", "", "", ""]}
+    scores = [0.97, 0.012, 0.011, 0.004, 0.002, 0.001]
+    slate = slatewise.rerank(scores, attributes=kinds, quotas=[quota], relevance_weight=1, k=1)
+    assert (slate.indices.tolist(), slate.measures.relevance_retained) == ([1], 0)
+
+
+@pytest.mark.parametrize("masks", [[-999], [-999, -1e9], [1e9]], ids=str)
+def test_an_outlier_beside_two_levels(masks):
+    made = generate.request(0, 100, k=10) | {"scores": np.repeat([1.0, 0.0], [10, 90])}
+    assert relevance(with_more(made, masks)["scores"])[:100].tolist() == made["scores"].tolist()
+
+
+@pytest.mark.parametrize("jitter", [1e-9, 0.0005, 0.002, 0.01])
+def test_a_few_real_scores_above_a_cold_start_cluster_are_diversified(jitter):
+    vectors = np.eye(308)
+    vectors[:4] = vectors[0]
+    scores = [*np.linspace(0.9, 0.5, 8), *(0.01 + jitter * np.random.default_rng(0).random(300))]
+    alone = slatewise.rerank(scores[:8], vectors[:8], k=4).indices.tolist()
+    assert slatewise.rerank(scores, vectors, k=4).indices.tolist() == alone != [0, 1, 2, 3]
+
+
+def test_a_multiplied_boost_moves_a_cold_start_item_only_as_far_as_its_score():
+    scores = [*np.linspace(0.9, 0.3, 20), *(0.1 + 1e-6 * np.arange(50))]
+    boost = {"when": [{"attribute": "new", "any_of": True}], "multiply": 1.2}
+    new = {"new": np.arange(70) == 20}
+    slate = slatewise.rerank(scores, attributes=new, boosts=[boost], relevance_weight=1)
+    assert slate.indices[:22].tolist() == [*range(21), 69]

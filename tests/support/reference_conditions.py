@@ -45,7 +45,12 @@ def boosts(scene):
                 added[item] += boost.get("add", 0) * weights[item]
                 scores[item] += (boost.get("multiply", 1) - 1) * abs(scores[item])
     changed = scores != scene.scores
-    added[changed] += (_on_the_scale(scene, scores) - _on_the_scale(scene, scene.scores))[changed]
+    lifts = _on_the_scale(scene, scores) - _on_the_scale(scene, scene.scores)
+    for item, tiers in scene.own_tiers.items():
+        lifts[item] = tiers.relevance(scores[item]) - tiers.relevance(scene.scores[item])
+        if not tiers.unit and tiers.zero:
+            lifts[item] = (scores[item] - scene.scores[item]) / abs(tiers.zero)
+    added[changed] += lifts[changed]
     return added
 
 
@@ -54,7 +59,7 @@ def _on_the_scale(scene, scores):
     kind, levels = scene.get("normalization"), np.unique(scene.scores[scene.ordinary])
     if kind != "none" and len(levels) < 2:
         return scores / abs(levels[0]) if len(levels) and levels[0] else np.zeros(scene.n)
-    both = normalise(np.concatenate([scene.scores, scores]), kind, scene.ordinary)
+    both = normalise(np.concatenate([scene.scores, scores]), kind, scene.ordinary, scene.tiers)
     if kind != "rank":
         return both[scene.n :]
     ranks = [next(both[item] for item in scene.ordinary if scene.scores[item] == level) for level in levels]

@@ -17,13 +17,16 @@ def relevance_retained(scene, slate):
     unjudged = scene.off_scale | slotted
     free = {position: item for position, item in enumerate(slate, 1) if item not in unjudged}
 
+    best = [item for item in scene.eligible if item not in unjudged]
+
     def discounted(items):
         return sum(
-            scene.min_max[item] / log2(position + 1) for position, item in zip(free, items, strict=False)
+            scene.tiers.worth(scene.scores[item], scene.scores[ideal]) / log2(position + 1)
+            for position, item, ideal in zip(free, items, best, strict=False)
         )
 
-    ideal = discounted([item for item in scene.eligible if item not in unjudged])
-    return discounted(free.values()) / ideal if ideal else 1.0
+    ideal = discounted(best)
+    return min(1, discounted(free.values()) / ideal) if ideal else 1.0
 
 
 def overlap(scene, slate):

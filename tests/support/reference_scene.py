@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tests.support import reference_conditions, reference_intents, reference_similarity, reference_strategies
-from tests.support.reference_scores import cone, normalise, ordinary_range
+from tests.support.reference_scores import Tier, cone, normalise, ordinary_range
 
 DEFAULTS = {
     "strategy": "mmr",
@@ -57,9 +57,20 @@ class Scene:
         low, high = ordinary_range(self.scores[on_scale]) if on_scale else (0, 0)
         self.ordinary = [item for item in on_scale if low <= self.scores[item] <= high]
         self.outliers = len(on_scale) - len(self.ordinary)
-        self.relevance = normalise(self.scores, self.get("normalization"), self.ordinary)
-        self.min_max = normalise(self.scores, "min_max", self.ordinary).clip(0, 1)
-        self.worth = self.relevance.clip(0, 1) if self.get("normalization") == "robust" else self.min_max
+        self.tiers, kind = Tier(self.scores[on_scale]), self.get("normalization")
+        self.relevance = np.array(normalise(self.scores, kind, self.ordinary, self.tiers))
+        min_max = normalise(self.scores, "min_max", self.ordinary, self.tiers)
+        self.worth = np.clip(list(map(self.tiers.linear, self.scores)) if kind == "robust" else min_max, 0, 1)
+        self.own_tiers = {}
+        for item in self.pins.values() if kind == "robust" else []:
+            self.relevance[item] = self.tiers.linear(self.scores[item])
+        for rule in exclusive if kind != "none" else []:
+            items = [
+                item for item in self.pool if self.matches(rule, item) and item not in self.pins.values()
+            ]
+            tiers = Tier(self.scores[items])
+            for item in items:
+                self.own_tiers[item], self.relevance[item] = tiers, tiers.relevance(self.scores[item])
         self.boosts = reference_conditions.boosts(self)
         self.relevance = self.relevance + self.boosts
         self.terms = self.get("similarity")

@@ -9,6 +9,7 @@ from slatewise.engine.kernels.intents import Intents, ValueModel
 from slatewise.engine.kernels.relevance import Scale
 from slatewise.engine.kernels.space import Space, new_space
 from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.kernels.tiers import Tier
 from slatewise.jit.arena import Arena, filled, flags, floats, free_since, ints, new, open_arena, zeroed
 from slatewise.jit.kernel import entry, inline, kernel
 from slatewise.jit.struct import Struct, at, location
@@ -103,7 +104,7 @@ class Context(Struct):
     slots: int  # How long the slate should be.
     top: Indices  # The best eligible candidates by score, one per slot.
     top_on_scale: Indices
-    min_max: Scale
+    tiers: Tier
     scale: Scale  # The scale of the policy's normalisation.
     relevance: Floats  # By candidate, with its boosts.
     boosts: Floats  # By candidate: how much of that is from boosts. Both are empty without any.
@@ -130,6 +131,7 @@ class Context(Struct):
     pins_unmet: int
     refused_pin: int  # A pinned candidate that a hard rule bars, or EMPTY; and that rule.
     refused_by: int
+    planning_failed: bool  # `look_ahead` has searched in vain, at this λ or an earlier one.
     blames: Ints  # See `rule.blame`.
     blame_count: int
 
@@ -143,6 +145,13 @@ def charge(context: Context, work: float) -> None:
     """Count work that is about to be done."""
     context.work_left -= work
     if context.work_left < 0:
+        raise OutOfWork
+
+
+@inline
+def stop_if_cancelled(context: Context) -> None:
+    """End the call if its caller has gone."""
+    if len(context.cancelled) and context.cancelled[0]:
         raise OutOfWork
 
 
@@ -171,6 +180,14 @@ def is_free(context: Context, slot: int) -> bool:
     """Whether the present slot or a later one is open to any item: it holds no pin, and is not reserved."""
     reserved = slot > context.slot and len(context.reserved_for) > 0 and context.reserved_for[slot] != EMPTY
     return bool(slate_of(context)[slot] == EMPTY and not reserved)
+
+
+@inline
+def copy_into(source: Ints, target: Ints) -> Ints:
+    """Copy an array to the start of another, and return that one."""
+    for index in range(len(source)):
+        target[index] = source[index]
+    return target
 
 
 @kernel

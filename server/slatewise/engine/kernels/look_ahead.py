@@ -10,7 +10,16 @@ changes one of those. To get out of a dead end, rules that stay violated gain we
 search is bounded, and its random numbers are fixed, so results repeat.
 """
 
-from slatewise.engine.kernels.context import EMPTY, OPEN, Context, charge, random_bits, slate_of
+from slatewise.engine.kernels.context import (
+    EMPTY,
+    OPEN,
+    Context,
+    charge,
+    copy_into,
+    random_bits,
+    slate_of,
+    stop_if_cancelled,
+)
 from slatewise.engine.kernels.rule import Violations, count_violations, longest_slate, rule_at
 from slatewise.jit.arena import filled, flags, indices, ints, new, zeroed
 from slatewise.jit.kernel import inline, kernel
@@ -52,17 +61,12 @@ def _random(plan: Plan, count: int) -> int:
     return int(((random_bits(0, plan.draws) >> 21) * count) >> 32)
 
 
-@inline
-def _copy(source: Ints, target: Ints) -> None:
-    for position in range(len(source)):
-        target[position] = source[position]
-
-
 @kernel
 def _judge(plan: Plan, timeline: Ints) -> Violations:
     """Have every rule judge a timeline. They leave their blames in `context.blames`."""
     context = plan.context
     charge(context, plan.step_cost)
+    stop_if_cancelled(context)
     own, context.timeline = context.timeline, timeline
     violations = count_violations(context, plan.length)
     context.timeline = own
@@ -146,14 +150,14 @@ def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
     context, adopted = plan.context, False
     blames, patience = plan.blames[:0], _PATIENCE * plan.length
     filled(plan.weights, 1)
-    _copy(plan.current, plan.trial)
+    copy_into(plan.current, plan.trial)
     for step in range(steps + 1):
         if step == 0 or _make_a_move(plan, blames, first):
             plan.work_left -= plan.step_cost
             context.blames = plan.spare_blames
             broken, unmet = _judge(plan, plan.trial)
             if broken == 0 and unmet <= plan.unmet:
-                _copy(plan.trial, plan.timeline)
+                copy_into(plan.trial, plan.timeline)
                 adopted, plan.unmet = True, unmet
                 if unmet <= good_enough:
                     break
@@ -162,9 +166,9 @@ def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
                 for rule in range(len(plan.violated)):
                     plan.violated[rule] = rule_at(context, rule).violated
                 plan.blames, plan.spare_blames = plan.spare_blames, plan.blames
-                _copy(plan.trial, plan.current)
+                copy_into(plan.trial, plan.current)
             else:
-                _copy(plan.current, plan.trial)
+                copy_into(plan.current, plan.trial)
         if step % patience == patience - 1:
             for rule, violated in enumerate(plan.violated):
                 plan.weights[rule] += violated > 0
@@ -177,7 +181,7 @@ def _search(plan: Plan, first: int, steps: int, good_enough: int) -> bool:
 def _new_plan(context: Context, length: int, pins: Ints) -> Plan:
     arena, plan, size = context.arena, new(context.arena, Plan), len(context.timeline)
     plan.context, plan.length, plan.work_left = context, length, _MOST_WORK
-    plan.step_cost = 40 + size * (2 + 4 * len(context.rules))
+    plan.step_cost = 40 + size * context.visit_cost
     plan.timeline, plan.current, plan.trial = ints(arena, size), ints(arena, size), ints(arena, size)
     plan.weights, plan.violated = ints(arena, len(context.rules)), ints(arena, len(context.rules))
     plan.blames, plan.spare_blames = ints(arena, 8 * size), ints(arena, 8 * size)
@@ -196,9 +200,9 @@ def _new_plan(context: Context, length: int, pins: Ints) -> Plan:
 def _start_from_greedy_slate(plan: Plan, pins: Ints) -> bool:
     """Put the pins back in their slots, and fill the rest with the picks and then with any candidates."""
     context = plan.context
-    _copy(context.timeline, plan.current)
+    copy_into(context.timeline, plan.current)
     slate, used = plan.current[context.history :], zeroed(flags(context.arena, len(context.scores)))
-    _copy(pins, slate)
+    copy_into(pins, slate)
     picks, pick, spare = slate_of(context)[: context.length], 0, 0
     for slot in range(plan.length):
         while slate[slot] == EMPTY:
@@ -222,13 +226,13 @@ def find_plan(context: Context, pins: Ints) -> Plan:
     length = longest_slate(context)
     context.blames = context.blames[:0]
     unmet = count_violations(context, context.length)[1]
-    if context.length >= length and unmet == 0:
+    if (context.length >= length and unmet == 0) or context.planning_failed:
         return new(context.arena, Plan)
     plan = _new_plan(context, length, pins)
     plan.unmet = unmet - 1 if context.length >= length else 2**62
     steps = _SEARCH_STEPS + _SEARCH_STEPS_PER_SLOT * length + min(len(plan.candidates), 1000)
     if not (_start_from_greedy_slate(plan, pins) and len(plan.candidates) and _search(plan, 0, steps, 0)):
-        plan.length = 0
+        plan.length, context.planning_failed = 0, True
     return plan
 
 
@@ -238,7 +242,7 @@ def _fits_as_it_is(plan: Plan, item: int) -> bool:
     context = plan.context
     context.blames = plan.blames[:0]
     for by_shifting in range(2):
-        _copy(plan.timeline, plan.trial)
+        copy_into(plan.timeline, plan.trial)
         _place(plan, plan.trial, context.slot, item, context.slot, by_shifting == 1)
         broken, unmet = _judge(plan, plan.trial)
         if broken == 0 and unmet <= plan.unmet:
@@ -267,9 +271,9 @@ def plan_around(plan: Plan, item: int) -> bool:
     if item == plan.timeline[context.history + context.slot]:
         return True
     if _fits_as_it_is(plan, item):
-        _copy(plan.trial, plan.timeline)
+        copy_into(plan.trial, plan.timeline)
         return True
-    _copy(plan.trial, plan.current)
+    copy_into(plan.trial, plan.current)
     if _search(plan, context.slot + 1, _REPAIR_STEPS, plan.unmet):
         return True
     plan.rejected_at[item] = context.slot + 1

@@ -5,10 +5,10 @@ import math
 from slatewise.engine.kernels.context import EMPTY, Context, slate_of
 from slatewise.engine.kernels.intents import add_shares, divergence
 from slatewise.engine.kernels.ranking import outranks
-from slatewise.engine.kernels.relevance import as_weight
 from slatewise.engine.kernels.rows import add_row, squared_length
 from slatewise.engine.kernels.rule import rule_at
 from slatewise.engine.kernels.space import compare_to_each
+from slatewise.engine.kernels.tiers import worth_in_place_of
 from slatewise.engine.kernels.utility import add_item, marginal_gain, new_utility
 from slatewise.jit.arena import flags, floats, indices, zeroed
 from slatewise.jit.kernel import entry, inline, kernel
@@ -74,9 +74,9 @@ def relevance_retained(context: Context, slate: Indices) -> float:
         if len(unjudged) == 0 or not unjudged[item]:
             while len(unjudged) and unjudged[best[rank]]:
                 rank += 1
-            discount = 1 / math.log2(slot + 2)
-            kept += discount * as_weight(context.min_max, scores[item])
-            ideal += discount * as_weight(context.min_max, scores[best[rank]])
+            discount, ideal_score = 1 / math.log2(slot + 2), scores[best[rank]]
+            kept += discount * worth_in_place_of(context.tiers, scores[item], ideal_score)
+            ideal += discount * worth_in_place_of(context.tiers, ideal_score, ideal_score)
             rank += 1
     return min(1.0, kept / ideal) if ideal > 0 else 1.0
 

@@ -1,6 +1,6 @@
 """Pins go into the timeline before any other item, so that rules see them coming."""
 
-from slatewise.engine.kernels.context import EMPTY, PINNED, Context, slate_of
+from slatewise.engine.kernels.context import EMPTY, OPEN, PINNED, Context, slate_of
 from slatewise.engine.kernels.rule import FINAL, HARD, call_rule, count_relaxed, first_objector, rule_at
 from slatewise.jit.arena import filled, ints
 from slatewise.jit.kernel import kernel
@@ -33,19 +33,24 @@ def _rule_against(context: Context, item: int, slot: int) -> int:
 def place_pins(context: Context) -> Ints:
     """Returns a copy of the slate with its pins. Sets `refused_pin` if one breaks a hard rule where it is.
 
-    Pins beyond the slate's end move up, in order. One that then breaks a hard rule is left out, and so is
-    an optional one.
+    Pins beyond the slate's end move up, in order. One that then breaks a hard rule is left out. Optional
+    pins come last, and one that breaks a hard rule becomes an ordinary candidate.
     """
     placed: Ints = filled(ints(context.arena, context.slots), EMPTY)
-    for pin, item in enumerate(context.pinned):
-        slot = min(context.pin_slots[pin], context.slots - len(context.pinned) + pin)
-        rule = _rule_against(context, item, slot)
-        if rule == EMPTY:
-            count_relaxed(context, item)
-            slate_of(context)[slot] = placed[slot] = item
-        elif slot == context.pin_slots[pin] and not context.is_optional_pin[item]:
-            context.refused_pin, context.refused_by = item, rule
-            break
+    for optional in range(2):
+        for pin, item in enumerate(context.pinned):
+            if context.is_optional_pin[item] != optional:
+                continue
+            slot = min(context.pin_slots[pin], context.slots - len(context.pinned) + pin)
+            rule = _rule_against(context, item, slot)
+            if rule == EMPTY:
+                count_relaxed(context, item)
+                slate_of(context)[slot] = placed[slot] = item
+            elif optional:
+                context.status[item] = OPEN
+            elif slot == context.pin_slots[pin]:
+                context.refused_pin, context.refused_by = item, rule
+                return placed
     return placed
 
 

@@ -3,7 +3,7 @@
 import math
 import sys
 
-from slatewise.engine.kernels.outliers import TIGHT, OrdinaryScores, half_gap
+from slatewise.engine.kernels.outliers import half_gap
 from slatewise.jit.arena import Arena, flags, floats, new, zeroed
 from slatewise.jit.bits import higher, lower
 from slatewise.jit.kernel import inline, kernel
@@ -13,12 +13,6 @@ from slatewise.jit.types import Floats, Indices, InFloats, InInts
 NORMALIZATIONS = ("robust", "min_max", "z_score", "rank", "none")
 ROBUST, MIN_MAX, Z_SCORE, RANK, NONE = range(len(NORMALIZATIONS))
 
-SHORT_LIST = 10
-"""Up to so many ordinary scores, `robust` is `min_max`: they are too few to tell what is typical."""
-
-_STANDOUTS = 2  # At least so many scores at each end are left out of the spread.
-_UNIT_PER_SPREAD = 1.5  # A typical scorer's best score is about so many spreads above its 200th.
-_MOST_UNIT_PER_RANGE = 1.15  # Scores with no peak at the top get a unit of little more than their range.
 _FARTHEST = 1e300  # An outlier's relevance stops here, so that gains stay finite.
 _LOWEST = -sys.float_info.max
 
@@ -55,24 +49,6 @@ def min_max_scale(arena: Arena, low: float, high: float) -> Scale:
     scale = new(arena, Scale)
     scale.shrink = 1.0 if high - low < _FARTHEST else 0.25
     scale.zero, scale.unit = low * scale.shrink, high * scale.shrink - low * scale.shrink
-    return scale
-
-
-@kernel
-def robust_scale(arena: Arena, scores: InFloats, ordinary: OrdinaryScores) -> Scale:
-    """A scale from the spread of the leading scores, without their top twentieth and their lowest two.
-
-    The top of a list is where scorers differ most. Sparse models give a few scores that tower over the
-    rest, and those would otherwise flatten all the others.
-    """
-    best, last = ordinary.leaders, len(ordinary.leaders) - 1
-    if len(best) <= SHORT_LIST or scores[best[0]] == scores[best[last]]:
-        return min_max_scale(arena, ordinary.low, ordinary.high)
-    scale = min_max_scale(arena, scores[best[last]], scores[best[0]])
-    spread = half_gap(scores[best[max(_STANDOUTS, last // 20)]], scores[best[last - _STANDOUTS]])
-    share = spread / half_gap(scores[best[0]], scores[best[last]])
-    if share > 1 / TIGHT:  # Otherwise only ties or a cold-start cluster are left.
-        scale.unit *= min(_UNIT_PER_SPREAD * share, _MOST_UNIT_PER_RANGE)
     return scale
 
 
@@ -131,7 +107,7 @@ def normalize(
 
 @kernel
 def relevance_of(scale: Scale, score: float) -> float:
-    """The relevance that any score would have, up to a constant. Only differences of these mean anything."""
+    """The relevance that any score would have on this scale, up to a constant."""
     if scale.normalization == NONE:
         return float(lower(higher(score, -_FARTHEST), _FARTHEST))
     if scale.unit == 0:  # All ordinary scores are equal, so their own size is the only scale there is.

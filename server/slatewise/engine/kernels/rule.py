@@ -27,6 +27,7 @@ from typing import Any
 from slatewise.engine.kernels.attribute import Column
 from slatewise.engine.kernels.context import EMPTY, PINNED, REMOVED, Context, item_set, numbers_of
 from slatewise.engine.kernels.space import column_of
+from slatewise.engine.kernels.tiers import Tier
 from slatewise.jit.arena import flags, new
 from slatewise.jit.bits import address_of
 from slatewise.jit.kernel import by_address, inline, kernel
@@ -92,10 +93,12 @@ class ActiveRule(Struct):
     # They may write these.
     deadlines: Ints  # It needs one more matching item before each of these slots, which ascend.
     slack: int  # Its slots to spare. Of two rules that a pick serves, the one with less is credited.
+    scaled_apart: bool  # Set in `screen`: its items compete only with each other, on their own scale.
     acted: int  # How often it took effect. The slot loop counts for objections and deadlines.
     noted: int  # The count for its note.
 
     # The slot loop keeps these.
+    tiers: Tier  # That scale, if it has one.
     waived: bool  # Its SOFT objections are ignored.
     relaxed: int  # In how many slots one of those gave way.
     held_back: int  # The most promising candidate that it has turned away from the present slot, or EMPTY.

@@ -5,19 +5,19 @@ import math
 from slatewise.engine.kernels.cone import measure_cone
 from slatewise.engine.kernels.context import FINITE, OPEN, PINNED, REMOVED, Context, take_off_scale
 from slatewise.engine.kernels.intents import complete_likelihoods, complete_probabilities
-from slatewise.engine.kernels.outliers import OrdinaryScores, find_ordinary
+from slatewise.engine.kernels.outliers import SHORT_LIST, OrdinaryScores, find_ordinary
 from slatewise.engine.kernels.pins import keep_eligible_pins
 from slatewise.engine.kernels.ranking import best_by_score, leaders
 from slatewise.engine.kernels.relevance import (
+    NONE,
     ROBUST,
-    SHORT_LIST,
     Scale,
     as_weight,
     min_max_scale,
     normalize,
-    robust_scale,
 )
-from slatewise.engine.kernels.rule import activate_rules, rescore_by_rules
+from slatewise.engine.kernels.rule import activate_rules, rescore_by_rules, rule_at
+from slatewise.engine.kernels.tiers import Tier, robust_relevance, split_into_tiers
 from slatewise.engine.limits import DEFAULT_HISTORY
 from slatewise.jit.arena import floats, indices
 from slatewise.jit.kernel import kernel
@@ -106,6 +106,29 @@ def _drop_outliers(context: Context, items: Indices, ordinary: OrdinaryScores) -
 
 
 @kernel
+def _rescale(context: Context, items: Indices, tiers: Tier) -> None:
+    for item in items:
+        context.relevance[item] = robust_relevance(tiers, context.scores[item])
+
+
+@kernel
+def _scale_apart(context: Context) -> None:
+    """Give a scale of their own to the items of each rule that has set `scaled_apart`."""
+    arena, scores = context.arena, context.scores
+    for index in range(len(context.rules)):
+        rule = rule_at(context, index)
+        if rule.scaled_apart and context.policy.normalization != NONE:
+            items, count = indices(arena, len(context.pool)), 0
+            for item in context.pool:
+                items[count] = item
+                count += rule.matches[item] & (context.status[item] != PINNED)
+            items = items[:count]
+            ordinary = find_ordinary(arena, scores, items, leaders(arena, scores, items, -math.inf, math.inf))
+            rule.tiers = split_into_tiers(arena, scores, items, ordinary)
+            _rescale(context, items, rule.tiers)
+
+
+@kernel
 def _apply_boosts(context: Context) -> None:
     rescore_by_rules(context)
     relevance, context.priority = context.relevance, context.scores
@@ -143,12 +166,15 @@ def score_candidates(context: Context, k: int) -> None:
     ordinary = find_ordinary(arena, scores, on_scale, best)
     _drop_outliers(context, on_scale, ordinary)
 
-    context.min_max = min_max_scale(arena, ordinary.low, ordinary.high)
+    tiers = context.tiers = split_into_tiers(arena, scores, on_scale, ordinary)
     is_robust = policy.normalization == ROBUST
-    scale = context.scale = robust_scale(arena, scores, ordinary) if is_robust else context.min_max
+    scale = context.scale = tiers.robust if is_robust else min_max_scale(arena, ordinary.low, ordinary.high)
     context.relevance = normalize(
         arena, scores, context.ordinary, scale, policy.normalization, context.ascending
     )
+    if is_robust and tiers.lower:
+        _rescale(context, on_scale, tiers)
+    _scale_apart(context)
     _apply_boosts(context)
     context.stretch = 1.0
     if policy.stretches and len(ordinary.leaders) > SHORT_LIST:

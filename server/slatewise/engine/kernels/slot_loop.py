@@ -6,10 +6,10 @@ from slatewise.engine.kernels.context import (
     EMPTY,
     OPEN,
     Context,
-    OutOfWork,
     StrategyKernels,
     charge,
     slate_of,
+    stop_if_cancelled,
 )
 from slatewise.engine.kernels.lazy_greedy import exact_gain, new_lazy_greedy
 from slatewise.engine.kernels.look_ahead import Plan, find_plan
@@ -143,8 +143,7 @@ def _gain_of(selection: Selection, item: int) -> float:
 def _fill_slots(selection: Selection, strategy: StrategyKernels, gains: Floats) -> None:
     context, greedy, slate = selection.context, selection.greedy, slate_of(selection.context)
     for slot in range(context.slots):
-        if len(context.cancelled) and context.cancelled[0]:
-            raise OutOfWork
+        stop_if_cancelled(context)
         context.gains_moved = _advance_strategy(strategy.advance, greedy.run, greedy.state)
         advance_rules(context, slot)
         if context.gains_moved or slot == 0:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from slatewise.engine.kernels.context import EMPTY, Context, charge, slate_of
+from slatewise.engine.kernels.context import EMPTY, Context, charge, copy_into, slate_of
 from slatewise.engine.kernels.measures import diversity, overlap, relevance_retained
 from slatewise.engine.kernels.scoring import score_candidates
 from slatewise.engine.kernels.slot_loop import select
 from slatewise.jit.arena import free_since, indices, ints
-from slatewise.jit.kernel import entry, inline, kernel, long_entry
+from slatewise.jit.kernel import entry, kernel, long_entry
 from slatewise.jit.struct import at, location
 from slatewise.jit.types import Floats, InBytes, Indices, Ints
 
@@ -45,13 +45,6 @@ _Prices = tuple[float, float, float]
 _Solution = tuple[bool, int, bool, float, float, float, float, float, float]
 
 
-@inline
-def _copy(source: Ints, target: Ints) -> Ints:
-    for index in range(len(source)):
-        target[index] = source[index]
-    return target
-
-
 @kernel
 def _select_and_measure(context: Context, weight: float, draws: bool, picks: Indices, gains: Floats) -> float:
     """Returns the relevance that the slate retains."""
@@ -69,12 +62,12 @@ def _search_lambda(context: Context, picks: Indices, gains: Floats) -> tuple[flo
     # pointed rows at, so the rows' addresses are restored too.
     may_rerun = location(context.space.rows) != 0 and len(policy.lambda_schedule) > 1
     addresses = context.space.rows.address if may_rerun else ints(arena, 0)
-    original_addresses = _copy(addresses, ints(arena, len(addresses)))
+    original_addresses = copy_into(addresses, ints(arena, len(addresses)))
     block, cursor, end = arena.block, arena.cursor, arena.end
     for weight in policy.lambda_schedule:
         free_since(arena, block)
         arena.cursor, arena.end = cursor, end
-        _copy(original_addresses, addresses)
+        copy_into(original_addresses, addresses)
         retained = _select_and_measure(context, weight, False, picks, gains)
         if retained >= policy.floor or context.refused_pin != EMPTY:
             break

@@ -6,15 +6,16 @@ The scale of relevance is set first, so a boost moves its own items and leaves t
 import math
 from typing import Annotated
 
-from slatewise.engine.kernels.context import FINITE, slate_of
-from slatewise.engine.kernels.relevance import relevance_of
-from slatewise.engine.kernels.rule import ActiveRule
+from slatewise.engine.kernels.context import FINITE, PINNED, Context, slate_of
+from slatewise.engine.kernels.relevance import ROBUST, relevance_of
+from slatewise.engine.kernels.rule import ActiveRule, rule_at
+from slatewise.engine.kernels.tiers import robust_relevance
 from slatewise.engine.limits import Shape
 from slatewise.engine.rules.base import Condition, Rule, When
 from slatewise.engine.settings import Text, number
 from slatewise.jit.arena import floats, zeroed
 from slatewise.jit.kernel import inline, kernel
-from slatewise.jit.struct import Struct
+from slatewise.jit.struct import Struct, location
 from slatewise_client.model.errors import InvalidInput
 
 
@@ -82,6 +83,18 @@ def _weight(rule: ActiveRule, state: BoostState, item: int) -> float:
 
 
 @kernel
+def _relevance(context: Context, item: int, score: float) -> float:
+    """What a score would come to on the scale that an item is on, up to a constant."""
+    tiers, is_tiered = context.tiers, context.policy.normalization == ROBUST
+    scale = context.scale
+    for index in range(len(context.rules)):
+        rule = rule_at(context, index)
+        if location(rule.tiers) and rule.matches[item] and context.status[item] != PINNED:
+            tiers, scale, is_tiered = rule.tiers, rule.tiers.robust, True
+    return robust_relevance(tiers, score) if is_tiered and tiers.lower else relevance_of(scale, score)
+
+
+@kernel
 def rescore(rule: ActiveRule, state: BoostState) -> None:
     context = rule.context
     if len(context.boosts) == 0:
@@ -101,9 +114,7 @@ def rescore(rule: ActiveRule, state: BoostState) -> None:
             if state.multiply != 1:
                 before = context.boosted_scores[item]
                 after = max(-FINITE, min(before + (state.multiply - 1) * abs(before), FINITE))
-                context.boosts[item] += relevance_of(context.scale, after) - relevance_of(
-                    context.scale, before
-                )
+                context.boosts[item] += _relevance(context, item, after) - _relevance(context, item, before)
                 context.boosted_scores[item] = after
 
 

@@ -21,6 +21,8 @@ from slatewise.jit.struct import Struct
 from slatewise.jit.types import Bytes, Indices, Ints
 from slatewise_client.model.errors import InvalidInput
 
+_MOST_BLAMED = 4  # Finding the slots behind a violation takes a pass, so only the first few get one.
+
 
 class Cap(Rule):
     """At most `max_count` items share a value in any `window` neighbouring slots (0: the whole slate).
@@ -161,7 +163,8 @@ def violations(rule: ActiveRule, state: CapState, length: int) -> Violations:
             counts[group] += 1
             if counts[group] > state.max_count and here >= history:
                 broken += 1
-                _blame_group(rule, state, group, max(history, here + 1 - window), here + 1)
+                if broken <= _MOST_BLAMED and len(rule.context.blames):
+                    _blame_group(rule, state, group, max(history, here + 1 - window), here + 1)
     for item in timeline[max(first, len(timeline) - window) :]:
         for group in _groups_of(rule, state, item):
             counts[group] = 0
@@ -170,12 +173,10 @@ def violations(rule: ActiveRule, state: CapState, length: int) -> Violations:
 
 @kernel
 def _blame_group(rule: ActiveRule, state: CapState, group: int, start: int, end: int) -> None:
-    context = rule.context
-    if context.blame_count < len(context.blames):
-        for position in range(start, end):
-            for other in _groups_of(rule, state, context.timeline[position]):
-                if other == group:
-                    blame(rule, position - context.history, False)
+    for position in range(start, end):
+        for other in _groups_of(rule, state, rule.context.timeline[position]):
+            if other == group:
+                blame(rule, position - rule.context.history, False)
 
 
 @kernel

@@ -93,6 +93,7 @@ def _owns(rule: ActiveRule, slot: int) -> bool:
 @kernel
 def screen(rule: ActiveRule, state: SlotState) -> None:
     """Exclusive items compete only with each other, and often come from a scorer of their own."""
+    rule.scaled_apart = state.exclusive
     if state.exclusive:
         for item in range(len(rule.context.scores)):
             if rule.matches[item]:
