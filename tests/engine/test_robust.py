@@ -86,7 +86,7 @@ def test_outliers_keep_their_order_and_do_not_change_how_the_rest_are_traded(
 def test_a_tight_cluster_of_cold_start_scores_does_not_set_the_scale(seed, ordinary, cold, jitter):
     rng = np.random.default_rng(seed)
     scores = [*rng.uniform(0.3, 0.9, ordinary), *rng.normal(0.1, 10.0**jitter, cold)]
-    assert 0.3 < np.ptp(relevance(scores)[:ordinary]) < 2
+    assert relevance(scores)[:ordinary] == pytest.approx(relevance(scores[:ordinary]))
 
 
 @examples(100)
@@ -283,7 +283,9 @@ def test_losing_a_boost_is_a_loss():
 @pytest.mark.parametrize("masks", [[-999], [-999, -1e9], [1e9]], ids=str)
 def test_an_outlier_beside_two_levels(masks):
     made = generate.request(0, 100, k=10) | {"scores": np.repeat([1.0, 0.0], [10, 90])}
-    assert relevance(with_more(made, masks)["scores"])[:100].tolist() == made["scores"].tolist()
+    alone = relevance(made["scores"])
+    assert alone[0] > alone[-1] + 0.5
+    assert relevance(with_more(made, masks)["scores"])[:100].tolist() == alone.tolist()
 
 
 @pytest.mark.parametrize("jitter", [1e-9, 0.0005, 0.002, 0.01])

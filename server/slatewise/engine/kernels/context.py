@@ -226,7 +226,7 @@ def open_context(policy_address: int, scores: InFloats, history: int) -> int:
     if first_outside(scores, -math.inf, FINITE) >= 0:
         return 0
     policy, items = at(policy_address, PolicyParams), len(scores) + history
-    arena = open_arena(57344 + 160 * items)
+    arena = open_arena(57344 + 320 * items)
     context = new(arena, Context)
     context.arena, context.policy, context.scores, context.history = arena, policy, scores, history
     context.status = zeroed(flags(arena, len(scores)))

@@ -57,6 +57,11 @@ class Slot(Rule):
         self.refuse_if_ruled_out(name, rules)
 
     def _shares_a_position(self, other: "Slot") -> bool:
+        """Whether both rules claim some position, however long the slate.
+
+        Two repeating positions meet when they are equal modulo the greatest common divisor of their periods.
+        A position that does not repeat must also come no earlier than the one that does.
+        """
         step = math.gcd(self.every, other.every)
         if step == 0:
             return not set(self.positions).isdisjoint(other.positions)
