@@ -14,13 +14,11 @@ from tests.support.programs import ROOT
 
 @pytest.fixture
 def rerank_under(tmp_path, monkeypatch):
-    def rerank(source, **settings):
+    def rerank(source, when=({"attribute": "kind", "any_of": "advert"},), **settings):
         name = f"rule_{tmp_path.name}"
         (tmp_path / f"{name}.py").write_text(source, encoding="utf-8")
         monkeypatch.syspath_prepend(tmp_path)
-        rule = importlib.import_module(name).Holdback(
-            when=[{"attribute": "kind", "any_of": "advert"}], first=2
-        )
+        rule = importlib.import_module(name).Holdback(when=when, first=2)
 
         class WithHoldbacks(Policy):
             @property
@@ -40,6 +38,10 @@ def test_the_example_holds_adverts_back(rerank_under):
     slate = rerank_under(EXAMPLE, explain=True)
     assert slate.ids == ["b", "c", "a", "d"]
     assert [each.rule for each in slate.explanations] == ["holdbacks[0]", "holdbacks[0]", "", ""]
+
+
+def test_every_item_meets_an_empty_list_of_conditions(rerank_under):
+    assert rerank_under(EXAMPLE, when=[]).ids == []
 
 
 @pytest.mark.parametrize(

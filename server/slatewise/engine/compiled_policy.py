@@ -172,8 +172,8 @@ class CompiledPolicy:
         return use.numbers
 
     def _item_set(self, conditions: tuple[Condition, ...]) -> int:
-        """Have a list of conditions evaluated. Returns its place among the item sets, or -1 for none."""
-        if conditions and conditions not in self._item_sets:
+        """Have a list of conditions evaluated. Returns its place among the item sets."""
+        if conditions not in self._item_sets:
             index = self._item_sets[conditions] = len(self._item_sets)
             for condition in conditions:
                 params = Packed(
@@ -186,7 +186,7 @@ class CompiledPolicy:
                     or_missing=condition.or_missing,
                 )
                 self._uses[condition.attribute].conditions.append((params, not condition.any_of))
-        return self._item_sets.get(conditions, -1)
+        return self._item_sets[conditions]
 
 
 _compiled: dict[int, CompiledPolicy] = {}  # By the `id` of a policy, whose own hash is slow.

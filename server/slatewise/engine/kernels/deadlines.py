@@ -64,7 +64,7 @@ def _collect_needs(schedule: Schedule) -> None:
     context, schedule.need_count = schedule.context, 0
     for index in range(len(context.rules)):
         rule = rule_at(context, index)
-        rule.due = _earliest(context, rule, 0) if rule.params.item_set >= 0 else 0
+        rule.due = _earliest(context, rule, 0)
         is_new = rule.due > 0
         for address in schedule.needs[: schedule.need_count]:
             is_new &= at(address, ActiveRule).params.item_set != rule.params.item_set

@@ -70,7 +70,7 @@ class RuleParams(Struct):
     violations: int
     longest: int
     state: InBytes  # Its state as it starts, which each request copies.
-    item_set: int  # Which list of conditions is its own, or -1.
+    item_set: int  # Which list of conditions is its own.
     attribute: int  # Which attribute it groups by, or -1.
     numbers: int  # Which numeric attribute it reads, or -1.
     compares: bool
@@ -86,7 +86,7 @@ class ActiveRule(Struct):
     state: Struct
 
     # The rule's kernels read these.
-    matches: Bytes  # By item: whether it meets the rule's `conditions`. Empty if the rule has none.
+    matches: Bytes  # By item: whether it meets all of the rule's `conditions`, which may be none.
     column: Column  # The values of its `grouped_by` attribute.
     numbers: Floats  # By item: its largest value of the rule's `numeric_attribute`, or NaN.
 
@@ -187,8 +187,7 @@ def activate_rules(context: Context) -> None:
             state[byte] = params.state[byte]
         rule.context, rule.index, rule.params = context, index, params
         rule.state = at(address_of(state), Struct)
-        if params.item_set >= 0:
-            rule.matches = item_set(context, params.item_set)
+        rule.matches = item_set(context, params.item_set)
         if params.attribute >= 0:
             rule.column = column_of(context.space, params.attribute)
         if params.numbers >= 0:

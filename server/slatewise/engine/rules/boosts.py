@@ -65,11 +65,6 @@ class BoostState(Struct):
 
 
 @inline
-def _applies(rule: ActiveRule, item: int) -> bool:
-    return len(rule.matches) == 0 or rule.matches[item] != 0
-
-
-@inline
 def _weight(rule: ActiveRule, state: BoostState, item: int) -> float:
     if len(rule.numbers) == 0:
         return 1.0
@@ -109,7 +104,7 @@ def rescore(rule: ActiveRule, state: BoostState) -> None:
                 state.lowest = min(state.lowest, rule.numbers[item])
                 state.highest = max(state.highest, rule.numbers[item])
     for item in context.pool:
-        if _applies(rule, item):
+        if rule.matches[item]:
             context.boosts[item] += state.add * _weight(rule, state, item)
             if state.multiply != 1:
                 before = context.boosted_scores[item]
@@ -121,4 +116,4 @@ def rescore(rule: ActiveRule, state: BoostState) -> None:
 @kernel
 def finish(rule: ActiveRule, state: BoostState) -> None:
     for item in slate_of(rule.context)[: rule.context.length]:
-        rule.acted += _applies(rule, item) and (state.multiply != 1 or _weight(rule, state, item) > 0)
+        rule.acted += rule.matches[item] != 0 and (state.multiply != 1 or _weight(rule, state, item) > 0)

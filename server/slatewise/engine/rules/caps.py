@@ -5,8 +5,9 @@ each slot the cap finds the groups that are full, and it objects to their items.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from slatewise.engine.kernels.attribute import codes_of
 from slatewise.engine.kernels.context import EMPTY, charge
@@ -63,6 +64,9 @@ class Cap(Rule):
     def history_read(self, lookback: int | None) -> int:
         return max(0, self.window - 1)
 
+    def derived_state(self, rules: Mapping[str, Rule]) -> dict[str, Any]:
+        return {"conditional": self.grouped_by is None}
+
     def slots_for(self, count: int) -> float:
         """The fewest neighbouring slots that can hold `count` items of one group."""
         if count <= self.max_count:
@@ -82,6 +86,7 @@ class CapState(Struct):
     max_count: int
     window: int
     soft: bool
+    conditional: bool  # It counts the matching items, and not each value of an attribute.
     only_group: Indices  # Just 0, the group of all matching items.
     counts: Indices  # By group. All are 0 between calls.
     is_full: Bytes  # By group.
@@ -93,12 +98,12 @@ class CapState(Struct):
 def _groups_of(rule: ActiveRule, state: CapState, item: int) -> Indices:
     if item == EMPTY:
         return state.only_group[:0]
-    return state.only_group[: rule.matches[item]] if len(rule.matches) else codes_of(rule.column, item)
+    return state.only_group[: rule.matches[item]] if state.conditional else codes_of(rule.column, item)
 
 
 @kernel
 def start(rule: ActiveRule, state: CapState) -> None:
-    arena, groups = rule.context.arena, 1 if len(rule.matches) else rule.column.table.size
+    arena, groups = rule.context.arena, 1 if state.conditional else rule.column.table.size
     state.only_group, state.counts = zeroed(indices(arena, 1)), zeroed(indices(arena, groups))
     state.is_full, state.full_groups, state.full_count = (
         zeroed(flags(arena, groups)),
