@@ -98,12 +98,28 @@ def _keep_leaders(items: Indices, values: Floats, scratch: Floats) -> float:
     return cutoff
 
 
+@inline
+def _descend(scores: InFloats, items: Indices) -> bool:
+    for place in range(1, len(items)):  # noqa: SIM110 (kernels have no generators)
+        if scores[items[place]] > scores[items[place - 1]]:
+            return False
+    return True
+
+
 @kernel
 def leaders(arena: Arena, scores: InFloats, items: Indices, low: float, high: float) -> Indices:
     """The first LEADERS in score order of those `items` that score from `low` to `high`. `items` ascend.
 
     Every call needs these, so this avoids branching on scores: a heap would take three times as long.
     """
+    if _descend(scores, items):  # Most retrievers give their candidates in score order.
+        first, count = indices(arena, LEADERS), 0
+        for item in items:
+            first[count] = item
+            count += (scores[item] > -math.inf) & (low <= scores[item]) & (scores[item] <= high)
+            if count == LEADERS:
+                break
+        return first[:count]
     room = min(len(items) + 1, 4 * LEADERS)
     found, values, scratch = indices(arena, room), floats(arena, room), floats(arena, room)
     count, cutoff = 0, -math.inf
