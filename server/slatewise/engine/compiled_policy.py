@@ -122,9 +122,7 @@ class CompiledPolicy:
             item_sets=len(self._item_sets),
             rules=np.array([params.address for params in self._rule_params], np.int64),
             numeric_columns=self._numeric_columns,
-            looks_ahead=any(
-                "violations" in rule_kernels(type(rule)).addresses for rule in self.rules.values()
-            ),
+            looks_ahead=any("violations" in rule_kernels(rule).addresses for rule in self.rules.values()),
             temperature=policy.temperature,
             homogeneity=policy.homogeneity,
             value_model=value_model(policy.value_distribution, policy.value_shape or 1.0, policy.capacity),
@@ -139,7 +137,7 @@ class CompiledPolicy:
             use.required_by = use.required_by or name
             use.numbers_for = use.numbers_for or (name if attribute in numeric else "")
             use.history_read = max(use.history_read, rule.history_read(lookback))
-        state_type, addresses = rule_kernels(type(rule))
+        state_type, addresses = rule_kernels(rule)
         state = Packed(state_type, **vars(rule) | rule.derived_state(self.rules))
         self._rule_states.append(state)
         return Packed(

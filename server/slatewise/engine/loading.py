@@ -95,9 +95,14 @@ class RuleKernels(NamedTuple):
     addresses: dict[str, int]
 
 
-@cache
-def rule_kernels(rule: type[Rule]) -> RuleKernels:
+def rule_kernels(rule: Rule) -> RuleKernels:
     """The kernels in a rule's module. A misspelt name would silently turn the rule off, so it is an error."""
+    kind: type = type(rule)
+    return _kernels_of_kind(kind)
+
+
+@cache
+def _kernels_of_kind(rule: type) -> RuleKernels:
     module = import_module(rule.__module__)
     for name, found in vars(module).items():
         is_own = isinstance(found, Kernel) and found.function.__module__ == rule.__module__
