@@ -23,6 +23,9 @@ Groups = frozenset[tuple[int, str]]
 The value is empty for the one group of a rule with conditions.
 """
 
+# The lists of a policy that a fallback keeps or may ignore. Any other might hold a hard rule.
+_KNOWN_LISTS = {"caps", "filters", "slots", "quotas", "boosts", "repeat_penalties", "similarity"}
+
 # By dtype: the integer type of a component, and its exponent's bits, which NaN and infinity set in full.
 _EXPONENTS = {
     pb.DTYPE_FLOAT32: ("<u4", 0x7F800000),
@@ -75,6 +78,8 @@ class Fallback:
         rules.DiscardUnknownFields()
         if rules.ByteSize() != named.ByteSize():
             raise _refusal(error, f"{quoted(name)} has a hard rule that only a newer client can keep")
+        if unkept := [*named.undescribed, *_unknown_lists(named), *_unknown_lists(request.policy)]:
+            raise _refusal(error, f"only the server can keep the rules in {quoted(unkept[0])}")
         if request.policy.HasField("min_score"):
             rules.min_score = request.policy.min_score
         if request.policy.HasField("lower_is_better"):
@@ -95,6 +100,11 @@ class Fallback:
             if attribute not in request.candidates.attributes:
                 raise _refusal(error, f"a hard rule reads {quoted(attribute)}, which is not in the call")
         return rules
+
+
+def _unknown_lists(rules: pb.HardRules | pb.Policy) -> list[str]:
+    lists = (field.name for field, _ in rules.ListFields() if field.message_type)
+    return [name for name in lists if name not in _KNOWN_LISTS]
 
 
 def _attributes(rules: pb.HardRules) -> list[str]:

@@ -5,6 +5,8 @@ import random
 import pytest
 
 import slatewise
+from slatewise.engine.rules.base import Rule
+from slatewise.service.routes import _hard_rules
 from slatewise_client import Client, InvalidInput, Pin, Unavailable
 from tests.support.server import running_server
 
@@ -65,6 +67,23 @@ def test_filters_slots_and_distances_of_a_named_policy_outlive_the_server():
                 client.rerank(
                     **request, attributes={name: columns[name] for name in columns.keys() - {lacking}}
                 )
+
+
+def test_a_new_kind_of_rule_is_hard_until_it_says_otherwise():
+    class Holdback(Rule):
+        first: int
+
+    class Nudge(Holdback):
+        hard = False
+
+    class Extended(slatewise.Policy):
+        @property
+        def rules(self):
+            return {**super().rules, "holdbacks[0]": Holdback(2), "nudges[0]": Nudge(2)}
+
+    plain = slatewise.Policy(caps=BAN, filters={"attribute": "price", "at_most": 10}, max_similarity=0.9)
+    assert _hard_rules([plain]).undescribed == []
+    assert _hard_rules([plain, Extended()]).undescribed == ["holdbacks"]
 
 
 def random_request(draw):

@@ -80,6 +80,19 @@ def test_the_values_of_all_conditions_are_limited_together(stub):
     assert "any_of: 21000 values in all" in refusal(stub.Rerank, pb.RerankRequest(policy=policy))[1]
 
 
+@pytest.mark.parametrize(
+    "field",
+    [
+        field.name
+        for field in pb.Policy.DESCRIPTOR.fields
+        if field.message_type and "when" in field.message_type.fields_by_name
+    ],
+)
+def test_the_limit_on_values_covers_every_kind_of_rule(stub, field):
+    policy = pb.Policy(**{field: [{"when": [{"attribute": "topic", "any_of": ["x"] * 7000}]}] * 3})
+    assert "any_of: 21000 values in all" in refusal(stub.Rerank, pb.RerankRequest(policy=policy))[1]
+
+
 def test_a_batch_shares_one_budget_for_large_policies(stub):
     condition = pb.Condition(attribute="topic", any_of=["x" * 1000] * 400)
     message = pb.RerankRequest(policy=pb.Policy(filters=[condition]))

@@ -231,18 +231,20 @@ class Explanation(_message.Message):
     def __init__(self, score_rank: _Optional[int] = ..., closest_position: _Optional[int] = ..., closest_id: _Optional[str] = ..., similarity: _Optional[float] = ..., rule: _Optional[str] = ..., boost: _Optional[float] = ...) -> None: ...
 
 class HardRules(_message.Message):
-    __slots__ = ["caps", "filters", "lower_is_better", "min_score", "slots"]
+    __slots__ = ["caps", "filters", "lower_is_better", "min_score", "slots", "undescribed"]
     CAPS_FIELD_NUMBER: _ClassVar[int]
     FILTERS_FIELD_NUMBER: _ClassVar[int]
     LOWER_IS_BETTER_FIELD_NUMBER: _ClassVar[int]
     MIN_SCORE_FIELD_NUMBER: _ClassVar[int]
     SLOTS_FIELD_NUMBER: _ClassVar[int]
+    UNDESCRIBED_FIELD_NUMBER: _ClassVar[int]
     caps: _containers.RepeatedCompositeFieldContainer[Cap]
     filters: _containers.RepeatedCompositeFieldContainer[Condition]
     lower_is_better: bool
     min_score: float
     slots: _containers.RepeatedCompositeFieldContainer[Slot]
-    def __init__(self, caps: _Optional[_Iterable[_Union[Cap, _Mapping]]] = ..., min_score: _Optional[float] = ..., filters: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., slots: _Optional[_Iterable[_Union[Slot, _Mapping]]] = ..., lower_is_better: bool = ...) -> None: ...
+    undescribed: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, caps: _Optional[_Iterable[_Union[Cap, _Mapping]]] = ..., min_score: _Optional[float] = ..., filters: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., slots: _Optional[_Iterable[_Union[Slot, _Mapping]]] = ..., lower_is_better: bool = ..., undescribed: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Items(_message.Message):
     __slots__ = ["attributes", "embeddings", "ids", "numeric_ids", "scores", "similarity_matrix", "success_probabilities"]

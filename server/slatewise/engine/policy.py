@@ -159,6 +159,11 @@ class Policy(Settings):
             raise InvalidInput("value_shape: a pareto index must be above 1, or values have no mean")
 
 
+def field_of(rule_name: str) -> str:
+    """The field of `Policy` that holds one of its `rules`: "caps" for "caps[0]"."""
+    return rule_name.partition("[")[0]
+
+
 @cache
 def _lists_of_rules() -> dict[str, Callable[[str, Any], Any]]:
     """A check for each field of `Policy` that is declared as `Rules`."""

@@ -68,13 +68,19 @@ def decode_request(message: pb.RerankRequest, columns: CandidateColumns, budget:
 
 def decode_policy(policy: pb.Policy) -> dict[str, Any]:
     """The fields that are set, as `Policy.override` takes them."""
-    rules: list[Any] = [*policy.caps, *policy.quotas, *policy.boosts, *policy.slots]
-    conditions = [*policy.filters, *(condition for rule in rules for condition in rule.when)]
-    if (values := sum(len(each.any_of) for each in conditions)) > MAX_REQUEST_VALUES:
+    fields = _set_fields(policy)
+    if (values := _count_any_of(fields)) > MAX_REQUEST_VALUES:
         raise InvalidInput(
             f"any_of: {values} values in all, but a request may list at most {MAX_REQUEST_VALUES}"
         )
-    return _set_fields(policy)
+    return fields
+
+
+def _count_any_of(value: Any) -> int:
+    """The `any_of` values at every depth, whatever kind of rule holds them."""
+    if isinstance(value, dict):
+        return sum(len(each) if name == "any_of" else _count_any_of(each) for name, each in value.items())
+    return sum(map(_count_any_of, value)) if isinstance(value, list) else 0
 
 
 def _set_fields(message: Message) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from slatewise.catalog import CatalogConfig, open_catalog
 from slatewise.engine.limits import Budget
-from slatewise.engine.policy import Policy
+from slatewise.engine.policy import Policy, field_of
+from slatewise.engine.rules.base import Rule
 from slatewise.service.calls import TimedCatalog
 from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_policy
@@ -132,14 +133,16 @@ class Routes:
 
 def _hard_rules(policies: list[Policy]) -> pb.HardRules:
     """What a client's fallback must keep, if any of these policies might have served the call."""
-    caps = dict.fromkeys(cap for policy in policies for cap in policy.caps if not cap.soft)
-    filters = dict.fromkeys(each for policy in policies for each in policy.filters)
-    slots = dict.fromkeys(slot for policy in policies for slot in policy.slots if slot.exclusive)
+    described: dict[str, list[Rule]] = {
+        "caps": [cap for policy in policies for cap in policy.caps if not cap.soft],
+        "filters": [each for policy in policies for each in policy.filters],
+        "slots": [slot for policy in policies for slot in policy.slots if slot.exclusive],
+    }
+    hard = {field_of(name) for policy in policies for name, rule in policy.rules.items() if rule.hard}
     min_scores = [policy.min_score for policy in policies if policy.min_score is not None]
     return pb.HardRules(
-        caps=[cap.to_mapping() for cap in caps],
+        **{field: [rule.to_mapping() for rule in dict.fromkeys(rules)] for field, rules in described.items()},
         min_score=max(min_scores, default=None),
-        filters=[each.to_mapping() for each in filters],
-        slots=[slot.to_mapping() for slot in slots],
         lower_is_better=any(policy.lower_is_better for policy in policies),
+        undescribed=sorted(hard - described.keys() - {"max_similarity"}),  # A fallback compares no vectors.
     )

@@ -14,6 +14,7 @@ from slatewise_client import (
     PackedVectors,
     SlatewiseError,
     Unavailable,
+    fallback,
 )
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -166,6 +167,29 @@ def test_the_latest_response_tells_the_rules_and_an_unknown_rule_stops_the_fallb
         client.rerank(**REQUEST)
     client.rerank(**REQUEST)
     assert client.rerank(**REQUEST).ids == ["b", "d"]
+
+
+def test_a_rule_that_the_server_cannot_describe_stops_the_fallback(connect, scripted):
+    told = pb.RerankResponse(hard_rules=pb.HardRules(undescribed=["holdbacks"]))
+    scripted.script = [told, (StatusCode.RESOURCE_EXHAUSTED, "overloaded")]
+    client = connect(scripted.address, fallback=True)
+    client.rerank(**REQUEST)
+    with pytest.raises(Overloaded, match="only the server can keep the rules in 'holdbacks'"):
+        client.rerank(**REQUEST)
+
+
+def test_a_kind_of_rule_that_only_the_stubs_know_stops_the_fallback(connect, scripted, monkeypatch):
+    """Caps stand in for a kind that was added to the proto and not to the fallback."""
+    monkeypatch.setattr(fallback, "_KNOWN_LISTS", fallback._KNOWN_LISTS - {"caps"})
+    down = (StatusCode.RESOURCE_EXHAUSTED, "overloaded")
+    told = pb.RerankResponse(hard_rules=pb.HardRules(caps=[pb.Cap(attribute="a", max_count=1)]))
+    scripted.script = [down, told, down]
+    client = connect(scripted.address, fallback=True)
+    with pytest.raises(Overloaded, match="rules in 'caps'"):
+        client.rerank(**REQUEST, caps=BAN)
+    client.rerank(**REQUEST)
+    with pytest.raises(Overloaded, match="rules in 'caps'"):
+        client.rerank(**REQUEST)
 
 
 def test_a_score_of_minus_infinity_is_a_mask(cut_off):
