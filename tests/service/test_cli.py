@@ -66,10 +66,45 @@ def test_a_url_in_the_wrong_place_does_not_show_its_password(tmp_path, text, nam
     assert "hunter2" not in line
 
 
+def test_config_check_counts_every_kind_of_rule(tmp_path):
+    rules = "repeat_penalties: [{attribute: a, penalty: 1}, {attribute: b, penalty: 1}], max_similarity: 0.9"
+    (tmp_path / "config.yaml").write_text(f"policies: {{home: {{{rules}}}}}")
+    assert (
+        ", 2 repeat_penalties, 1 max_similarity\n" in run("config", "check", tmp_path / "config.yaml").stdout
+    )
+
+
+def run_and_see_numpy_load(*args):
+    """The command's output. If it loads NumPy, that includes the threads that BLAS is allowed just then."""
+    code = """
+import os, sys
+from slatewise.cli.main import main
+
+def watch(event, details):
+    if event == "import" and details[0] == "numpy":
+        print("NumPy loads with threads:", os.environ.get("OPENBLAS_NUM_THREADS"))
+
+os.environ.pop("OPENBLAS_NUM_THREADS", None)
+sys.addaudithook(watch)
+main()
+"""
+    return subprocess.check_output([sys.executable, "-c", code, *args], text=True)
+
+
+@pytest.mark.parametrize("args", [["--help"], ["--version"], ["catalog", "--help"]], ids=" ".join)
+def test_help_loads_neither_numpy_nor_numba(args):
+    assert "NumPy loads" not in run_and_see_numpy_load(*args)
+
+
+def test_serve_limits_threads_before_numpy_loads():
+    assert run_and_see_numpy_load("serve", "--help").startswith("NumPy loads with threads: 1\n")
+
+
 def test_checking_a_config_loads_no_heavy_library(tmp_path):
+    """Numba is the exception, since a rule's settings share a file with its kernels."""
     (tmp_path / "config.yaml").write_text("policies: {home: {strategy: msd, similarity: dot}}")
     code = "import sys, slatewise.cli.config as config; config.check(sys.argv[1]); "
-    code += "print({'numba', 'grpc', 'duckdb', 'redis'} & set(sys.modules))"
+    code += "print({'grpc', 'duckdb', 'redis'} & set(sys.modules))"
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "config.yaml"], text=True)
     assert output.endswith("\nset()\n")
 

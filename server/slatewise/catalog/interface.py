@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from pydantic import BeforeValidator
 
-from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Text
 from slatewise_client.model.errors import quoted
 
 if TYPE_CHECKING:  # These import Numba.
     from slatewise.engine.columns import Keys
     from slatewise.engine.limits import Budget
+    from slatewise.engine.policy import Policy
     from slatewise.engine.request import Found, Items
 
 DTYPES = {"float32": "<f4", "float16": "<f2", "int8": "i1"}
@@ -60,7 +60,7 @@ class OpenCatalog(Protocol):
     def lookup(self, ids: "Keys", embeddings: bool, attributes: Sequence[str], budget: "Budget") -> "Found":
         """Fetch some of its columns. Any number of threads may do so at once."""
 
-    def check_rules(self, policy: Policy) -> list[str]:
+    def check_rules(self, policy: "Policy") -> list[str]:
         """Refuse a rule whose value it has only in another form, and warn of one whose value it lacks.
 
         This reads whole attributes, so call it when the policy or the catalog changes and not for each slate.

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from slatewise.catalog import open_catalog
-from slatewise.engine.policy import Policy
+from slatewise.catalog.rule_values import check_policies, checked_attributes
+from slatewise.engine.policy import Policy, field_of
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, is_plug_in
 from slatewise.service.config import Config, load_config
 from slatewise_client.model.errors import InvalidInput
@@ -35,7 +36,7 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
     for name, catalog in loaded.catalogs.items():
         print(f"catalog {name!r}: {catalog.location}")
     for name, policy in loaded.policies.items():
-        kinds = Counter(rule.partition("[")[0] for rule in policy.rules if rule.endswith("]"))
+        kinds = Counter(map(field_of, policy.rules))
         rules = "".join(f", {count} {kind}" for kind, count in kinds.items())
         rules += f", temperature {policy.temperature:g}" if policy.temperature else ""
         source = f", catalog {policy.catalog!r}" if policy.catalog else ""
@@ -49,8 +50,6 @@ def check(file: Annotated[Path, typer.Argument(help="A YAML config file.")]) -> 
 
 def _check_rules(file: Path, loaded: Config, name: str) -> list[str]:
     """Open a catalog if rules read it. It need not be on the machine that checks the config."""
-    from slatewise.catalog.rule_values import check_policies, checked_attributes  # loads NumPy
-
     if not any(policy.catalog == name and checked_attributes(policy) for policy in loaded.policies.values()):
         return []
     where = loaded.catalogs[name]
@@ -71,7 +70,7 @@ def _names_plug_in(policy: Policy) -> bool:
 
 
 def _compile(file: Path, loaded: Config) -> None:
-    from slatewise.service.reload import prepare_policies  # loads Numba
+    from slatewise.service.reload import prepare_policies  # loads gRPC
 
     try:
         prepare_policies(loaded)

@@ -8,7 +8,6 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Settings
 
 Command = Callable[..., None]
@@ -57,6 +56,8 @@ def with_policy_flags(*, environment: bool = False) -> Callable[[Command], Comma
 
     `catalog` is left out: on the command line, `--catalog` is a folder and not a name.
     """
+    from slatewise.engine.policy import Policy  # loads Numba
+
     return with_flags(
         Policy,
         "policy_fields",

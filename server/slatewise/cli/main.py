@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -25,6 +26,10 @@ COMMANDS = {
 }
 """Each command is a module of this package, with a Typer `app`."""
 
+# Libraries read these as they load, so they are set before `serve` is imported. BLAS would start a thread for
+# each of the node's cores, whatever the container's quota; gRPC's core would write lines that are not JSON.
+_SERVER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "none"}
+
 
 def main() -> None:
     """Run the command in `sys.argv`. A refusal is one line on stderr, and exit status 1."""
@@ -37,6 +42,9 @@ def main() -> None:
 
 
 def _dispatch(args: list[str]) -> None:
+    if args[:1] == ["serve"]:
+        for variable, value in _SERVER_ENVIRONMENT.items():
+            os.environ.setdefault(variable, value)
     if args and args[0] in COMMANDS:
         app = importlib.import_module(f"slatewise.cli.{args[0]}").app
         name, args = f"slatewise {args[0]}", args[1:]

@@ -11,10 +11,6 @@ from slatewise.service.options import ServerOptions
 
 app = typer.Typer(add_completion=False)
 
-# Read when the libraries load. BLAS would start a thread for each of the node's cores, whatever the
-# container's quota; gRPC's core would write lines that are not JSON.
-_LIBRARY_DEFAULTS = {"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "none"}
-
 
 @app.command()
 @with_policy_flags(environment=True)
@@ -25,8 +21,6 @@ def serve(*, server_fields: dict[str, Any], policy_fields: dict[str, Any]) -> No
     Every flag can also be a variable: --max-queue is SLATEWISE_MAX_QUEUE.
     """
     options = ServerOptions(**server_fields)
-    for name, value in _LIBRARY_DEFAULTS.items():
-        os.environ.setdefault(name, value)
     for stop in (signal.SIGTERM, signal.SIGINT):  # Until it serves, there is nothing to drain.
         signal.signal(stop, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)

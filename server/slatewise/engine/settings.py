@@ -200,7 +200,7 @@ def _as_name(value: Any) -> str:
 
 
 def _as_value(value: Any) -> str:
-    from slatewise_client.model.values import spelling  # it loads NumPy, which `serve` must configure first
+    from slatewise_client.model.values import spelling  # loads NumPy
 
     try:
         return as_text(spelling(value))

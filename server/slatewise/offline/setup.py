@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from slatewise.catalog import CatalogConfig, OpenCatalog, open_catalog
+from slatewise.catalog.rule_values import checked_attributes
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise_client.model.errors import Unavailable
@@ -47,8 +48,6 @@ class Setup:
 
     def check_catalog(self, in_table: Collection[str]) -> list[str]:
         """Check the rules against the catalog, unless all their attributes are `in_table`."""
-        from slatewise.catalog.rule_values import checked_attributes  # loads NumPy
-
         if self.catalog is None or checked_attributes(self.policy).issubset(in_table):
             return []
         with self.mapped().opened() as catalog:
