@@ -265,6 +265,17 @@ def _data() -> list[Panel]:
         )
         .min(0)
         .no_value("No catalog"),
+        lines(
+            "Decision log",
+            "Slates per second that were written, and that were lost to a slow disk or a failed write.",
+            "reqps",
+            {
+                "written": rate("slatewise_decisions_logged_total"),
+                "lost: {{reason}}": rate("slatewise_decisions_dropped_total", by="reason"),
+            },
+        )
+        .min(0)
+        .no_value("No decision log"),
     ]
 
 

@@ -41,6 +41,6 @@ def diversity_gained(where: str = POLICY, by: str = "policy") -> str:
 
 def latency(quantile: float) -> str:
     """A quantile of the seconds that each kind of rerank call takes."""
-    where = f'{RPC}, grpc_method=~"Rerank|BatchRerank"'
+    where = f'{RPC}, grpc_method=~"Rerank|StreamRerank|BatchRerank"'
     buckets = rate("grpc_server_handling_seconds_bucket", where, "le, grpc_method")
     return f"histogram_quantile({quantile}, {buckets}) >= 0"

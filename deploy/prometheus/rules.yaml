@@ -29,13 +29,13 @@ groups:
 
       - alert: SlatewiseLatencyHigh
         expr: |-
-          histogram_quantile(0.99, sum by (namespace, job, le) (rate(
-            grpc_server_handling_seconds_bucket{grpc_service="slatewise.v1.RerankService", grpc_method="Rerank"}[5m]
-          ))) > 0.01
+          histogram_quantile(0.99, sum by (namespace, job, le) (rate(grpc_server_handling_seconds_bucket{
+            grpc_service="slatewise.v1.RerankService", grpc_method=~"Rerank|StreamRerank"
+          }[5m]))) > 0.01
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The p99 of Rerank in {{ $labels.job }} is {{ $value | humanizeDuration }}.
+          summary: The p99 of a single request to {{ $labels.job }} is {{ $value | humanizeDuration }}.
           runbook: docs/runbooks.md#slatewiselatencyhigh
 
       - alert: SlatewiseErrorsHigh
@@ -186,3 +186,14 @@ groups:
         annotations:
           summary: "{{ $labels.job }} refused a new {{ $labels.kind }} and serves the last good one."
           runbook: docs/runbooks.md#slatewisereloadfailed
+
+      - alert: SlatewiseDecisionsDropped
+        expr: |-
+          sum by (namespace, job) (rate(slatewise_decisions_dropped_total[5m]))
+          / (sum by (namespace, job) (rate(slatewise_decisions_dropped_total[5m]))
+          + sum by (namespace, job) (rate(slatewise_decisions_logged_total[5m]))) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The decision log of {{ $labels.job }} loses {{ $value | humanizePercentage }} of its slates.
+          runbook: docs/runbooks.md#slatewisedecisionsdropped

@@ -13,12 +13,16 @@ ALERTS = [rule for group in read_yaml(RULES)["groups"] for rule in group["rules"
 MINUTES = 180
 CHANGE_AT = 120
 RERANK = 'grpc_service="slatewise.v1.RerankService",grpc_method="Rerank"'
+STREAM = 'grpc_service="slatewise.v1.RerankService",grpc_method="StreamRerank"'
+BATCH = 'grpc_service="slatewise.v1.RerankService",grpc_method="BatchRerank"'
 OTHER = 'grpc_service="shop.Scorer",grpc_method="Rerank"'
 
 HEALTHY = {
     # A minute's calls and slates.
     "ok": 6000,
     "slow": 30,
+    "slow_streamed": 0,
+    "slow_batches": 0,
     "internal": 30,
     "unavailable": 0,
     "invalid": 120,
@@ -31,6 +35,9 @@ HEALTHY = {
     "batch_not_found": 0,
     "slates": 6000,
     "control_slates": 0,
+    "logged": 6000,
+    "log_queue_full": 30,
+    "log_write_failed": 0,
     # Means of a slate.
     "before": 0.4,
     "after": 0.5,
@@ -50,6 +57,7 @@ NO_BATCHES = {"batch_internal": 0, "batch_invalid": 0}
 FAULTS = [
     ({"up": "_"}, "SlatewiseDown"),
     ({"slow": 300}, "SlatewiseLatencyHigh"),
+    ({"slow_streamed": 300}, "SlatewiseLatencyHigh"),
     ({"internal": 200}, "SlatewiseErrorsHigh"),
     ({"unavailable": 200}, "SlatewiseErrorsHigh"),
     ({"invalid": 600}, "SlatewiseBadRequests"),
@@ -71,6 +79,8 @@ FAULTS = [
     ({"catalog_age": 3 * 86400}, "SlatewiseCatalogStale"),
     ({"fetch_failures": 10}, "SlatewiseCatalogUnreachable"),
     ({"reloaded": 0}, "SlatewiseReloadFailed"),
+    ({"log_queue_full": 200}, "SlatewiseDecisionsDropped"),
+    ({"log_write_failed": 6000, "logged": 0}, "SlatewiseDecisionsDropped"),
 ]
 HARMLESS = {
     "nothing changes": {},
@@ -87,13 +97,26 @@ HARMLESS = {
         "unverified": 1,
     },
     "traffic stops": dict.fromkeys(
-        ["ok", "slow", "internal", "invalid", "shed", "oversized", "slates", *NO_BATCHES], 0
+        [
+            "ok",
+            "slow",
+            "internal",
+            "invalid",
+            "shed",
+            "oversized",
+            "slates",
+            "logged",
+            "log_queue_full",
+            *NO_BATCHES,
+        ],
+        0,
     ),
     "few of the requests in large batches fail": {
         "slates": 600_000,
         "batch_internal": 600,
         "batch_invalid": 6000,
     },
+    "batches take longer than single requests": {"slow_batches": 600},
     "another gRPC service fails": {"other_service_failures": 6000},
 }
 
@@ -113,6 +136,9 @@ def counters(state, strategy):
         'slatewise_batch_errors_total{grpc_code="Unavailable"}': state["batch_unavailable"],
         'slatewise_batch_errors_total{grpc_code="InvalidArgument"}': state["batch_invalid"],
         'slatewise_batch_errors_total{grpc_code="NotFound"}': state["batch_not_found"],
+        "slatewise_decisions_logged_total{}": state["logged"],
+        'slatewise_decisions_dropped_total{reason="queue_full"}': state["log_queue_full"],
+        'slatewise_decisions_dropped_total{reason="write_failed"}': state["log_write_failed"],
         "slatewise_shed_total{}": state["shed"],
         "slatewise_oversized_total{}": state["oversized"],
         'slatewise_catalog_fetch_failures_total{catalog="items"}': state["fetch_failures"],
@@ -129,6 +155,8 @@ def counters(state, strategy):
         rises[f'slatewise_intra_list_diversity_sum{{{policy},stage="{stage}"}}'] = slates * state[stage]
     for service, quick, slow in (
         (RERANK, state["ok"], state["slow"]),
+        (STREAM, 0, state["slow_streamed"]),
+        (BATCH, 0, state["slow_batches"]),
         (OTHER, 0, state["other_service_failures"]),
     ):
         for bound, calls in (

@@ -64,7 +64,10 @@ def prometheus(tmp_path_factory):
     config["catalogs"]["videos"]["path"] = str(folder / "videos")
     run(*BUILD_CATALOG, folder / "videos", cwd=COMPOSE)
     with ExitStack() as stack:
-        replicas = [stack.enter_context(running_server(config)) for _ in range(2)]
+        replicas = [
+            stack.enter_context(running_server(config, "--decision-log", folder / "decisions"))
+            for _ in range(2)
+        ]
         settings = read_yaml(COMPOSE / "prometheus.yaml")
         settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         settings["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in settings["rule_files"]]
@@ -138,7 +141,8 @@ def test_every_query_returns_data_that_its_legend_tells_apart(prometheus, title)
         named = re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])
         assert len({tuple(labels[name] for name in named) for labels, _ in series}) == len(series)
         assert all(math.isfinite(value) for _, value in series)
-        assert title == "Shedding" or any(value > 0 for _, value in series)
+        counts_losses = title == "Shedding" or target["legendFormat"].startswith("lost")
+        assert counts_losses or any(value > 0 for _, value in series)
 
 
 @pytest.mark.parametrize(("name", "count"), [("job", 1), ("instance", 2), ("policy", 4)])
