@@ -7,7 +7,7 @@ spec:
   minReplicas: 2
   maxReplicas: 20
   metrics:
-    # A replica can use one core. The spare half carries a surge while new pods compile.
+    # A replica can use one core. The spare half carries a surge while new pods start.
     - type: Resource
       resource:
         name: cpu

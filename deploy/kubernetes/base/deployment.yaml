@@ -54,7 +54,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: slatewise-admin, containerPort: 9464}
-          # A new pod compiles its kernels before it is ready. This allows for a crowded node.
+          # This allows time to read a large snapshot, or to compile on a CPU too old for the image's kernels.
           startupProbe:
             httpGet: {path: /readyz, port: slatewise-admin}
             periodSeconds: 2
@@ -81,7 +81,7 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
-            # A whole folder: a subPath mount would never see an edit.
+            # Mount the whole folder, because a subPath mount would never see an edit.
             - {name: slatewise-config, mountPath: /etc/slatewise/config, readOnly: true}
             - {name: slatewise-kernels, mountPath: /var/cache/slatewise}
       volumes:

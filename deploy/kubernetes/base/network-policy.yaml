@@ -6,7 +6,7 @@ spec:
   podSelector:
     matchLabels:
       slatewise/role: server
-  # No egress rule: without Redis, the server dials nothing.
+  # There is no egress rule. Add one if the server must reach Redis or a tracing collector.
   policyTypes: [Ingress, Egress]
   ingress:
     - ports: [{port: grpc}]

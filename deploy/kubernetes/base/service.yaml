@@ -3,7 +3,7 @@ kind: Service
 metadata:
   name: slatewise
 spec:
-  # Headless: behind one virtual address, all of a client's calls would stay on one pod.
+  # The Service is headless, because with one virtual address all of a client's calls would stay on one pod.
   clusterIP: None
   selector:
     slatewise/role: server

@@ -5,7 +5,7 @@ metadata:
 spec:
   template:
     spec:
-      # This lets the server write to a new volume. The policy keeps later mounts from opening up its files.
+      # fsGroup lets the server write to a new volume. The policy stops later mounts from changing the files' modes.
       securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: slatewise

@@ -1,4 +1,4 @@
-# Not for sidecars: selecting a scorer's pod would cut off everything else that it dials.
+# This does not select sidecars, because it would block all the other outgoing traffic of a scorer's pod.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -19,7 +19,7 @@ spec:
             # Only the scorer calls, but probes and Prometheus dial the pod's address.
             - {name: SLATEWISE_HOST, value: 127.0.0.1}
             - {name: SLATEWISE_ADMIN_HOST, value: 0.0.0.0}
-            # Stated, or a Service called slatewise or slatewise-admin would set them to URLs.
+            # Unless these are set here, a Service called slatewise or slatewise-admin sets them to URLs.
             - {name: SLATEWISE_PORT, value: "50051"}
             - {name: SLATEWISE_ADMIN_PORT, value: "9464"}
             - {name: SLATEWISE_WORKERS, value: "2"}
