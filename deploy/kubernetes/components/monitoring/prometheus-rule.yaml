@@ -14,7 +14,7 @@ spec:
             (rate(grpc_server_handled_total{grpc_service="slatewise.v1.RerankService"}[5m]))
         - record: job:slatewise_calls:rate5m
           expr: sum without (grpc_code) (job_code:slatewise_calls:rate5m)
-        # A batch ends OK whatever became of its requests, so those are counted against all slates asked for.
+        # A batch ends OK even if its requests fail, so those failures are divided by all slates asked for.
         - record: job_code:slatewise_batch_errors:ratio5m
           expr: |-
             sum by (namespace, job, grpc_code) (rate(slatewise_batch_errors_total[5m]))
@@ -99,7 +99,7 @@ spec:
 
     - name: slatewise-slates
       rules:
-        # The policies that are judged: those with a slate every ten seconds or more, mostly below λ = 1.
+        # Alerts on quality cover the policies that serve at least a slate in ten seconds, mostly with λ below 1.
         - record: policy:slatewise_diversified_slates:rate10m
           expr: |-
             sum by (namespace, job, policy) (rate(slatewise_slates_total[10m])) > 0.1
@@ -113,7 +113,7 @@ spec:
             / (sum by (namespace, job, policy, stage)
             (rate(slatewise_intra_list_diversity_count{strategy!~"capacity|calibrated"}[10m])) > 0)
 
-        # No better than score order, or far below the day before.
+        # Fires if slates are no more diverse than score order, or far less diverse than on the day before.
         - alert: SlatewiseDiversityCollapsed
           expr: |-
             (
