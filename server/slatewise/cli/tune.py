@@ -30,6 +30,7 @@ OUTPUT_MARKS = {
 }
 """The files in --out, each with text near its start that shows that this command wrote it."""
 PICTURE_MARK = "Drawn by Slatewise"
+DEFAULT_K = 10
 
 
 @app.command()
@@ -43,7 +44,10 @@ def tune(
         Path,
         typer.Option("--out", "-o", metavar="DIR", help="Where to write the report, config and figures."),
     ],
-    k: Annotated[int, typer.Option("-k", "--k", min=2, help="The slates' length.")] = 10,
+    k: Annotated[
+        int | None,
+        typer.Option("-k", "--k", min=2, help="The slates' length. Default: 10, or a decision log's own."),
+    ] = None,
     budget: Annotated[
         str, typer.Option(metavar="SHARE", help="How much a policy may give up against top-k.")
     ] = "2%",
@@ -86,6 +90,7 @@ def tune(
         catalog = catalog or logged.catalog
     if logged and logged.lower_is_better:
         policy_fields.setdefault("lower_is_better", True)
+    k = k or max(2, (logged and logged.k) or DEFAULT_K)
     setup = log_options.setup_from(config, policy, catalog, similarity, policy_fields, k)
     plan = make_plan(setup, _listed(strategies), [_share("--lambda", each) for each in _listed(weights)])
     goal = Goal(_share("--budget", budget), budget_on, objective)
