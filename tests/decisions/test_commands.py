@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from slatewise_client import Slate
+from tests.catalog.redis_servers import RedisServer
 from tests.decisions.logs import logged, logging_server
 from tests.service.calls import build_catalog
 from tests.support.server import write_config
@@ -251,3 +252,50 @@ def test_clicks_joined_to_an_export_do_not_steer_tune(cli, served, tmp_path):
     figures = tuned(cli, tmp_path / "out.parquet", tmp_path, "--config", served.config_path)
     assert figures["budget_on"] == "scores"
     assert "ndcg" not in figures["top_k"]["held_out"]
+
+
+def test_tune_goes_by_the_usual_request_and_not_by_a_first_trial(cli, tmp_path):
+    random = np.random.default_rng(3)
+    with logging_server(tmp_path / "log") as (_, client):
+        client.rerank([1, 2, 3], np.eye(3), k=2, lower_is_better=True)
+        for number in range(42):
+            odd = {20: {"lower_is_better": True}, 30: {"embeddings": np.eye(12)}}.get(number, {})
+            client.rerank(random.random(12), **{"embeddings": random.normal(size=(12, 4)), "k": 7} | odd)
+    outcome = cli("tune", tmp_path / "log", "--out", tmp_path / "out", "--strategy", "mmr", "--lambda", 0.7)
+    assert "left out: 3 requests with another catalog, size of vectors or direction" in outcome.out
+    figures = json.loads((tmp_path / "out" / "figures.json").read_text())
+    assert figures["log"]["choosing_requests"] + figures["log"]["held_out_requests"] == 40
+    assert figures["k"] == 7
+    assert "lower_is_better" not in figures["top_k"]["policy"]
+
+
+def test_a_redis_url_finds_a_catalog_under_its_own_prefix(cli, tmp_path):
+    (tmp_path / "items.csv").write_text('id,embedding\na,"[1,0]"\nb,"[1,0]"\nc,"[0.6,0.8]"\n')
+    with RedisServer(tmp_path / "redis") as redis:
+        cli("catalog", "load", tmp_path / "items.csv", "--redis", redis.url, "--prefix", "videos")
+        catalogs = {"items": {"redis": redis.url, "prefix": "videos", "timeout": 30}}
+        write_config(
+            tmp_path / "c.yaml", {"catalogs": catalogs, "policies": {"default": {"catalog": "items"}}}
+        )
+        with logging_server(tmp_path / "log", tmp_path / "c.yaml") as (_, client):
+            client.rerank([3, 2, 1], ids=list("abc"), request_id="r")
+        assert "0.60 like #1" in cli("decisions", "show", tmp_path / "log", "r", "--catalog", redis.url).out
+        for flags in ([], ["--config", tmp_path / "c.yaml"]):
+            outcome = cli("decisions", "replay", tmp_path / "log", "--catalog", redis.url, *flags)
+            assert outcome.out.startswith("0 of 1 slate ")
+
+
+def test_one_catalog_does_not_stand_for_two(cli, tmp_path):
+    names = ("films", "books")
+    for name in names:
+        build_catalog(tmp_path / name, {f"{name}-{item}": vector for item, vector in TWINS.items()})
+    config = {
+        "catalogs": {name: {"path": str(tmp_path / name)} for name in names},
+        "policies": {name: {"catalog": name} for name in names},
+    }
+    with logging_server(tmp_path / "log", config) as (_, client):
+        for name in names:
+            client.rerank([4, 3, 2, 1], ids=[f"{name}-{item}" for item in TWINS], policy_name=name)
+    assert cli("decisions", "replay", tmp_path / "log").out.startswith("0 of 2 slates")
+    refusal = cli("decisions", "replay", tmp_path / "log", "--catalog", tmp_path / "films").refusal
+    assert "--catalog cannot stand for both 'films' and 'books'" in refusal

@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from slatewise.service.config import DEFAULT, Config
 from slatewise.service.decode import decode_request, parse_request
 from slatewise.service.encode import encode_slate
 from slatewise.service.metrics import Metrics
-from slatewise.service.provenance import parse_provenance
+from slatewise.service.provenance import Provenance, parse_provenance, redis_layout
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise_client.model.errors import Unavailable, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -46,14 +46,18 @@ def decode(decision: Decision, limits: Limits) -> Decoded:
 class Rerunner:
     """Answers under `config`, or without one, under the policy that each decision records.
 
-    A `catalog` takes the place of every other. A catalog that cannot be read raises `Unavailable`.
+    `catalog` says where the requests' one catalog now is. A catalog that cannot be read raises `Unavailable`.
     """
 
     def __init__(self, config: Config | None, catalog: CatalogConfig | None) -> None:
         self._catalog = catalog
+        self._replaced: str | None = None
         self._metrics = Metrics()
         self._open = cache(HeldCatalog)
         self._logged_routes = cache(self._routes_from_log)
+        if config and catalog:
+            moved = {name: _moved(catalog, redis_layout(each)) for name, each in config.catalogs.items()}
+            config = dataclasses.replace(config, catalogs=moved)
         self._routes = None if config is None else self._routes_of(config)
 
     def answer(self, decision: Decision, explain: bool = False) -> pb.RerankResponse:
@@ -65,26 +69,44 @@ class Rerunner:
             routes = self._logged_routes(decision.provenance, message.policy.catalog)
             message.policy_name = DEFAULT
         route, budget = routes.find(message, Budget(limits)), Budget(limits)
+        self._require_one_replaced(route.policy.catalog)
         slate = pipeline.run(request, route.policy, route.catalog, budget)
         require_reachable(route.catalog)
         return pb.RerankResponse.FromString(encode_slate(slate, request.candidates.ids, route, budget))
 
+    def _require_one_replaced(self, name: str | None) -> None:
+        """Requests of a second catalog would be answered from the first one's items, and seem to change."""
+        if self._catalog is None or name is None:
+            return
+        self._replaced = self._replaced or name
+        if name != self._replaced:
+            raise Unavailable(
+                f"--catalog cannot stand for both {quoted(self._replaced)} and {quoted(name)}; "
+                "say where each is in the file that you give to `replay --config`"
+            )
+
     def _routes_from_log(self, provenance: str, asked_catalog: str) -> Routes:
         origin = parse_provenance(provenance)
         name = asked_catalog or origin.policy.get("catalog")
-        catalogs = (
-            {} if name is None else {name: self._catalog or _logged_catalog(name, origin.catalogs[name])}
-        )
+        catalogs = {} if name is None else {name: self._logged_catalog(name, origin)}
         policy = Policy.from_mapping(origin.policy | {"catalog": name})
         return self._routes_of(Config(catalogs, {DEFAULT: policy}, limits=logged_limits(provenance)))
 
+    def _logged_catalog(self, name: str, origin: Provenance) -> CatalogConfig:
+        if self._catalog:
+            return _moved(self._catalog, origin.redis_layouts.get(name, {}))
+        if (folder := origin.catalogs[name]) is None:
+            raise Unavailable(
+                f"the catalog {quoted(name)} is in Redis, and the log has no URL; pass --catalog"
+            )
+        return CatalogConfig(path=folder)
+
     def _routes_of(self, config: Config) -> Routes:
-        wanted = {name: self._catalog or each for name, each in config.catalogs.items()}
         try:
-            held = {name: self._open(patient(each)) for name, each in wanted.items()}
+            held = {name: self._open(patient(each)) for name, each in config.catalogs.items()}
         except (OSError, ValueError) as error:
             raise Unavailable(f"a catalog cannot be opened ({error}); name a copy with --catalog") from None
-        return Routes(dataclasses.replace(config, catalogs=wanted), held, self._metrics)
+        return Routes(config, held, self._metrics)
 
 
 @cache
@@ -93,7 +115,6 @@ def logged_limits(provenance: str) -> Limits:
     return Limits.from_mapping(parse_provenance(provenance).limits)
 
 
-def _logged_catalog(name: str, folder: str | None) -> CatalogConfig:
-    if folder is None:
-        raise Unavailable(f"the catalog {quoted(name)} is in Redis, and the log has no URL; pass --catalog")
-    return CatalogConfig(path=folder)
+def _moved(place: CatalogConfig, layout: dict[str, Any]) -> CatalogConfig:
+    """A Redis URL does not say how the items are stored, so that stays as it was."""
+    return dataclasses.replace(place, **layout) if place.redis else place

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import slatewise
+from slatewise.catalog import CatalogConfig
 from slatewise.engine.policy import Policy
 from slatewise.service.config import Config
 
@@ -14,6 +15,11 @@ from slatewise.service.config import Config
 def config_version(policy: Policy) -> str:
     """A digest of every field. It is the same on every replica, however the policy was spelled."""
     return hashlib.sha256(json.dumps(policy.to_mapping(), sort_keys=True).encode()).hexdigest()[:12]
+
+
+def redis_layout(catalog: CatalogConfig) -> dict[str, Any]:
+    """The settings that say how a catalog's items are stored in Redis."""
+    return {"prefix": catalog.prefix, "sparse": catalog.sparse}
 
 
 class Provenance(NamedTuple):
@@ -24,6 +30,7 @@ class Provenance(NamedTuple):
     limits: dict[str, int]
     catalogs: dict[str, str | None]
     """Each catalog's folder, or None if it is in Redis. A request may ask for any of them."""
+    redis_layouts: dict[str, dict[str, Any]]
     salt: str
     shares: dict[str, float]
     """Under an experiment, each arm's share of the users."""
@@ -39,6 +46,7 @@ class Provenance(NamedTuple):
             config.policies[policy].to_mapping(),
             config.limits.to_mapping(),
             {name: each.path and os.path.abspath(each.path) for name, each in config.catalogs.items()},
+            {name: redis_layout(each) for name, each in config.catalogs.items() if each.redis},
             split.salt if split else "",
             shares,
             {arm: config_version(config.policies[arm]) for arm in shares},
