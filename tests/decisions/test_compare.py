@@ -114,12 +114,21 @@ def test_labels_that_cannot_be_used_are_refused_with_the_cause(compare, tmp_path
     assert "row 2 (line 3): 'often' is not a finite number" in compare(["new0-0,x,1", "new0-1,x,often"])
     assert "--request-column" in compare(["new0,x,1"], header="user_id,id,label")
     assert "valid names: new, old" in compare(["new0-0,x,1"], "--baseline", "newer")
+    assert "in that period" in compare(["new0-0,x,1"], "--since", "2020-01-01")
     assert "valid names: trial" in compare(["new0-0,x,1"], "--experiment", "other")
     assert compare(["new0-0;x;TRUE"], "--label-column", "click", header="\ufeffRequest ID;item_id;click")[
         "arms"
     ]
     (tmp_path / "out" / "report.html").write_text("mine")
     assert "--force" in compare(["new0-0,x,1"])
+
+
+def test_a_row_without_a_click_needs_no_item(compare, tmp_path):
+    """A left join of slates to clicks makes such rows."""
+    write_slates(tmp_path / "log", EVEN, slates_of("new", 5) + slates_of("old", 5))
+    figures = compare(["new0-0,,0", "new0-1,,", "new1-0,x,1"])
+    assert figures["arms"]["new"]["means"]["clicks"]["value"] == 0.1
+    assert "column 'id', row 2 (line 3): is empty" in compare(["new0-0,,0", "new0-1,,1"])
 
 
 def test_names_stay_text_in_the_report_even_on_a_phone(compare, browse, tmp_path):

@@ -14,6 +14,7 @@ from slatewise.cli.log_options import cleaning_up_on_sigterm
 from slatewise.cli.progress import progress_bar
 from slatewise.offline.files import first_bytes, require_replaceable, whole_file
 from slatewise.offline.reading import DEFAULT_NAMES, Spelling
+from slatewise_client.model.errors import InvalidInput
 
 if TYPE_CHECKING:
     from slatewise.decisions.comparison import Comparison
@@ -95,6 +96,8 @@ def _judge(
             generated_by = tables.add_labels(labels, names, spelling)
         with progress_bar("Reading the slates", folder.total_bytes) as advance:
             designs = tables.add_slates(folder.decisions(advance))
+        if not designs and (since or until):
+            raise InvalidInput(f"{path}: no experiment served a slate in that period")
         design = choose_design(designs, experiment)
         with progress_bar("Comparing", None):
             return compare_arms(tables, designs, design, baseline, generated_by, folder.warnings)

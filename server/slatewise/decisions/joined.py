@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from slatewise.decisions.reading import Decision, shown_ids
@@ -88,7 +89,7 @@ class ExperimentTables:
         return list(self._designs.values())
 
     def add_labels(self, path: Path, names: dict[str, str], spelling: Spelling) -> str | None:
-        """Check and keep a table's labels, given its column `names` by role. Tells what generated it."""
+        """Check and keep a table's clicks, given its column `names` by role. Tells what generated it."""
         # A table of clicks may well have a user_id, which must not pass for the request's id.
         wanted = {
             "request": [names["request"]],
@@ -106,13 +107,12 @@ class ExperimentTables:
 
             def checked() -> Iterator[pa.RecordBatch]:
                 for batch in table.scan(fields, ROW_GROUP_ROWS, None):
-                    check = {
-                        role: ColumnCheck(table, column, batch, role) for role, column in columns.items()
-                    }
-                    check["request"].keys()
-                    check["id"].keys()
-                    check["label"].numbers(0, blank=0)
-                    yield batch.select(list(fields)).rename_columns(_LABELS.names)
+                    ColumnCheck(table, columns["label"], batch, "label").numbers(0, blank=0)
+                    # Slates joined to their clicks have rows with no item, and these need none.
+                    clicks = batch.filter(pc.greater(batch["label"], 0))
+                    for role in ("request", "id"):
+                        ColumnCheck(table, columns[role], clicks, role).keys()
+                    yield clicks.select(list(fields)).rename_columns(_LABELS.names)
 
             self._save("labels", _LABELS, checked())
             marked = table.find(GENERATED_COLUMN)
@@ -136,7 +136,7 @@ class ExperimentTables:
         # Items go by their hashes, one per row. DuckDB cannot spill lists of text as it can numbers.
         picks = "(SELECT slate, unnest(shown) AS id FROM named)"
         self._derive("picks", f"SELECT slate, hash({trimmed('id')}) AS item FROM {picks}")
-        self._derive("clicks", "SELECT DISTINCT request_id, hash(id) AS item FROM labels WHERE label > 0")
+        self._derive("clicks", "SELECT DISTINCT request_id, hash(id) AS item FROM labels")
         self._derive("matched", "SELECT slate, item FROM clicks JOIN slates USING (request_id)")
         self._derive(
             "hits",
