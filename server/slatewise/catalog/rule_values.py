@@ -82,12 +82,8 @@ def numeric_rules(policy: Policy) -> dict[str, str]:
     """The attributes that rules read as numbers, each with the name of the first such rule."""
     readers: dict[str, str] = {}
     for name, rule in policy.rules.items():
-        for attribute in (
-            rule.numeric_attribute,
-            *(each.attribute for each in rule.conditions if not each.any_of),
-        ):
-            if attribute is not None:
-                readers.setdefault(attribute, name)
+        for attribute in rule.read_as_numbers:
+            readers.setdefault(attribute, name)
     return readers
 
 

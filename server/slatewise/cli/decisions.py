@@ -13,7 +13,7 @@ import typer
 from rich.console import Console
 
 from slatewise.catalog import CatalogConfig
-from slatewise.cli.flags import ForceOption
+from slatewise.cli.flags import CsvGuardOption, ForceOption
 from slatewise.cli.progress import progress_bar
 from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
 from slatewise_client.model.errors import InvalidInput, NotFound, quoted
@@ -85,10 +85,7 @@ def export(
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="TABLE", help="A .parquet, .csv or .jsonl file to write.")
     ],
-    csv_guard: Annotated[
-        CsvGuard,
-        typer.Option(help="Which text gets a leading ' in CSV, so that spreadsheets leave it alone."),
-    ] = CsvGuard.FORMULAS,
+    csv_guard: CsvGuardOption = CsvGuard.FORMULAS,
     since: SinceOption = None,
     until: UntilOption = None,
     force: ForceOption = False,

@@ -9,10 +9,14 @@ from typing import Annotated, Any, get_type_hints
 import typer
 
 from slatewise.engine.settings import Settings
+from slatewise.offline.files import CsvGuard
 
 Command = Callable[..., None]
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Replace a file even if this command did not write it.")
+]
+CsvGuardOption = Annotated[
+    CsvGuard, typer.Option(help="Which text gets a leading ' in CSV, so that spreadsheets leave it alone.")
 ]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from slatewise.cli import log_options
-from slatewise.cli.flags import ForceOption, with_policy_flags
+from slatewise.cli.flags import CsvGuardOption, ForceOption, with_policy_flags
 from slatewise.cli.progress import progress_bar
 from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
 from slatewise.offline.setup import Setup
@@ -42,10 +42,7 @@ def rerank(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add columns that say why each pick is there.")
     ] = False,
-    csv_guard: Annotated[
-        CsvGuard,
-        typer.Option(help="Which text gets a leading ' in CSV, so that spreadsheets leave it alone."),
-    ] = CsvGuard.FORMULAS,
+    csv_guard: CsvGuardOption = CsvGuard.FORMULAS,
     force: ForceOption = False,
     config: log_options.ConfigOption = None,
     policy: log_options.PolicyOption = None,

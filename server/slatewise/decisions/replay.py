@@ -23,7 +23,7 @@ class Shift:
     replayed: float = 0
 
 
-class Example(NamedTuple):
+class ChangedSlate(NamedTuple):
     """A slate that changes."""
 
     name: str
@@ -39,7 +39,7 @@ class Replay:
         self.shifts: dict[str, Shift] = defaultdict(Shift)
         self.refusals = Counter[str]()
         """The first few different reasons."""
-        self.examples: list[Example] = []
+        self.examples: list[ChangedSlate] = []
         """An even sample of the slates that change."""
         self._most_examples, self._random = examples, random.Random(0)
         for decision in decisions:
@@ -75,7 +75,7 @@ class Replay:
             self.reordered += 1
         else:
             self.with_other_items += 1
-        example = Example(name, shown_ids(served), shown_ids(replayed))
+        example = ChangedSlate(name, shown_ids(served), shown_ids(replayed))
         if len(self.examples) < self._most_examples:
             self.examples.append(example)
         elif (slot := self._random.randrange(self.changed)) < self._most_examples:  # reservoir sampling

@@ -131,11 +131,10 @@ class CompiledPolicy:
         self.address = self._params.address
 
     def _pack_rule(self, name: str, rule: Rule, lookback: int | None) -> Packed:
-        numeric = {rule.numeric_attribute, *(each.attribute for each in rule.conditions if not each.any_of)}
         for attribute in rule.attributes:
             use = self._uses[attribute]
             use.required_by = use.required_by or name
-            use.numbers_for = use.numbers_for or (name if attribute in numeric else "")
+            use.numbers_for = use.numbers_for or (name if attribute in rule.read_as_numbers else "")
             use.history_read = max(use.history_read, rule.history_read(lookback))
         state_type, addresses = rule_kernels(rule)
         state = Packed(state_type, **vars(rule) | rule.derived_state(self.rules))

@@ -26,7 +26,7 @@ _SERVER_ERRORS = {StatusCode.DEADLINE_EXCEEDED, StatusCode.INTERNAL, StatusCode.
 """By OpenTelemetry's conventions for gRPC, the other codes that we give are not a server span's errors."""
 
 
-class Spans:
+class SpanSender:
     """The SDK reads the other `OTEL_*` variables: the endpoint, headers, sampler, propagators and so on."""
 
     def __init__(self, exporter: str) -> None:

@@ -14,7 +14,7 @@ from slatewise.service.logs import log
 from slatewise.service.wire import request_id_in
 
 if TYPE_CHECKING:
-    from slatewise.service.spans import Spans
+    from slatewise.service.spans import SpanSender
 
 LINES_PER_SECOND = 10
 
@@ -83,7 +83,7 @@ def _phases(call: Call, seconds: float) -> dict[str, float]:
     }
 
 
-def _spans_if_asked_for() -> "Spans | None":
+def _spans_if_asked_for() -> "SpanSender | None":
     """Tracing is on only if the standard variables name somewhere to send spans."""
     variable = os.environ.get
     has_endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or variable("OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -92,9 +92,9 @@ def _spans_if_asked_for() -> "Spans | None":
         return None
     # A platform may set these variables in every pod, so a server that cannot follow them still serves.
     try:
-        from slatewise.service.spans import Spans
+        from slatewise.service.spans import SpanSender
 
-        return Spans(exporter)
+        return SpanSender(exporter)
     except ImportError:
         reason = "OpenTelemetry is not installed; install slatewise[tracing]"
     except ValueError as error:

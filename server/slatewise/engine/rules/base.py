@@ -110,7 +110,11 @@ class Rule(Settings):
 
     @property
     def hard(self) -> bool:
-        """Whether it is a promise. A candidate whose attributes the catalog lacks is then left out."""
+        """Whether it is a promise.
+
+        A candidate whose attributes the catalog lacks is then left out, and a client that cannot keep it
+        makes no fallback slate.
+        """
         return True
 
     @property
@@ -121,6 +125,12 @@ class Rule(Settings):
             self.numeric_attribute,
             *(condition.attribute for condition in self.conditions),
         )
+        return tuple(name for name in names if name is not None)
+
+    @property
+    def read_as_numbers(self) -> tuple[str, ...]:
+        """Those of its `attributes` that must hold numbers."""
+        names = (self.numeric_attribute, *(each.attribute for each in self.conditions if not each.any_of))
         return tuple(name for name in names if name is not None)
 
     @property

@@ -26,6 +26,8 @@ class Boost(Rule):
     `attribute` it is weighted by the item's min-max value, or by its age in units of `half_life`.
     """
 
+    hard = False
+
     when: When = ()
     multiply: Annotated[float, number(0, 1e6)] = 1.0
     add: Annotated[float, number(-1e6, 1e6)] = 0.0
@@ -47,10 +49,6 @@ class Boost(Rule):
     @property
     def numeric_attribute(self) -> str | None:
         return self.attribute
-
-    @property
-    def hard(self) -> bool:
-        return False
 
     def cost(self, shape: Shape, pair: float) -> float:
         return 60 * shape.candidates

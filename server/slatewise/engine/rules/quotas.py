@@ -31,6 +31,8 @@ class Quota(Rule):
     That is `min_count` in all, or `min_count` in every run of `window` slots, or `min_share` of every prefix.
     """
 
+    hard = False
+
     attribute: Text | None = None
     value: Value | None = None
     min_count: Annotated[int, whole(1)] | None = None
@@ -55,10 +57,6 @@ class Quota(Rule):
     @property
     def conditions(self) -> tuple[Condition, ...]:
         return value_or_when(self.attribute, self.value, self.when)
-
-    @property
-    def hard(self) -> bool:
-        return False
 
     def check(self, name: str, rules: Mapping[str, Rule]) -> None:
         for cap_name, cap in rules.items():

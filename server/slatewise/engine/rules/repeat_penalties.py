@@ -22,16 +22,14 @@ from slatewise.jit.types import Indices
 class RepeatPenalty(Rule):
     """Each earlier item that shares a value of `attribute` takes `penalty` off a candidate's relevance."""
 
+    hard = False
+
     attribute: Text
     penalty: Annotated[float, number(0, 1e6)]
 
     @property
     def grouped_by(self) -> str:
         return self.attribute
-
-    @property
-    def hard(self) -> bool:
-        return False
 
     def history_read(self, lookback: int | None) -> int:
         return lookback or 2**32
