@@ -187,16 +187,19 @@ def _select(request: pb.RerankRequest, rules: pb.HardRules, taken: Collection[st
     others = [index for index in eligible.values() if passes[index] and scores[index] >= min_score]
     length = min(request.k if request.HasField("k") else len(scores), len(pinned) + len(others))
 
+    # Optional pins come last, and one that a rule refuses becomes an ordinary candidate.
     pins: dict[int, int] = {}
-    for number, (pin, index) in enumerate(pinned):
+    for number, (pin, index) in sorted(enumerate(pinned), key=lambda each: each[1][0].optional):
         slot = min(pin.position - 1, length - len(pinned) + number)  # A pin beyond the slate's end moves up.
         if ledger.allows(groups[index], slot):
             ledger.add(groups[index], slot)
             pins[slot] = index
+        elif pin.optional and scores[index] >= min_score:
+            others.append(index)
         elif slot == pin.position - 1 and not pin.optional:
             raise InvalidInput(f"pins: {quoted(pin.id)} breaks a hard cap or an exclusive slot")
 
-    queue = _CandidateQueue(others, groups)
+    queue = _CandidateQueue(sorted(others, key=lambda index: (-scores[index], index)), groups)
     slate: list[int] = []
     for slot in range(length):
         pick = pins.pop(slot) if slot in pins else queue.place_best(ledger, slot)
@@ -210,7 +213,7 @@ def _select(request: pb.RerankRequest, rules: pb.HardRules, taken: Collection[st
 
 def _move_pin_up(pins: dict[int, int], groups: list[Groups], ledger: _Ledger, slot: int) -> int | None:
     """Give a slot that no other candidate fits to the next pin that does."""
-    for later, index in pins.items():
+    for later, index in sorted(pins.items()):
         ledger.remove(groups[index], later)
         if ledger.allows(groups[index], slot):
             ledger.add(groups[index], slot)

@@ -69,6 +69,19 @@ def test_filters_slots_and_distances_of_a_named_policy_outlive_the_server():
                 )
 
 
+def test_an_optional_pin_gives_way_to_a_required_one_and_becomes_an_ordinary_candidate(nobody):
+    request = {
+        "scores": [1, 5, 4, 3],
+        "ids": list("abcd"),
+        "attributes": {"tag": ["x", "y", "x", "z"]},
+        "caps": {"attribute": "tag", "max_count": 1, "window": 2},
+        "pins": [Pin("c", 1, optional=True), Pin("a", 2)],
+    }
+    with Client(nobody, fallback=True) as client:
+        assert client.rerank(**request).ids == ["b", "a", "d", "c"]
+        assert client.rerank(**request, min_score=4.5).ids == ["b", "a"]
+
+
 def test_a_new_kind_of_rule_is_hard_until_it_says_otherwise():
     class Holdback(Rule):
         first: int
