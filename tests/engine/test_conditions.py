@@ -252,3 +252,10 @@ def test_an_optional_pin_gives_way_to_a_required_one_and_stays_a_candidate():
         **request("x x y z", caps=[{"attribute": "topic", "max_count": 1, "window": 2}]), pins=pins
     )
     assert (slate.ids, notes_of(slate)) == (["c", "b", "d", "a"], {"PIN_UNMET": 1})
+
+
+def test_an_optional_pin_that_loses_its_place_must_meet_min_score():
+    pins = [{"id": "a", "position": 1}, {"id": "c", "position": 2, "optional": True}]
+    made = request("x y x", caps=[{"attribute": "topic", "max_count": 1, "window": 2}])
+    slate = slatewise.rerank(**made | {"scores": [5, 4, 0.1]}, min_score=3, pins=pins)
+    assert slate.ids == ["a", "b"]

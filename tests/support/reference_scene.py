@@ -62,13 +62,9 @@ class Scene:
         min_max = normalise(self.scores, "min_max", self.ordinary, self.tiers)
         self.worth = np.clip(list(map(self.tiers.linear, self.scores)) if kind == "robust" else min_max, 0, 1)
         self.own_tiers = {}
-        for item in self.pins.values() if kind == "robust" else []:
-            self.relevance[item] = self.tiers.linear(self.scores[item])
         for rule in exclusive if kind != "none" else []:
-            items = [
-                item for item in self.pool if self.matches(rule, item) and item not in self.pins.values()
-            ]
-            tiers = Tier(self.scores[items])
+            items = [item for item in self.pool if self.matches(rule, item)]
+            tiers = Tier(self.scores[[item for item in items if item not in self.pins.values()]])
             for item in items:
                 self.own_tiers[item], self.relevance[item] = tiers, tiers.relevance(self.scores[item])
         self.boosts = reference_conditions.boosts(self)

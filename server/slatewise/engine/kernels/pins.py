@@ -34,7 +34,7 @@ def place_pins(context: Context) -> Ints:
     """Returns a copy of the slate with its pins. Sets `refused_pin` if one breaks a hard rule where it is.
 
     Pins beyond the slate's end move up, in order. One that then breaks a hard rule is left out. Optional
-    pins come last, and one that breaks a hard rule becomes an ordinary candidate.
+    pins come last, and one that breaks a hard rule becomes an ordinary candidate, if it meets `min_score`.
     """
     placed: Ints = filled(ints(context.arena, context.slots), EMPTY)
     for optional in range(2):
@@ -47,7 +47,8 @@ def place_pins(context: Context) -> Ints:
                 count_relaxed(context, item)
                 slate_of(context)[slot] = placed[slot] = item
             elif optional:
-                context.status[item] = OPEN
+                is_eligible = context.scores[item] >= context.policy.min_score
+                context.status[item] = OPEN if is_eligible else PINNED
             elif slot == context.pin_slots[pin]:
                 context.refused_pin, context.refused_by = item, rule
                 return placed

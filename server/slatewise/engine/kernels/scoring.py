@@ -17,7 +17,7 @@ from slatewise.engine.kernels.relevance import (
     normalize,
 )
 from slatewise.engine.kernels.rule import activate_rules, rescore_by_rules, rule_at
-from slatewise.engine.kernels.tiers import Tier, robust_relevance, split_into_tiers
+from slatewise.engine.kernels.tiers import robust_relevance, split_into_tiers
 from slatewise.engine.limits import DEFAULT_HISTORY
 from slatewise.jit.arena import floats, indices
 from slatewise.jit.kernel import kernel
@@ -106,12 +106,6 @@ def _drop_outliers(context: Context, items: Indices, ordinary: OrdinaryScores) -
 
 
 @kernel
-def _rescale(context: Context, items: Indices, tiers: Tier) -> None:
-    for item in items:
-        context.relevance[item] = robust_relevance(tiers, context.scores[item])
-
-
-@kernel
 def _scale_apart(context: Context) -> None:
     """Give a scale of their own to the items of each rule that has set `scaled_apart`."""
     arena, scores = context.arena, context.scores
@@ -125,7 +119,9 @@ def _scale_apart(context: Context) -> None:
             items = items[:count]
             ordinary = find_ordinary(arena, scores, items, leaders(arena, scores, items, -math.inf, math.inf))
             rule.tiers = split_into_tiers(arena, scores, items, ordinary)
-            _rescale(context, items, rule.tiers)
+            for item in context.pool:  # Pins need it too, since an optional one may lose its place.
+                if rule.matches[item]:
+                    context.relevance[item] = robust_relevance(rule.tiers, scores[item])
 
 
 @kernel
@@ -173,7 +169,8 @@ def score_candidates(context: Context, k: int) -> None:
         arena, scores, context.ordinary, scale, policy.normalization, context.ascending
     )
     if is_robust and tiers.lower:
-        _rescale(context, on_scale, tiers)
+        for item in context.pool:
+            context.relevance[item] = robust_relevance(tiers, scores[item])
     _scale_apart(context)
     _apply_boosts(context)
     context.stretch = 1.0

@@ -6,7 +6,7 @@ The scale of relevance is set first, so a boost moves its own items and leaves t
 import math
 from typing import Annotated
 
-from slatewise.engine.kernels.context import FINITE, PINNED, Context, slate_of
+from slatewise.engine.kernels.context import FINITE, Context, slate_of
 from slatewise.engine.kernels.relevance import ROBUST, relevance_of
 from slatewise.engine.kernels.rule import ActiveRule, rule_at
 from slatewise.engine.kernels.tiers import robust_relevance
@@ -82,7 +82,7 @@ def _relevance(context: Context, item: int, score: float) -> float:
     scale = context.scale
     for index in range(len(context.rules)):
         rule = rule_at(context, index)
-        if location(rule.tiers) and rule.matches[item] and context.status[item] != PINNED:
+        if location(rule.tiers) and rule.matches[item]:
             tiers, scale, is_tiered = rule.tiers, rule.tiers.robust, True
     return robust_relevance(tiers, score) if is_tiered and tiers.lower else relevance_of(scale, score)
 
