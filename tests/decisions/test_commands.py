@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
+from slatewise import Policy
 from slatewise_client import Slate
 from tests.catalog.redis_servers import RedisServer
 from tests.decisions.logs import logged, logging_server
@@ -173,6 +175,30 @@ def test_show_gives_a_draws_probability_and_a_picks_boost(cli, served):
     assert re.search(rf" 1 +\d+ +{slate.ids[0]} .* {slate.probabilities[0]:.3g} +temperature", out)
     call, _ = next(pair for pair in served.pairs if "boosts" in pair[0])
     assert "boost +0.5" in cli("decisions", "show", served.log, call["request_id"]).out
+
+
+def test_show_prints_rules_as_a_config_takes_them(cli, served):
+    call, _ = next(pair for pair in served.pairs if "boosts" in pair[0])
+    out = cli("decisions", "show", served.log, call["request_id"]).out
+    facts = dict(re.findall(r"^(Settings|Overrides): +(.*)", out, re.MULTILINE))
+    assert '"attribute": "genre"' in facts["Settings"]
+    for name, written in (("Settings", POLICIES["default"]), ("Overrides", {"boosts": call["boosts"]})):
+        assert Policy.from_mapping(yaml.safe_load(f"{{{facts[name]}}}")) == Policy.from_mapping(written)
+
+
+def test_an_empty_slate_flatters_no_mean_of_a_replay(cli, tmp_path):
+    with logging_server(tmp_path / "log", None, "--lambda", 0.1) as (_, client):
+        call = {"embeddings": list(TWINS.values()), "ids": list(TWINS), "k": 2}
+        kept = client.rerank([10, 9, 6, 5], **call).measures.relevance_retained
+        client.rerank([4, 3, 2, 1], **call)
+        client.rerank([4, 3, 2, 1], **call, exclude_ids=list(TWINS), request_id="empty")
+    assert kept < 0.9
+    write_config(tmp_path / "new.yaml", {"policies": {"default": {"relevance_weight": 0.1, "min_score": 5}}})
+    out = cli("decisions", "replay", tmp_path / "log", "--config", tmp_path / "new.yaml").out
+    assert "Empty slates: 1 as served, and 2 as replayed." in out
+    assert re.search(rf"relevance_retained +{kept:.4f} +{kept:.4f}", out)
+    assert re.search(r"length +1.3333 +0.6667", out)
+    assert re.search("Effect: +no item was picked", cli("decisions", "show", tmp_path / "log", "empty").out)
 
 
 def test_a_folder_without_a_log_is_refused(cli, tmp_path):

@@ -123,6 +123,34 @@ def test_labels_that_cannot_be_used_are_refused_with_the_cause(compare, tmp_path
     assert "--force" in compare(["new0-0,x,1"])
 
 
+def test_rows_are_all_clicks_only_if_no_column_could_say_otherwise(compare, tmp_path):
+    write_slates(tmp_path / "log", EVEN, slates_of("new", 5) + slates_of("old", 5))
+    clicks, wider = ["new0-0,x", "new1-0,y"], ["new0-0,x,0", "new1-0,y,1"]
+    expected = compare([f"{row},1" for row in clicks])
+    assert expected["arms"]["new"]["means"]["clicks"]["value"] == 0.2
+    assert compare(clicks, header="request_id,id") == expected
+    assert compare(clicks, "--id-column", "movieId", header="request_id,movieId") == expected
+    assert compare([row.replace(",", ";") for row in clicks], header="request_id;id") == expected
+    assert compare(wider, "--label-column", "", header="request_id,id,hour") == expected
+    advice = '--label-column "" if every row is a click'
+    assert advice in compare(wider, header="request_id,id,clicked")
+    assert advice in compare(["new0-0,0,x", "new1-0,1,y"], header="request_id,,id")
+    assert "no column 'clicked'" in compare(clicks, "--label-column", "clicked", header="request_id,id")
+
+
+def test_empty_slates_are_counted_and_retain_no_relevance(compare, tmp_path):
+    new = slates_of("new", 5, shown=())
+    old = [*slates_of("old", 5), ("none", "old0", "old", ())]
+    write_slates(tmp_path / "log", EVEN, new + old)
+    figures = compare(["old0-0,x,1"])
+    assert "relevance_retained" not in figures["arms"]["new"]["means"]
+    assert figures["arms"]["old"]["means"]["clicks"]["value"] == pytest.approx(1 / 11)
+    assert figures["notes"] == [
+        "old served 1 empty slate, left out of relevance retained",
+        "new served 10 empty slates, left out of relevance retained",
+    ]
+
+
 def test_a_row_without_a_click_needs_no_item(compare, tmp_path):
     """A left join of slates to clicks makes such rows."""
     write_slates(tmp_path / "log", EVEN, slates_of("new", 5) + slates_of("old", 5))

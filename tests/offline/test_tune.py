@@ -108,6 +108,13 @@ def test_the_recommendation_is_the_most_diverse_within_the_budget(tuned):
     assert len({each["policy"]["strategy"] for each in figures["trials"]}) == 7
 
 
+def test_the_summary_gives_the_interval_of_the_loss(tuned):
+    figures = figures_in(tuned)
+    found = figures["recommended"]["held_out"]["relevance_retained"]
+    loss, low, high = (f"{-found[name]:.1%}" for name in ("change", "high", "low"))
+    assert f"gives up {loss} of relevance (95% interval {low} to {high})" in figures["summary"]
+
+
 def test_a_second_pass_spends_most_of_the_budget(tuned):
     for strategy in ("mmr", "msd", "dpp", "ssd"):
         trials = [each for each in figures_in(tuned)["trials"] if each["policy"]["strategy"] == strategy]

@@ -34,7 +34,8 @@ def _column_option(text: str) -> Any:
 def compare(
     folder: FolderArgument,
     labels: Annotated[
-        Path, typer.Option(metavar="TABLE", help="Clicks, with the columns request_id, id and label.")
+        Path,
+        typer.Option(metavar="TABLE", help="Clicks: request_id, id and, unless all rows are clicks, label."),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where to write the report.")],
     experiment: Annotated[
@@ -49,7 +50,9 @@ def compare(
     force: ForceOption = False,
     request_column: Annotated[str, _column_option("The slate's request id.")] = DEFAULT_NAMES.request_column,
     id_column: Annotated[str, _column_option("The item's id.")] = DEFAULT_NAMES.id_column,
-    label_column: Annotated[str, _column_option("Above 0 for a click.")] = DEFAULT_NAMES.label_column,
+    label_column: Annotated[
+        str, _column_option('Above 0 for a click; "" if all rows are.')
+    ] = DEFAULT_NAMES.label_column,
     *,
     spelling: dict[str, Any],
 ) -> None:

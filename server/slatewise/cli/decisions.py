@@ -172,6 +172,11 @@ def _print_replay(result: "Replay") -> None:
     if result.with_other_catalog:
         slates = counted(result.with_other_catalog, "slate")
         lines.append(f"Another version of the catalog served {slates}, which may itself change them.")
+    if result.empty_served or result.empty_replayed:
+        lines.append(
+            f"Empty slates: {result.empty_served:,} as served, and {result.empty_replayed:,} as replayed. "
+            "Their requests count in no mean but length."
+        )
     if result.shifts:
         lines += ["", f"{'mean':20}{'served':>10}{'replayed':>10}{'change':>10}"]
     for measure, shift in result.shifts.items():

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from slatewise.catalog import OpenCatalog
-from slatewise.offline.rerank import Reranked, effect
+from slatewise.offline.rerank import Reranked, effect, retained_by
 from slatewise.offline.shown import descriptions, readable
 from slatewise.offline.tables.block import Block
 from slatewise_client.model.slate import Explanation, Slate
@@ -51,7 +51,7 @@ def write_slates(
 
 def _heading(request: str | None, slate: Slate) -> Text:
     measures = slate.measures
-    said = effect(measures.baseline_diversity, measures.diversity, measures.relevance_retained)
+    said = effect(measures.baseline_diversity, measures.diversity, retained_by(slate))
     return Text.assemble(
         ("Slate" if request is None else f"Request {readable(request)}", "bold"), f": {said}"
     )

@@ -33,6 +33,7 @@ class ArmResult(NamedTuple):
     share: float
     users: int
     slates: int
+    empty_slates: int
     clickers: int
     means: dict[str, Mean]
 
@@ -133,6 +134,7 @@ def compare_arms(
     _require_matches(joined, design)
     users, slates = tables.count("count(*)"), tables.count("sum(clicks_slates)")
     clickers = tables.count("count(*) FILTER (clicks > 0)")
+    empty_slates = tables.count("sum(clicks_slates - relevance_retained_slates)")
     group_users = 0 if joined.without_ids else min(users[name] for name in design.shares) // EXPOSURE_GROUPS
     exposures = _exposures(tables, list(design.shares), group_users) if group_users else {}
     arms = {}
@@ -143,6 +145,7 @@ def compare_arms(
             design.shares[name],
             users[name],
             slates[name],
+            empty_slates[name],
             clickers[name],
             {measure: mean for measure, mean in means.items() if mean} | exposures.get(name, {}),
         )

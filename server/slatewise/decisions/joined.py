@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from slatewise.decisions.reading import Decision, shown_ids
 from slatewise.offline.files import CsvGuard, OutputFormat
-from slatewise.offline.reading import Spelling
+from slatewise.offline.reading import DEFAULT_NAMES, Spelling
 from slatewise.offline.shown import GENERATED_COLUMN
 from slatewise.offline.tables import cells, roles
 from slatewise.offline.tables.checks import ColumnCheck
-from slatewise.offline.tables.source import Scratch, literal, trimmed
-from slatewise.offline.tables.table import open_table
+from slatewise.offline.tables.source import Scratch, TableColumn, literal, trimmed
+from slatewise.offline.tables.table import TableReader, open_table
 from slatewise.offline.writers import ROW_GROUP_ROWS, write_table
 
 SLATE_MEASURES = ("clicks", "clicked", "diversity", "relevance_retained")
@@ -94,20 +94,22 @@ class ExperimentTables:
         wanted = {
             "request": [names["request"]],
             "id": roles.names_for("id", names["id"]),
-            "label": [names["label"]],
         }
-        with open_table(path, list(wanted.values()), spelling) as table:
+        header = [*wanted.values(), *([[names["label"]]] if names["label"] else [])]
+        with open_table(path, header, spelling) as table:
             columns = {
                 role: roles.find_column(table, role, choices)
                 or table.require(choices[0], f"name the right one with --{role}-column")
                 for role, choices in wanted.items()
             }
             fields = {role: f"({cells.key(table, columns[role])})::VARCHAR" for role in ("request", "id")}
-            fields["label"] = cells.number(table, columns["label"])
+            label = _label_column(table, names["label"], columns.values())
+            fields["label"] = cells.number(table, label) if label else "1::DOUBLE"
 
             def checked() -> Iterator[pa.RecordBatch]:
                 for batch in table.scan(fields, ROW_GROUP_ROWS, None):
-                    ColumnCheck(table, columns["label"], batch, "label").numbers(0, blank=0)
+                    if label:
+                        ColumnCheck(table, label, batch, "label").numbers(0, blank=0)
                     # Slates joined to their clicks have rows with no item, and these need none.
                     clicks = batch.filter(pc.greater(batch["label"], 0))
                     for role in ("request", "id"):
@@ -214,7 +216,7 @@ class ExperimentTables:
             shown_ids(answered),
             bool(answered.ids or answered.numeric_ids or not answered.indices),
             measures.diversity if measures.HasField("diversity") else None,
-            measures.relevance_retained,
+            measures.relevance_retained if answered.indices else None,
         )
 
     def _design(self, decision: Decision) -> Design:
@@ -238,3 +240,14 @@ class ExperimentTables:
 
     def _fetch(self, query: str) -> list[tuple[Any, ...]]:
         return self._database.sql(query).fetchall()
+
+
+def _label_column(table: TableReader, name: str, keys: Collection[TableColumn]) -> TableColumn | None:
+    """None if every row is a click: the user says so, or the table has no column that could say otherwise."""
+    if not name:
+        return None
+    has_only_keys = all(column in keys for column in table.columns) and not any(table.left_out())
+    if has_only_keys and name == DEFAULT_NAMES.label_column:
+        return None
+    advice = 'name the right one with --label-column, or pass --label-column "" if every row is a click'
+    return table.require(name, advice)

@@ -36,6 +36,7 @@ class Replay:
 
     def __init__(self, decisions: Iterable[Decision], rerunner: Rerunner, examples: int) -> None:
         self.slates = self.reordered = self.with_other_items = self.refused = self.with_other_catalog = 0
+        self.empty_served = self.empty_replayed = 0
         self.shifts: dict[str, Shift] = defaultdict(Shift)
         self.refusals = Counter[str]()
         """The first few different reasons."""
@@ -62,6 +63,8 @@ class Replay:
         return self.reordered + self.with_other_items
 
     def _compare(self, name: str, served: pb.RerankResponse, replayed: pb.RerankResponse) -> None:
+        self.empty_served += not served.indices
+        self.empty_replayed += not replayed.indices
         before, after = _measures(served), _measures(replayed)
         for measure in filter(after.__contains__, before):
             shift = self.shifts[measure]
@@ -83,6 +86,8 @@ class Replay:
 
 
 def _measures(response: pb.RerankResponse) -> dict[str, float]:
+    if not response.indices:  # Its relevance retained and overlap are 1, which would flatter it.
+        return {"length": 0}
     measures = response.measures
     optional = ("diversity", "intent_coverage", "intent_divergence", "expected_value")
     return {

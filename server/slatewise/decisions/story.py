@@ -1,5 +1,6 @@
 """One logged slate, with the reason for each pick as far as it can still be told."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -91,13 +92,14 @@ def _facts(decision: Decision) -> dict[str, str]:
         "Rules": ", ".join(
             f"{rule} acted {counted(n, 'time')}" for rule, n in sorted(answered.rule_counts.items())
         ),
-        "Effect": effect(before, after, measures.relevance_retained),
+        "Effect": effect(before, after, measures.relevance_retained if answered.indices else None),
     }
     return {name: text for name, text in facts.items() if text}
 
 
 def _listed(fields: dict[str, object]) -> str:
-    return ", ".join(f"{name}: {value}" for name, value in fields.items())
+    """The values are JSON, which a config file also takes."""
+    return ", ".join(f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
 
 
 def _reasons(decision: Decision, rerunner: Rerunner) -> _Reasons:

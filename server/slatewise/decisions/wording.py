@@ -113,6 +113,9 @@ def notes(result: Comparison) -> Iterator[str]:
         (joined.clicks_elsewhere, "click", "with a request_id that is not among these slates"),
     ]
     yield from (f"left out: {counted(count, noun)} {why}" for count, noun, why in left_out if count)
+    for name, arm in result.arms.items():
+        if arm.empty_slates:
+            yield f"{name} served {counted(arm.empty_slates, 'empty slate')}, left out of relevance retained"
     if joined.without_ids:
         yield "exposure is not measured, because some candidates had no ids"
     yield from result.warnings

@@ -29,6 +29,7 @@ _EXPLANATION = pa.schema(
 )
 _ONLY_REQUEST = "1"
 """The seed for a table without request ids."""
+_NOTHING_PICKED = "no item was picked"
 
 
 class Reranked(NamedTuple):
@@ -59,21 +60,27 @@ def rerank_block(block: Block, setup: Setup, catalog: OpenCatalog | None, explai
 
 @dataclass
 class Notes:
-    """How many requests had each kind of note, and the first message of each kind."""
+    """How many requests had each kind of note, the first message of each kind, and how many got no item."""
 
     counts: Counter[NoteCode] = field(default_factory=Counter)
     first: dict[NoteCode, str] = field(default_factory=dict)
+    empty_slates: int = 0
 
     def add(self, slate: Slate) -> None:
+        self.empty_slates += not len(slate)
+        for code in {note.code for note in slate.notes}:  # Each filter, for one, has a note of its own.
+            self.counts[code] += 1
         for note in slate.notes:
-            self.counts[note.code] += 1
             self.first.setdefault(note.code, note.message)
 
     def merge(self, later: "Notes") -> None:
         self.counts += later.counts
         self.first = later.first | self.first
+        self.empty_slates += later.empty_slates
 
     def __iter__(self) -> Iterator[str]:
+        if self.empty_slates:
+            yield f"{counted(self.empty_slates, 'empty slate')}, left out of relevance retained"
         for code, count in sorted(self.counts.items()):
             yield f"{code.name.lower()} in {counted(count, 'request')}; the first: {self.first[code]}"
 
@@ -93,20 +100,20 @@ class Summary:
         self.requests += len(slates)
         for slate in slates:
             measures = slate.measures
-            self.retained += measures.relevance_retained
+            self.retained += retained_by(slate) or 0.0
             if measures.diversity is not None and measures.baseline_diversity is not None:
                 self.measured += 1
                 self.before += measures.baseline_diversity
                 self.after += measures.diversity
-            if slate.notes:
-                self.notes.add(slate)
+            self.notes.add(slate)
 
     def __str__(self) -> str:
         if not self.requests:
             return "The table has no rows."
         before = self.before / self.measured if self.measured else None
         after = self.after / self.measured if self.measured else None
-        said = effect(before, after, self.retained / self.requests)
+        filled = self.requests - self.notes.empty_slates
+        said = effect(before, after, self.retained / filled if filled else None)
         return f"Reranked {counted(self.requests, 'request')}: {said}."
 
 
@@ -115,8 +122,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def effect(before: float | None, after: float | None, retained: float) -> str:
-    """What reranking did, in words."""
+def retained_by(slate: Slate) -> float | None:
+    """A slate's relevance retained, or None if it is empty: the engine's 1 would flatter it."""
+    return slate.measures.relevance_retained if len(slate) else None
+
+
+def effect(before: float | None, after: float | None, retained: float | None) -> str:
+    """What reranking did, in words. `retained` is None if nothing was picked."""
+    if retained is None:
+        return _NOTHING_PICKED
     diversity = "" if before is None or after is None else f"diversity {before:.3f} to {after:.3f}, "
     return f"{diversity}relevance retained {retained:.1%}"
 
@@ -176,7 +190,9 @@ class SlateRows:
 def holds_slates(path: Path) -> bool:
     """Whether a file starts as the output of `slatewise rerank` does, in any of its formats."""
     first_line = first_bytes(path).partition(b"\n")[0].decode(errors="replace")
-    is_for_terminal = re.match(r"(Slate|Request .*): .*relevance retained [\d.]+%", first_line)
+    is_for_terminal = re.match(
+        rf"(Slate|Request .*): (.*relevance retained [\d.]+%|{_NOTHING_PICKED})", first_line
+    )
     if is_for_terminal or re.fullmatch(rf"\S+ Q0 \S+ 1 1\.0 {TREC_RUN_NAME}", first_line):
         return True
     names = [name for name in written_columns(path) if name != "request_id"]

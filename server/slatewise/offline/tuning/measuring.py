@@ -1,7 +1,6 @@
 """Runs every policy of a plan on a block of requests, and keeps only totals that can be added up."""
 
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from slatewise.catalog import OpenCatalog
 from slatewise.engine import pipeline
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Request
-from slatewise.offline.rerank import Notes, requests_of
+from slatewise.offline.rerank import Notes, requests_of, retained_by
 from slatewise.offline.setup import require_reachable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import RequestRefused
@@ -25,7 +24,6 @@ SLATE_MEASURES = ("diversity", "relevance_retained", "intent_coverage")
 LABEL_MEASURES = ("ndcg", "hit_rate", "value")
 MEASURES = SLATE_MEASURES + LABEL_MEASURES
 NO_PICK = -1
-_read_measures = attrgetter(*SLATE_MEASURES)
 
 
 @dataclass
@@ -80,7 +78,7 @@ def measure_block(block: Block, plan: SweepPlan, catalog: OpenCatalog | None) ->
         filled = picks != NO_PICK
         shown[start + picks[filled], np.nonzero(filled)[0]] = True
         # NumPy stores a measure of None as NaN, which leaves the request out of that measure's sums.
-        values[request, :, : len(SLATE_MEASURES)] = [_read_measures(slate.measures) for slate in slates]
+        values[request, :, : len(SLATE_MEASURES)] = [_slate_measures(slate) for slate in slates]
         if labels is not None:
             own_labels = labels[start:end]
             if any(note.code is NoteCode.DUPLICATES_DROPPED for note in slates[0].notes):
@@ -120,6 +118,11 @@ def _slates(request: Request, plan: SweepPlan, catalog: OpenCatalog | None) -> l
         except LimitExceeded as error:
             raise LimitExceeded(f"with {policy.strategy} (which --strategy can leave out), {error}") from None
     return slates
+
+
+def _slate_measures(slate: Slate) -> tuple[float | None, ...]:
+    """In the order of `SLATE_MEASURES`."""
+    return slate.measures.diversity, retained_by(slate), slate.measures.intent_coverage
 
 
 def _picks(slates: list[Slate], slots: int) -> NDArray[np.int64]:

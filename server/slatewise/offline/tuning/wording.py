@@ -154,10 +154,13 @@ def _effect(findings: Findings, chosen: Trial) -> str:
     else:
         sentences = [f"{TITLES[objective]} rises {_from_to(objective, before, after)}."]
 
-    loss = result.loss(findings.budget_on).mean
-    verb = "gives up" if loss >= 0 else "gains"
+    loss = result.loss(findings.budget_on)
+    verb, low, high = (
+        ("gives up", loss.low, loss.high) if loss.mean >= 0 else ("gains", -loss.high, -loss.low)
+    )
+    bounds = f"{low:z.1%} to {high:z.1%}".replace("-", "−")
     sentences.append(
-        f"The policy {verb} {abs(loss):.1%} of {BUDGETED[findings.budget_on]}, "
+        f"The policy {verb} {abs(loss.mean):.1%} of {BUDGETED[findings.budget_on]} (95% interval {bounds}), "
         f"where the budget allows a loss of {percent(findings.budget)}."
     )
     if hits := result.measures.get("hit_rate"):
