@@ -104,6 +104,22 @@ def test_a_model_saved_by_implicit_has_row_numbers_for_ids(tmp_path):
     assert read(tmp_path / "als.npz") == (["0", "1", "2"], VECTORS, {})
 
 
+@pytest.mark.parametrize("rows", ["1,x\n2,y\n5,z\n", "1,x\n2,y\n5,z\n0,\n"], ids=["as saved", "padded"])
+def test_a_models_row_numbers_are_not_joined_to_other_ids(write, tmp_path, rows):
+    np.savez(model := tmp_path / "als.npz", item_factors=VECTORS)
+    movies = {"attributes": write(f"movieId,genre\n{rows}"), "id_column": "movieId"}
+    with pytest.raises(InvalidInput, match=r"row numbers 0 to 2, .* pass --ids"):
+        read(model, **movies)
+    np.save(tmp_path / "ids.npy", [5, 1, 2])
+    for ids in (tmp_path / "ids.npy", write("5\n1\n2\n", "ids.txt"), write("movieId\n5\n1\n2\n", "ids.csv")):
+        assert read(model, ids=ids, **movies) == (["5", "1", "2"], VECTORS, {"genre": [["z"], ["x"], ["y"]]})
+
+
+def test_a_models_row_numbers_are_joined_to_a_table_of_just_those(write, tmp_path):
+    np.savez(model := tmp_path / "als.npz", item_factors=VECTORS)
+    assert read(model, attributes=write("id,genre\n2,z\n0,x\n1,y\n"))[2] == {"genre": [["x"], ["y"], ["z"]]}
+
+
 def test_of_two_matrices_the_advised_flag_chooses_one(tmp_path):
     np.savez(path := tmp_path / "items.npz", id=IDS, u=np.ones((3, 3)), v=VECTORS)
     with pytest.raises(InvalidInput, match="are 'u', 'v'; name the items' with --embedding-column"):

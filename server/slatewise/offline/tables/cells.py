@@ -178,6 +178,15 @@ def unclear_commas(table: TableReader, column: TableColumn) -> Iterator[str]:
         )
 
 
+def unsplit_lists(table: TableReader, column: TableColumn) -> Iterator[str]:
+    """A warning if an attribute's cells look like Action|Comedy, and the user has named no separator."""
+    if not table.spelling.list_separator and any("|" in cell for cell in table.head(column)):
+        yield (
+            f"cells of {quoted(column.name)} that hold '|' were read as one value; "
+            "to split them, pass --list-separator '|'"
+        )
+
+
 def entries(table: TableReader, column: TableColumn) -> str | None:
     """A column's lists as they are, to be unnested; None if it does not hold lists."""
     if column.is_list:

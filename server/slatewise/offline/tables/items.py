@@ -64,9 +64,9 @@ def read_items(
     if embedding_column == "embedding":
         vector_names += _FACTOR_NAMES
     with ExitStack() as stack:
-        matrix = None
+        matrix, numbered = None, False
         if path.suffix.lower() in (".npy", ".npz"):
-            matrix, columns = read_matrix(path, id_column, vector_names)
+            matrix, columns, numbered = read_matrix(path, id_column, vector_names)
             if ids is None and not columns:
                 raise InvalidInput(f"{path}: a {path.suffix} matrix has no ids; name their file with --ids")
             if ids is not None:
@@ -90,7 +90,10 @@ def read_items(
             either_name = [*id_names, *roles.names_for("id", "id")] if len(id_names) == 1 else id_names
             second = stack.enter_context(open_table(attributes, [either_name], spelling))
             joined = _ItemColumns(second, either_name, [], keep)
-            items, offered = _with_attributes(items, own, joined), offered + joined.names
+            items, offered = (
+                _with_attributes(items, own, joined, numbered and ids is None),
+                offered + joined.names,
+            )
         for name in keep or ():
             if name not in offered:
                 raise InvalidInput(unknown("--attribute", name, offered))
@@ -131,7 +134,7 @@ class _ItemColumns:
         for name, column in zip(self.names, others, strict=True):
             if name in self.kept:
                 self._fields[self.kept[name]] = cells.values(table, column)
-                self.warnings += cells.unclear_commas(table, column)
+                self.warnings += [*cells.unclear_commas(table, column), *cells.unsplit_lists(table, column)]
         if self._vectors:
             self._fields["embedding"] = cells.vector(table, self._vectors)
 
@@ -205,8 +208,11 @@ def _with_matrix(items: ItemTable, ids_path: Path, matrix: NDArray[Any], path: P
     return replace(items, dim=matrix.shape[1], batches=batches)
 
 
-def _with_attributes(items: ItemTable, own: _ItemColumns, joined: _ItemColumns) -> ItemTable:
-    """Join a second table's attributes by id. It is held in memory, and must have one row for each item."""
+def _with_attributes(items: ItemTable, own: _ItemColumns, joined: _ItemColumns, numbered: bool) -> ItemTable:
+    """Join a second table's attributes by id. It is held in memory, and must have one row for each item.
+
+    If the items are `numbered` by row, a table with any other id is taken to use ids of another kind.
+    """
     import pyarrow.compute as pc
 
     if shared := own.kept.keys() & joined.kept.keys():
@@ -217,6 +223,12 @@ def _with_attributes(items: ItemTable, own: _ItemColumns, joined: _ItemColumns) 
         item = quoted(second["id"][repeats[0]].as_py())
         raise joined.table.error(f"{joined.table.place(repeats[0] + 1)}: the id {item} is there twice")
     matches = pc.index_in(ids, second["id"])
+    if numbered and (matches.null_count or len(second) != len(ids)):
+        raise InvalidInput(
+            f"{own.table.path}: holds no ids, so its items' ids are the row numbers 0 to {len(ids) - 1}, but "
+            f"the ids in {joined.table.path} are not exactly those; pass --ids with a .txt, .npy or table "
+            "that has each row's id, in the model's order"
+        )
     if matches.null_count:  # such items would have no values, and so would pass every ban
         item = quoted(ids.filter(matches.is_null())[0].as_py())
         raise joined.table.error(

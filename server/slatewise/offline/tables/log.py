@@ -145,13 +145,7 @@ class Log:
         for at, column in enumerate(found.values()):
             self._add(f"attribute{at}", cells.values, column)
             self.warnings += cells.unclear_commas(self.table, column)
-            if not self.table.spelling.list_separator and any(
-                "|" in cell for cell in self.table.head(column)
-            ):
-                self.warnings.append(
-                    f"cells of {quoted(column.name)} that hold '|' were read as one value; "
-                    "to split them, pass --list-separator '|'"
-                )
+            self.warnings += cells.unsplit_lists(self.table, column)
         known = [self._roles[role] for role in ("request", "id", "score", "embedding", "matrix")]
         extras = [column for column in self.table.columns if column not in known]
         if not self.has("request") and self.names.request_column:

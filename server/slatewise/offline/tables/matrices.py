@@ -17,6 +17,8 @@ class MatrixFile(NamedTuple):
 
     vectors: NDArray[Any]
     columns: dict[str, NDArray[Any]]
+    numbered: bool = False
+    """Whether the file has no ids, so that its row numbers stand in for them."""
 
 
 def read_matrix(path: Path, id_name: str, vector_names: Sequence[str]) -> MatrixFile:
@@ -36,8 +38,8 @@ def read_matrix(path: Path, id_name: str, vector_names: Sequence[str]) -> Matrix
     vectors = arrays[chosen[0]]
     columns = {name: each for name, each in arrays.items() if each.shape == vectors.shape[:1]}
     if chosen == ["item_factors"] and not columns:  # a model saved by implicit, whose ids are row numbers
-        columns = {id_name: np.arange(len(vectors))}
-    elif len(columns) == 1 and (only := next(iter(columns))).startswith("arr_"):  # saved without names
+        return MatrixFile(vectors, {id_name: np.arange(len(vectors))}, numbered=True)
+    if len(columns) == 1 and (only := next(iter(columns))).startswith("arr_"):  # saved without names
         columns = {id_name: columns[only]}
     return MatrixFile(vectors, columns)
 
