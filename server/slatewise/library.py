@@ -1,5 +1,6 @@
 """The engine, in process, for lists and arrays."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from slatewise.catalog.rule_values import FOR_PYTHON, check_rule_values
 from slatewise.engine.columns import NO_FLOATS, Keys, Labels
 from slatewise.engine.embeddings import matrix_of
-from slatewise.engine.item_columns import ItemColumns
+from slatewise.engine.item_columns import ItemColumns, check_row_order
 from slatewise.engine.limits import DEFAULT_LIMITS, Budget, Limits, cores
 from slatewise.engine.loading import warm_up as warm_up
 from slatewise.engine.many import ManyUsers, Slates
@@ -162,7 +164,8 @@ def rerank_many(
         scores: Users × candidates.
         embeddings: A row for each item id.
         ids: Users × candidates, as integers from 0. Without them, each column of `scores` is an item.
-        attributes: By name, for each item id a value, a list of values, or None.
+        attributes: By name, for each item id a value, a list of values, or None. The values that rules
+            name are checked against them, as against a catalog.
         similarity_matrix: For `precomputed`: items × items.
         seed: For a `temperature`. One for each user, or one from which row 7 takes `f"{seed}/7"`.
         limits: They apply to each user.
@@ -177,12 +180,17 @@ def rerank_many(
     if policy is not None and not isinstance(policy, Policy):
         policy = as_mapping(policy, "policy")
     chosen = policy_for(policy, policy_fields)
+    attributes = {} if attributes is None else as_mapping(attributes, "attributes")
     columns = ItemColumns(
         chosen,
         None if embeddings is None else Vectors.of(embeddings),
-        {} if attributes is None else _ConvertedOnRead(attributes, "attributes"),
+        _ConvertedOnRead(attributes, "attributes"),
         None if similarity_matrix is None else matrix_of(similarity_matrix),
     )
+    if chosen.attributes and "id" in attributes:
+        check_row_order(attributes["id"])
+    for warning in check_rule_values(chosen, columns.distinct_values, "the attributes", advice=FOR_PYTHON):
+        warnings.warn(warning, stacklevel=2)
     if ids is not None:
         item_ids = _as_table(ids, "ids", "iu", "integers")
         if item_ids.shape != table.shape:

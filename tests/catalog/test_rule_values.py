@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from slatewise import InvalidInput, Policy
+from slatewise import InvalidInput, Policy, rerank
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.file.build import build
 from slatewise.catalog.redis.load import load
@@ -65,6 +65,35 @@ def test_a_value_that_is_not_there_gets_a_warning(value, cell):
 def test_a_value_that_is_there_in_other_forms_too_gets_a_warning():
     (warning,) = check("Drama", ["Crime Drama", "Drama"])
     assert "'Drama' does not match 'Crime Drama'" in warning
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+@pytest.mark.parametrize(
+    "cell", ["Comedy|Horror", "Horror;Cult", "Cult, Horror, War", "cult|horror", "['Cult', 'Horror']"]
+)
+def test_a_hard_rule_whose_value_is_also_part_of_an_unsplit_list_is_refused(cell, sampled):
+    cells = {"genre": ["Body Horror", "Horror", cell]}.get
+    with pytest.raises(InvalidInput, match=r"hard rule would miss.*--list-separator.*any_of") as refusal:
+        check_rule_values(ban("Horror"), cells, sampled=sampled)
+    assert repr(cell) in str(refusal.value)
+    soft = Policy(caps={"attribute": "genre", "value": "Horror", "max_count": 1, "soft": True})
+    assert len(check_rule_values(soft, cells, sampled=sampled)) == 1
+
+
+def test_a_value_that_is_only_some_words_of_a_part_gets_a_warning():
+    assert len(check("Horror", ["Horror", "Cult|Body Horror"])) == 1
+
+
+def test_naming_a_cell_makes_it_a_single_value_for_that_policy_alone(catalog_of):
+    catalog = catalog_of(ListTable(list("abc"), city=["Paris", "Paris, Texas", "Rome"]))
+    both = Policy(filters={"attribute": "city", "any_of": ["Paris", "Paris, Texas"], "negate": True})
+    left_alone = {"boosts": {"when": {"attribute": "city", "any_of": "Paris, Texas"}, "multiply": 1}}
+    for policy, kept in [(both, ["c"]), (ban("Paris", "city").override(left_alone), ["b", "c"])]:
+        catalog.check_rules(policy)
+        slate = rerank([3, 2, 1], ids=list("abc"), policy=policy, catalog=catalog, relevance_weight=1)
+        assert slate.ids == kept
+    with pytest.raises(InvalidInput, match="'Paris, Texas'"):
+        catalog.check_rules(ban("Paris", "city"))
 
 
 def test_quotas_are_checked_and_attributes_from_elsewhere_are_not():

@@ -4,6 +4,7 @@ import os
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
@@ -99,6 +100,7 @@ def policies(draw):
     return {name: made[name] for name in made.keys() - {"scores", "ids", "pins", "exclude_ids"}}
 
 
+@pytest.mark.filterwarnings("ignore:.*(no item of|the same goes for)")
 @examples(250)
 @given(
     arguments=policies(), seed=seeds, candidates=st.integers(1, 60), kind=st.sampled_from([*generate.SCORES])
@@ -302,3 +304,42 @@ def test_the_result_is_public():
     slates = rerank_many([[2, 1]], np.eye(2))
     assert isinstance(slates, slatewise.Slates)
     assert (len(slates), slates.ids.tolist(), slates.probabilities) == (1, [[0, 1]], None)
+
+
+def without_horror(attributes):
+    ban = {"attribute": "genre", "any_of": "Horror", "negate": True}
+    return rerank_many([[3, 2, 1]], attributes=attributes, filters=ban, relevance_weight=1).ids[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("genres", "advice"),
+    [
+        (["Comedy|Horror", "Horror", "Drama"], "'Comedy.Horror'.* a list of its values"),
+        (["Comedy|Horror", "Horror|War", "Drama"], "a list of its values"),
+        ([["comedy", "horror"], ["horror"], None], "letter case counts"),
+    ],
+)
+def test_a_ban_that_would_miss_its_items_is_refused(genres, advice):
+    with pytest.raises(InvalidInput, match=rf"^filters\[0\]: 'Horror' does not match .*{advice}"):
+        without_horror({"genre": genres})
+
+
+def test_the_advised_lists_make_the_ban_hold():
+    genres = pd.Series(["Comedy|Horror", "Horror", "Drama"])
+    assert without_horror({"genre": genres.str.split("|")}) == [2, -1, -1]
+
+
+def test_a_value_that_no_item_has_gets_one_warning():
+    with pytest.warns(UserWarning, match="no item of the attributes has 'Horror'") as caught:
+        assert without_horror({"genre": ["Comedy", "War", "Drama"]}) == [0, 1, 2]
+    assert len(caught) == 1
+
+
+def test_a_table_whose_ids_are_not_its_row_numbers_is_refused_and_the_advice_works():
+    items = pd.DataFrame({"id": [0, 1, 2], "genre": ["Horror", "War", "Drama"]})
+    shuffled, with_own_ids = items.iloc[[2, 0, 1]], items.assign(id=[10, 20, 30])
+    for table in (shuffled, with_own_ids):
+        with pytest.raises(InvalidInput, match=r"^attributes\['id'\]: row 0 has the id .*sort.*drop"):
+            without_horror(table)
+    for table in (shuffled.sort_values("id"), with_own_ids.drop(columns="id"), items.assign(id=list("cab"))):
+        assert without_horror(table) == [1, 2, -1]

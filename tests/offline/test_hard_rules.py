@@ -160,6 +160,22 @@ def test_the_advised_separator_makes_the_ban_hold(banning, write):
     assert ids(banning(path, "Crime", "--list-separator", " ")) == ["fine"]
 
 
+@pytest.mark.parametrize(("cell", "mark"), [("Comedy|Horror", "|"), ("Comedy, Horror", ",")])
+def test_a_ban_that_would_hold_on_only_some_cells_is_refused_until_they_are_split(
+    cli, banning, write, tmp_path, cell, mark
+):
+    path = write(f"id;score;kind\nlisted;3;{cell}\nalone;2;Horror\nfine;1;Drama\n")
+    assert "--list-separator" in banning(path, "Horror").refusal
+    assert ids(banning(path, "Horror", "--list-separator", mark)) == ["fine"]
+
+    log = write("id,score\nlisted,3\nalone,2\nfine,1\n", "bare.csv")
+    build = ("catalog", "build", path, "--embedding-column", "", "--out", tmp_path / "c")
+    assert ("--list-separator '|'" in cli(*build).err) == (mark == "|")
+    assert "--list-separator" in banning(log, "Horror", catalog=tmp_path / "c").refusal
+    assert cli(*build, "--list-separator", mark).err == ""
+    assert ids(banning(log, "Horror", catalog=tmp_path / "c")) == ["fine"]
+
+
 @pytest.mark.parametrize("cells", [("comedy", "drama"), ("", "")])
 def test_a_value_that_the_table_lacks_is_noted(banning, write, cells):
     outcome = banning(two_rows(write, *cells), "horror")

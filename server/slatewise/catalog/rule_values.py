@@ -20,6 +20,9 @@ from slatewise_client.model.values import spelling
 _IN_WORD = r"""[^\s,;|/:>{}\[\]()"']"""
 """A character that does not separate the values in a cell. So `PG` is not found in `PG-13`."""
 _WORD = re.compile(f"{_IN_WORD}+")
+_LIST_MARK = re.compile("[|;,]")
+_PADDING = r"""[\s{}\[\]"']*"""
+"""What may stand between a list's value and the mark beside it."""
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d*[1-9]0*")
 _OTHER_BOOLEANS = {
     **dict.fromkeys(
@@ -37,6 +40,20 @@ class RuleValue(NamedTuple):
     field: str
     attribute: str
     text: str
+    hard: bool
+
+
+class Advice(NamedTuple):
+    """How a source's owner can have a cell read as several values, or as a number."""
+
+    lists: str
+    numbers: str
+
+
+FOR_FILES = Advice(
+    "split such cells with --list-separator (for a catalog, in build or load)", "pass --decimal ,"
+)
+FOR_PYTHON = Advice("give each item a list of its values, as str.split does", "pass numbers")
 
 
 @dataclass
@@ -48,6 +65,12 @@ class ValueSearch:
     """A cell that has the value in another letter case, or among other words."""
     other_spelling: str | None = None
     """A cell that may mean the same boolean or number, such as `yes` or `4,5`."""
+    unsplit_list: str | None = None
+    """A cell such as `Comedy|Horror` that has the value as one of its parts, and that no rule names."""
+
+
+Searches = dict[tuple[str, frozenset[str]], dict[str, ValueSearch]]
+"""By an attribute and all the values that a policy names in it, the search for each value."""
 
 
 def _search(texts: Collection[str], cells: Iterable[str]) -> dict[str, ValueSearch]:
@@ -67,15 +90,26 @@ def _search(texts: Collection[str], cells: Iterable[str]) -> dict[str, ValueSear
             searches[meant].other_spelling = cell
         for word in ("", *_WORD.findall(folded)):
             for text in by_word.get(word, ()):
+                search = searches[text]
                 if cell == text:
-                    searches[text].found = True
-                elif searches[text].near_miss is None and _has_words(folded, text.casefold()):
-                    searches[text].near_miss = cell
+                    search.found = True
+                    continue
+                if search.near_miss is None and _has_words(folded, text.casefold()):
+                    search.near_miss = cell
+                if search.unsplit_list is None and cell not in texts and _has_part(folded, text.casefold()):
+                    search.unsplit_list = cell
     return searches
 
 
 def _has_words(cell: str, words: str) -> bool:
     return words in cell and bool(re.search(f"(?<!{_IN_WORD}){re.escape(words)}(?!{_IN_WORD})", cell))
+
+
+def _has_part(cell: str, part: str) -> bool:
+    if cell == part or not _LIST_MARK.search(cell):
+        return False
+    mark = _LIST_MARK.pattern
+    return bool(re.search(f"(^|{mark}){_PADDING}{re.escape(part)}{_PADDING}($|{mark})", cell))
 
 
 def numeric_rules(policy: Policy) -> dict[str, str]:
@@ -116,7 +150,9 @@ def check_numeric_rules(
 def rule_values(policy: Policy) -> list[RuleValue]:
     """The values that a policy's rules name."""
     return [
-        RuleValue(f"{name}.value" if getattr(rule, "value", None) else name, condition.attribute, text)
+        RuleValue(
+            f"{name}.value" if getattr(rule, "value", None) else name, condition.attribute, text, rule.hard
+        )
         for name, rule in policy.rules.items()
         for condition in rule.conditions
         for text in condition.any_of
@@ -129,9 +165,12 @@ def check_rule_values(
     source: str = "the catalog",
     *,
     sampled: bool = False,
-    searches: dict[tuple[str, str], ValueSearch] | None = None,
+    searches: Searches | None = None,
+    advice: Advice = FOR_FILES,
 ) -> list[str]:
     """Refuse a rule whose value the source has only in another letter case or inside a longer cell.
+
+    A hard rule is also refused if any cell looks like an unsplit list that holds its value.
 
     Args:
         values_of: Gives the values that the source has for an attribute, or None if it does not supply
@@ -146,19 +185,19 @@ def check_rule_values(
         A warning for each value that the source lacks, or has in other forms as well.
     """
     named, searches = rule_values(policy), {} if searches is None else searches
-    unsearched = [value for value in named if (value.attribute, value.text) not in searches]
-    for attribute in dict.fromkeys(value.attribute for value in unsearched):
-        if (cells := values_of(attribute)) is None:
-            continue
-        texts = {value.text for value in unsearched if value.attribute == attribute}
-        searches.update({(attribute, text): search for text, search in _search(texts, cells).items()})
+    by_attribute = {}
+    for attribute in dict.fromkeys(value.attribute for value in named):
+        texts = frozenset(value.text for value in named if value.attribute == attribute)
+        if (attribute, texts) not in searches and (cells := values_of(attribute)) is not None:
+            searches[attribute, texts] = _search(texts, cells)
+        by_attribute[attribute] = searches.get((attribute, texts), {})
     warnings = []
     for field, values in groupby(named, key=lambda value: value.field):
         own = [
             warning
             for value in values
-            if (search := searches.get((value.attribute, value.text)))
-            and (warning := _judge(value, search, source, sampled))
+            if (search := by_attribute[value.attribute].get(value.text))
+            and (warning := _judge(value, search, source, sampled, advice))
         ]
         warnings += own[:_WARNINGS_PER_RULE]
         if more := len(own[_WARNINGS_PER_RULE:]):
@@ -199,15 +238,22 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def _judge(value: RuleValue, search: ValueSearch, source: str, sampled: bool) -> str | None:
+def _judge(value: RuleValue, search: ValueSearch, source: str, sampled: bool, advice: Advice) -> str | None:
     """The warning that a search calls for, if any. Raises if the rule is plainly meant for a near miss."""
     text, attribute = quoted(value.text), quoted(value.attribute)
     if search.other_spelling is not None:
         cell, is_boolean = quoted(search.other_spelling), value.text in ("true", "false")
-        advice = "write true and false in the table" if is_boolean else "pass --decimal ,"
+        remedy = "write true and false in the table" if is_boolean else advice.numbers
         raise InvalidInput(
             f"{value.field}: {text} does not match {cell} in {attribute} of {source}; "
-            f"{advice} or give the rule the value {cell}"
+            f"{remedy} or give the rule the value {cell}"
+        )
+    if value.hard and search.unsplit_list is not None:
+        place = "the any_of of a `when`" if value.field.endswith(".value") else "the rule's any_of"
+        raise InvalidInput(
+            f"{value.field}: {text} does not match {quoted(search.unsplit_list)} in {attribute} of {source}, "
+            f"so this hard rule would miss such items; {advice.lists}, "
+            f"or if that cell is a single value, name both in {place}"
         )
     if search.near_miss is None:
         return None if search.found else f"{value.field}: no item of {source} has {text} in {attribute}"
@@ -217,6 +263,4 @@ def _judge(value: RuleValue, search: ValueSearch, source: str, sampled: bool) ->
         return mismatch
     if differs_in_case:
         raise InvalidInput(f"{mismatch}, and so matches nothing; letter case counts")
-    raise InvalidInput(
-        f"{mismatch}, and so matches nothing; name the whole value, or split such cells with --list-separator"
-    )
+    raise InvalidInput(f"{mismatch}, and so matches nothing; name the whole value, or {advice.lists}")

@@ -192,6 +192,14 @@ class _Grouped:
         return entry[index - self._offsets[item]] if type(entry) is list else entry
 
 
+def distinct_rows(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The position of one copy of each key."""
+    order = np.lexsort(keys.T)
+    ordered, is_new = keys[order], np.ones(len(keys), np.bool_)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return order[is_new]
+
+
 def _keys_of_numbers(numbers: NDArray[np.float64]) -> Keys:
     """Only the numbers that are not whole are spelled out, and each of those once."""
     missing, whole = np.isnan(numbers), (np.abs(numbers) < EXACT_INTEGERS) & (np.floor(numbers) == numbers)

@@ -1,11 +1,12 @@
 """The columns that all the users of `rerank_many` share, each with an entry for every item id."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.engine.columns import Keys, Labels
+from slatewise.engine.columns import Keys, Labels, distinct_rows
 from slatewise.engine.compiled_policy import AttributeUse, compile_policy
 from slatewise.engine.cost import HOPELESS, estimate
 from slatewise.engine.embeddings import LARGEST_SCALE, as_float32
@@ -64,6 +65,13 @@ class ItemColumns:
             if required_by or compiled.needs_similarity:
                 raise no_source(field, required_by or "the policy", Request(given), None)
         return not lacking
+
+    def distinct_values(self, name: str) -> Iterator[str] | None:
+        """Each value of an attribute once, or None if the attribute was not given."""
+        if name not in self._attributes:
+            return None
+        values = self._attributes[name].values
+        return map(values.text, np.sort(distinct_rows(values.words)).tolist())
 
     def take(self, scores: NDArray[np.float64], ids: NDArray[np.int64]) -> Items:
         """One user's candidates, as a single request has them."""
@@ -150,6 +158,22 @@ class ItemColumns:
             column=-1 if use.column is None else use.column,
             numeric_column=-1 if use.numbers is None else use.numbers,
             is_intent=use.name == self._policy.intent_attribute,
+        )
+
+
+def check_row_order(id_column: Any) -> None:
+    """Refuse a table of attributes whose own integer ids are not its row numbers."""
+    try:
+        ids = Keys.of(id_column)
+    except InvalidInput:
+        return  # It holds something other than ids.
+    numbers, is_text = ids.words.T
+    if not is_text.any() and len(misplaced := np.flatnonzero(numbers != np.arange(len(ids)))):
+        row = misplaced[0]
+        raise InvalidInput(
+            f"attributes['id']: row {row} has the id {numbers[row]}, but an item's id is its row number. "
+            "If the column holds row numbers, sort the table by it, with a row for every item. If it holds "
+            "your own ids, put the rows in the model's order, then drop or rename the column"
         )
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.index import find_rows
 from slatewise.catalog.interface import CatalogInfo
-from slatewise.catalog.rule_values import ValueSearch, check_numeric_rules, check_rule_values
-from slatewise.engine.columns import Keys, Labels, Spans
+from slatewise.catalog.rule_values import Searches, check_numeric_rules, check_rule_values
+from slatewise.engine.columns import Keys, Labels, Spans, distinct_rows
 from slatewise.engine.kernels.decimals import read_long_decimals
 from slatewise.engine.kernels.keys import EMPTY_TEXT
 from slatewise.engine.limits import Budget
@@ -41,7 +41,7 @@ class FileCatalog:
         manifest = snapshot.manifest
         self.version, self.dim, self.attributes = manifest.version, manifest.dim, manifest.attributes
         self.fetch_failures = 0
-        self._searches: dict[tuple[str, str], ValueSearch] = {}
+        self._searches: Searches = {}
         self._items, self._seed, self._dtype = manifest.items, manifest.seed, Dtype[manifest.dtype.upper()]
         self._index = snapshot.index()
         self._attributes = {name: StoredAttribute(snapshot, at) for at, name in enumerate(self.attributes)}
@@ -141,11 +141,11 @@ class StoredAttribute:
     def distinct_values(self) -> Iterator[str]:
         """Each value once. The keys are sorted in parts first, which bounds the memory if few differ."""
         parts = [
-            start + _distinct_rows(self._keys[start : start + _KEYS_PER_PART])
+            start + distinct_rows(self._keys[start : start + _KEYS_PER_PART])
             for start in range(0, len(self._keys) + 1, _KEYS_PER_PART)
         ]
         positions = np.concatenate(parts)
-        return map(self.text, np.sort(positions[_distinct_rows(self._keys[positions])]))
+        return map(self.text, np.sort(positions[distinct_rows(self._keys[positions])]))
 
     def first_text(self) -> str | None:
         """The first value that is not a number, quoted. If there is none, the numbers are kept."""
@@ -187,14 +187,6 @@ class StoredAttribute:
         words = np.empty((len(positions), 2), np.int64)
         copy_keys.call(self._keys, positions, words)
         return Keys(words, _StoredTexts(self, positions))
-
-
-def _distinct_rows(keys: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The position of one copy of each key."""
-    order = np.lexsort(keys.T)
-    ordered, is_new = keys[order], np.ones(len(keys), np.bool_)
-    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
-    return order[is_new]
 
 
 class _StoredTexts:
