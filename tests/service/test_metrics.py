@@ -92,10 +92,18 @@ def test_a_measure_that_does_not_apply_is_not_observed(busy_server):
     assert metrics("slatewise_intra_list_diversity_count", policy="topics") == 0
 
 
+def test_an_empty_slate_is_counted_but_retains_nothing_to_observe():
+    with running_server(None) as server, connected(server) as stub:
+        assert not stub.Rerank(request(policy={"min_score": 1e9})).indices
+        metrics = server.metrics()
+    assert metrics("slatewise_slates_total") == 1
+    assert metrics("slatewise_relevance_retained_count") == metrics("slatewise_top_k_overlap_count") == 0
+
+
 def test_every_note_is_counted_by_slate_and_unverified_candidates_one_by_one():
     metrics = Metrics()
     slate = SimpleNamespace(
-        measures=Measures(1, 1, 1, 1), notes=[Note(code, 7, "") for code in NoteCode if code]
+        indices=[0], measures=Measures(1, 1, 1, 1), notes=[Note(code, 7, "") for code in NoteCode if code]
     )
     for _ in range(2):
         metrics.slates("home", "mmr", "").record(slate, 10, control=False, rules={})

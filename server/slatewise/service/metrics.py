@@ -114,12 +114,12 @@ class SlateMetrics:
 
     def record(self, slate: Slate, candidates: int, control: bool, rules: Mapping[str, Count]) -> None:
         """Count one slate. A `control` is one whose policy asked for score order."""
-        measures = slate.measures
+        measures, has_picks = slate.measures, len(slate.indices) > 0
         self._slates.add(
             measures.diversity,
             measures.baseline_diversity,
-            measures.relevance_retained,
-            measures.overlap,
+            measures.relevance_retained if has_picks else None,  # An empty slate's 1 would flatter the mean.
+            measures.overlap if has_picks else None,
             candidates,
         )
         if measures.intent_shares is not None:
