@@ -80,6 +80,13 @@ def test_a_hard_rule_whose_value_is_also_part_of_an_unsplit_list_is_refused(cell
     assert len(check_rule_values(soft, cells, sampled=sampled)) == 1
 
 
+def test_a_hard_rule_whose_value_is_also_there_in_another_case_is_refused_until_it_names_both():
+    cells = {"genre": ["Horror", "horror", "Drama"]}
+    with pytest.raises(InvalidInput, match=r"'Horror' does not match 'horror'.*name both"):
+        check_rule_values(Policy(filters={"attribute": "genre", "any_of": "Horror"}), cells.get)
+    check_rule_values(Policy(filters={"attribute": "genre", "any_of": ["Horror", "horror"]}), cells.get)
+
+
 def test_a_value_that_is_only_some_words_of_a_part_gets_a_warning():
     assert len(check("Horror", ["Horror", "Cult|Body Horror"])) == 1
 

@@ -65,6 +65,8 @@ class ValueSearch:
     """A cell that has the value in another letter case, or among other words."""
     other_spelling: str | None = None
     """A cell that may mean the same boolean or number, such as `yes` or `4,5`."""
+    other_case: str | None = None
+    """A cell that differs from the value only in letter case, and that no rule names."""
     unsplit_list: str | None = None
     """A cell such as `Comedy|Horror` that has the value as one of its parts, and that no rule names."""
 
@@ -96,7 +98,11 @@ def _search(texts: Collection[str], cells: Iterable[str]) -> dict[str, ValueSear
                     continue
                 if search.near_miss is None and _has_words(folded, text.casefold()):
                     search.near_miss = cell
-                if search.unsplit_list is None and cell not in texts and _has_part(folded, text.casefold()):
+                if cell in texts:
+                    continue
+                if folded == text.casefold():
+                    search.other_case = cell
+                elif search.unsplit_list is None and _has_part(folded, text.casefold()):
                     search.unsplit_list = cell
     return searches
 
@@ -170,7 +176,7 @@ def check_rule_values(
 ) -> list[str]:
     """Refuse a rule whose value the source has only in another letter case or inside a longer cell.
 
-    A hard rule is also refused if any cell looks like an unsplit list that holds its value.
+    A hard rule is also refused if any cell has its value in another case, or as part of an unsplit list.
 
     Args:
         values_of: Gives the values that the source has for an attribute, or None if it does not supply
@@ -248,8 +254,13 @@ def _judge(value: RuleValue, search: ValueSearch, source: str, sampled: bool, ad
             f"{value.field}: {text} does not match {cell} in {attribute} of {source}; "
             f"{remedy} or give the rule the value {cell}"
         )
+    place = "the any_of of a `when`" if value.field.endswith(".value") else "the rule's any_of"
+    if value.hard and search.found and search.other_case is not None:
+        raise InvalidInput(
+            f"{value.field}: {text} does not match {quoted(search.other_case)} in {attribute} of {source}, "
+            f"so this hard rule would miss such items; spell the value one way, or name both in {place}"
+        )
     if value.hard and search.unsplit_list is not None:
-        place = "the any_of of a `when`" if value.field.endswith(".value") else "the rule's any_of"
         raise InvalidInput(
             f"{value.field}: {text} does not match {quoted(search.unsplit_list)} in {attribute} of {source}, "
             f"so this hard rule would miss such items; {advice.lists}, "
