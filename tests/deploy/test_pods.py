@@ -50,7 +50,7 @@ def assert_confined_and_healthy(container, kernels):
     assert container.probe("liveness")
     assert set(container.process.uids()) == set(container.process.gids()) == {65532}
     assert container.writable_mounts() == {image_env()["NUMBA_CACHE_DIR"]}
-    assert any(kernels["slatewise-kernels"].rglob("*.nbc"))
+    assert any(kernels["slatewise-kernels"].rglob("solve-*"))
 
 
 def test_the_base_serves_then_goes_unready_and_exits_cleanly(tmp_path, kernels):
