@@ -16,6 +16,7 @@ from benchmarks.serving_peers import RELEVANCE_WEIGHT
 from benchmarks.timing import print_table, verdict
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import build_catalog
+from tests.support.reference_scene import Scene
 from tests.support.server import running_server
 
 CATALOG_ITEMS = 20_000
@@ -48,13 +49,14 @@ class Workload:
 
     def check(self, scores, response):
         """Every pick must be the best by a plain float64 MMR, up to float32's noise."""
-        relevance = (np.array(scores) - min(scores)) / np.ptp(scores)
+        scene = Scene({"scores": np.array(scores), "embeddings": self.vectors})
+        weight = RELEVANCE_WEIGHT / (RELEVANCE_WEIGHT + scene.stretch * (1 - RELEVANCE_WEIGHT))
         unit = self.vectors / np.linalg.norm(self.vectors.astype(np.float64), axis=1, keepdims=True)
         picks = list(response.indices)
         right = len(set(picks)) == self.k
         for slot, pick in enumerate(picks):
             closest = (unit @ unit[picks[:slot]].T).max(axis=1) if slot else 0
-            gains = RELEVANCE_WEIGHT * relevance - (1 - RELEVANCE_WEIGHT) * closest
+            gains = weight * scene.relevance - (1 - weight) * closest
             right &= gains[pick] > np.delete(gains, picks[:slot]).max() - 1e-5
         if not right:
             raise RuntimeError(f"the server's slate is not MMR's: {picks}")
