@@ -43,7 +43,7 @@ def test_values_are_read_as_they_look(value):
     config = parsed(
         f"policies: {{default: {{min_score: 1e-3, caps: [{{attribute: a, max_count: 1, value: {value}}}]}}}}"
     )
-    assert config.policies["default"] == Policy(min_score=0.001, caps=[Cap("a", 1, value)])
+    assert config.policies["default"] == Policy(min_score=0.001, caps=[Cap(1, "a", value)])
 
 
 def test_flags_set_only_the_default_policy():
