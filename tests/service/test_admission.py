@@ -38,6 +38,14 @@ def test_calls_that_are_too_late_or_too_many_are_refused_and_take_no_turn():
     assert [call in lanes.main for call in (late, patient, extra)] == [False, True, False]
 
 
+@pytest.mark.parametrize(("before", "refusal"), [([], None), ([0], TOO_LATE)], ids=["burst", "overload"])
+def test_a_call_may_wait_for_most_of_its_timeout_unless_others_are_being_refused(before, refusal):
+    lanes, running, (*_, call), _ = queue_up([*before, 5])
+    call.arrived -= 20  # So four fifths of its timeout have passed.
+    lanes.leave(running)
+    assert call.refusal == refusal
+
+
 @pytest.mark.parametrize(("timeout", "turns"), [(0, 1), (600, 4)])
 def test_fewer_calls_run_at_once_when_they_all_end_too_late(timeout, turns):
     lanes = Lanes(4, 100)

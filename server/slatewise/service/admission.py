@@ -1,8 +1,9 @@
 """Who runs next: a few calls at a time, the most urgent first, and none that would finish too late.
 
 A queue that serves every call in order fails under overload, because each call reaches the front just as
-its caller gives up. Here a waiting call is refused as soon as it could no longer finish with a quarter of
-its timeout to spare, so all the work that is done is of use. A call that finds a free turn is never refused.
+its caller gives up. Here a waiting call is refused as soon as it could no longer finish in time, so all the
+work that is done is of use. As in CoDel, a passing burst may use the whole timeout, but while refusals go on,
+the queue is kept short. A call that finds a free turn is never refused.
 """
 
 import heapq
@@ -16,7 +17,10 @@ import grpc
 QUEUE_FULL = "overloaded: the server's queue is full; retry later or on another replica"
 TOO_LATE = "overloaded: the call would wait too long for its deadline; retry later or on another replica"
 
-_SPARE_SHARE = 0.25
+_SPARE_SHARE = 0.4
+"""Under overload, calls also wait where the server cannot see it, so this much of a timeout is kept."""
+_OVERLOAD_SECONDS = 0.1
+"""How long after a refusal the server still counts as overloaded."""
 _LONGEST_DEFERRAL = 10
 """Seconds after which even a call without a deadline goes ahead of every new one."""
 _MISSES_BEFORE_NARROWING = 10
@@ -54,7 +58,7 @@ class Call:
 
     @property
     def due(self) -> float:
-        """When its answer should be ready."""
+        """When its answer should be ready, if the server is overloaded."""
         return self.arrived + (1 - _SPARE_SHARE) * (self.deadline - self.arrived)
 
     def is_abandoned(self) -> bool:
@@ -77,7 +81,7 @@ class Turns:
         self._order = itertools.count()
         self._usual_seconds = 0.001  # The median length of a recent turn.
         self._misses = 0  # Up by two for a turn that ends past its deadline, and down by one for any other.
-        self._narrow_until = 0.0
+        self._narrow_until = self._overloaded_until = 0.0
 
     def __contains__(self, call: Call) -> bool:
         return call in self._held_since
@@ -96,7 +100,7 @@ class Turns:
                 heapq.heappush(self._waiting, (rank, next(self._order), now, call, resume))
                 return False
             else:
-                call.refusal = QUEUE_FULL
+                call.refusal, self._overloaded_until = QUEUE_FULL, now + _OVERLOAD_SECONDS
         return True
 
     def wait(self, call: Call) -> None:
@@ -130,8 +134,8 @@ class Turns:
                 self._size = self._full_size
             while self._waiting:
                 _, _, asked, call, resume = self._waiting[0]
-                if now + self._usual_seconds > call.due:
-                    call.refusal = TOO_LATE
+                if now + self._usual_seconds > (call.due if now < self._overloaded_until else call.deadline):
+                    call.refusal, self._overloaded_until = TOO_LATE, now + _OVERLOAD_SECONDS
                 elif len(self._held_since) < self._size:
                     self._held_since[call] = now
                 else:
