@@ -90,7 +90,8 @@ def peak_megabytes(command: Command) -> float:
 
 
 def rerank(log: Path) -> Command:
-    return (*SLATEWISE, "rerank", log, "-k", K, "--out", log.with_name("ours.parquet"))
+    as_pyversity = ("--normalization", "min_max")  # So that the two commands' slates can be compared.
+    return (*SLATEWISE, "rerank", log, "-k", K, *as_pyversity, "--out", log.with_name("ours.parquet"))
 
 
 def pandas(log: Path) -> Command:
