@@ -27,8 +27,8 @@ Reply = list[bytes | None] | Exception | None
 
 _LOG = logging.getLogger("slatewise.catalog")
 _THREADS = 8
-_KEYS_PER_PIPELINE = 2048
-"""Bounds the replies that Redis has to buffer for one call."""
+_KEYS_PER_PIPELINE = 512
+"""Redis is silent to other calls while it answers a pipeline, and a long one would use up their timeout."""
 _SOCKET_SECONDS = 1.0
 _OPEN_SECONDS = 2.0
 _RETRY_SECONDS = 0.2
