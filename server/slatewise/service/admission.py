@@ -2,8 +2,8 @@
 
 A queue that serves every call in order fails under overload, because each call reaches the front just as
 its caller gives up. Here a waiting call is refused as soon as it could no longer finish in time, so all the
-work that is done is of use. As in CoDel, a passing burst may use the whole timeout, but while refusals go on,
-the queue is kept short. A call that finds a free turn is never refused.
+work that is done is of use. As in CoDel, a passing burst may use most of the timeout, but while refusals
+go on, the queue is kept short. A call that finds a free turn is never refused.
 """
 
 import heapq
@@ -17,8 +17,10 @@ import grpc
 QUEUE_FULL = "overloaded: the server's queue is full; retry later or on another replica"
 TOO_LATE = "overloaded: the call would wait too long for its deadline; retry later or on another replica"
 
-_SPARE_SHARE = 0.4
-"""Under overload, calls also wait where the server cannot see it, so this much of a timeout is kept."""
+_SPARE_SHARE = 0.1
+"""So much of a timeout is kept, so that a refusal arrives in time for the caller to fall back."""
+_SPARE_SHARE_UNDER_OVERLOAD = 0.4
+"""Under overload, calls also wait where the server cannot see it."""
 _OVERLOAD_SECONDS = 0.1
 """How long after a refusal the server still counts as overloaded."""
 _LONGEST_DEFERRAL = 10
@@ -56,10 +58,10 @@ class Call:
         self.refusal: str | None = None
         """Why it was given no turn."""
 
-    @property
-    def due(self) -> float:
-        """When its answer should be ready, if the server is overloaded."""
-        return self.arrived + (1 - _SPARE_SHARE) * (self.deadline - self.arrived)
+    def due(self, overloaded: bool = False) -> float:
+        """When its answer should be ready."""
+        spare = _SPARE_SHARE_UNDER_OVERLOAD if overloaded else _SPARE_SHARE
+        return self.arrived + (1 - spare) * (self.deadline - self.arrived)
 
     def is_abandoned(self) -> bool:
         """Whether nobody waits for the answer any more."""
@@ -96,7 +98,7 @@ class Turns:
             if len(self._held_since) < self._size:
                 self._held_since[call] = now
             elif len(self._waiting) < self._max_waiting:
-                rank = min(call.due, call.arrived + _LONGEST_DEFERRAL)
+                rank = min(call.due(), call.arrived + _LONGEST_DEFERRAL)
                 heapq.heappush(self._waiting, (rank, next(self._order), now, call, resume))
                 return False
             else:
@@ -134,7 +136,7 @@ class Turns:
                 self._size = self._full_size
             while self._waiting:
                 _, _, asked, call, resume = self._waiting[0]
-                if now + self._usual_seconds > (call.due if now < self._overloaded_until else call.deadline):
+                if now + self._usual_seconds > call.due(overloaded=now < self._overloaded_until):
                     call.refusal, self._overloaded_until = TOO_LATE, now + _OVERLOAD_SECONDS
                 elif len(self._held_since) < self._size:
                     self._held_since[call] = now

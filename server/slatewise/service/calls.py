@@ -182,7 +182,7 @@ def _was_too_large(call: Call, asked: float) -> bool:
     gRPC does not tell the handler. It shows only in that the call ends as soon as its message is asked
     for, with time left. A caller that hangs up at that very moment looks the same.
     """
-    if perf_counter() >= min(asked + _AT_ONCE_SECONDS, call.due):
+    if perf_counter() >= min(asked + _AT_ONCE_SECONDS, call.due(overloaded=True)):
         return False
     ended = threading.Event()
     return not call.context.add_callback(ended.set) or ended.wait(_AT_ONCE_SECONDS)
