@@ -12,6 +12,14 @@ from slatewise_client import Client
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.support.server import running_server
 
+ITEMS = 60
+POLICIES = {
+    "default": {"catalog": "items", "caps": [{"attribute": "genre", "max_count": 2}]},
+    "plain": {"catalog": "items", "relevance_weight": 1},
+    "dpp": {"catalog": "items", "strategy": "dpp", "relevance_weight": 0.4},
+}
+TWINS = {"a": [1, 0], "b": [1, 0], "c": [0.6, 0.8], "d": [0, 1]}
+
 
 @contextmanager
 def logging_server(folder, config=None, *flags):

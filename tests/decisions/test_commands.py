@@ -1,102 +1,19 @@
-"""`decisions show`, `export` and `replay`, and `tune`, on the log of a real server."""
+"""`decisions show` and `export` on the log of a real server."""
 
 import csv
 import json
 import re
 import shutil
 import stat
-from types import SimpleNamespace
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
 from slatewise import Policy
-from slatewise_client import Slate
-from tests.catalog.redis_servers import RedisServer
-from tests.decisions.logs import logged, logging_server
+from tests.decisions.logs import POLICIES, TWINS, logging_server
 from tests.service.calls import build_catalog
 from tests.support.server import write_config
-
-ITEMS = 60
-POLICIES = {
-    "default": {"catalog": "items", "caps": [{"attribute": "genre", "max_count": 2}]},
-    "plain": {"catalog": "items", "relevance_weight": 1},
-    "dpp": {"catalog": "items", "strategy": "dpp", "relevance_weight": 0.4},
-}
-TWINS = {"a": [1, 0], "b": [1, 0], "c": [0.6, 0.8], "d": [0, 1]}
-
-
-def random_call(random, name):
-    ids = random.choice(ITEMS, 25, replace=False)
-    call = {"scores": random.random(25), "ids": ids, "k": 5, "request_id": name}
-    extras = [
-        {},
-        {"policy_name": "trial", "experiment_key": f"user-{random.integers(20)}"},
-        {"ids": list(map(str, ids)), "exclude_ids": ids[:4], "history": ids[4:7]},
-        {"pins": {int(ids[0]): 2}, "policy_name": "dpp"},
-        {"embeddings": random.normal(size=(25, 4)), "relevance_weight": random.random()},
-        {"temperature": 0.2, "seed": name},
-        {"boosts": [{"when": [{"attribute": "genre", "any_of": ["1", "2"]}], "add": 0.5}]},
-        {"strategy": "capacity", "intent_attribute": "genre", "intents": {"0": 0.7, "1": 0.3}},
-    ]
-    return call | extras[random.integers(len(extras))]
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """Single calls and batches of every kind, with the slate that the client got for each."""
-    root, random = tmp_path_factory.mktemp("served"), np.random.default_rng(0)
-    build_catalog(root / "items", dict(enumerate(random.normal(size=(ITEMS, 4)))), genre=np.arange(ITEMS) % 8)
-    config = {
-        "catalogs": {"items": {"path": str(root / "items")}},
-        "policies": POLICIES,
-        "experiments": {"trial": {"salt": "s", "arms": ["plain", "dpp"]}},
-    }
-    write_config(root / "config.yaml", config)
-    calls, slates = [random_call(random, f"r{number}") for number in range(200)], []
-    calls[105]["k"] = 1
-    calls[105]["pins"] = {int(calls[105]["ids"][0]): 9}  # It is refused, so the rest must do without it.
-    with logging_server(root / "log", root / "config.yaml") as (_, client):
-        slates += [client.rerank(**call) for call in calls[:100]]
-        for start in range(100, 200, 4):
-            slates += client.rerank_batch(calls[start : start + 4], distinct=start < 180)
-    pairs = [(call, slate) for call, slate in zip(calls, slates, strict=True) if isinstance(slate, Slate)]
-    return SimpleNamespace(log=root / "log", config=config, config_path=root / "config.yaml", pairs=pairs)
-
-
-def test_replaying_a_log_under_its_own_config_reproduces_every_slate(cli, served):
-    assert sum(bool(each.withheld) for each in logged(served.log)) > 50
-    for flags in ([], ["--config", served.config_path]):
-        out = cli("decisions", "replay", served.log, *flags).out
-        assert out.startswith(f"0 of {len(served.pairs)} slates would change")
-        assert "refused" not in out
-        assert set(re.findall(r" ([-+][\d.]+)$", out, re.MULTILINE)) == {"+0.0000"}
-
-
-def test_replay_tells_what_another_config_changes(cli, served, tmp_path):
-    by_score = POLICIES | {"dpp": POLICIES["plain"]}
-    write_config(tmp_path / "new.yaml", served.config | {"policies": by_score, "experiments": {}})
-    out = cli("decisions", "replay", served.log, "--config", tmp_path / "new.yaml", "--examples", 200).out
-    in_trial = sum(call.get("policy_name") == "trial" for call, _ in served.pairs)
-    assert (
-        f"{in_trial} requests would be refused:\n  {in_trial} with: policy_name: unknown name 'trial'" in out
-    )
-    examples = dict(re.findall(r"Request (r\d+),.*\n.*\n  replayed: (.*)", out))
-    assert out.startswith(f"{len(examples)} of {len(served.pairs)} slates")
-    assert set(examples) <= {
-        call["request_id"] for call, _ in served.pairs if call.get("policy_name") == "dpp"
-    }
-    for call, slate in served.pairs[:100]:
-        if call.get("policy_name") == "dpp":
-            expected = call["ids"][1:][np.argsort(-call["scores"][1:])[:4]].tolist()
-            expected.insert(1, call["ids"][0])
-            replayed = examples.get(call["request_id"], str(slate.ids))
-            assert list(map(int, re.findall(r"\d+", replayed))) == expected
-    assert re.search(r"diversity .* -0\.\d+\n", out)
-    assert re.search(r"relevance_retained .* \+0\.\d+\n", out)
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.csv", "out.jsonl"])
@@ -186,80 +103,9 @@ def test_show_prints_rules_as_a_config_takes_them(cli, served):
         assert Policy.from_mapping(yaml.safe_load(f"{{{facts[name]}}}")) == Policy.from_mapping(written)
 
 
-def test_an_empty_slate_flatters_no_mean_of_a_replay(cli, tmp_path):
-    with logging_server(tmp_path / "log", None, "--lambda", 0.1) as (_, client):
-        call = {"embeddings": list(TWINS.values()), "ids": list(TWINS), "k": 2}
-        kept = client.rerank([10, 9, 6, 5], **call).measures.relevance_retained
-        client.rerank([4, 3, 2, 1], **call)
-        client.rerank([4, 3, 2, 1], **call, exclude_ids=list(TWINS), request_id="empty")
-    assert kept < 0.9
-    write_config(tmp_path / "new.yaml", {"policies": {"default": {"relevance_weight": 0.1, "min_score": 5}}})
-    out = cli("decisions", "replay", tmp_path / "log", "--config", tmp_path / "new.yaml").out
-    assert "Empty slates: 1 as served, and 2 as replayed." in out
-    assert re.search(rf"relevance_retained +{kept:.4f} +{kept:.4f}", out)
-    assert re.search(r"length +1.3333 +0.6667", out)
-    assert re.search("Effect: +no item was picked", cli("decisions", "show", tmp_path / "log", "empty").out)
-
-
 def test_a_folder_without_a_log_is_refused(cli, tmp_path):
     assert "holds no decision log" in cli("decisions", "replay", tmp_path).refusal
     assert "No such file" in cli("decisions", "replay", tmp_path / "missing").refusal
-
-
-def tuned(cli, source, out, *flags):
-    outcome = cli("tune", source, "--out", out, "-k", 5, "--strategy", "mmr", "--lambda", 0.7, *flags)
-    assert outcome.refusal is None
-    return json.loads((out / "figures.json").read_text())
-
-
-def test_tune_reads_the_folder_as_it_would_the_same_table(cli, tmp_path):
-    random, rows = np.random.default_rng(1), []
-    with logging_server(tmp_path / "log") as (_, client):
-        for _ in range(40):
-            scores, vectors = random.random(12), random.normal(size=(12, 3)).astype(np.float32)
-            columns = {"genre": [[f"g{at % 3}", "x"] for at in range(12)], "label": ["1"] * 12}
-            client.rerank(
-                scores, vectors, ids=range(12), attributes=columns, exclude_ids=[0], history=[1], k=5
-            )
-            rows.append({"id": range(2, 12), "score": scores[2:], "embedding": vectors[2:].tolist()})
-    names = [each.place for each in logged(tmp_path / "log")]
-    parts = [
-        pa.table(row | {"request_id": [name] * 10, "genre": columns["genre"][2:]})
-        for name, row in zip(names, rows, strict=True)
-    ]
-    pq.write_table(pa.concat_tables(parts), tmp_path / "same.parquet")
-    ours, same = (
-        tuned(cli, tmp_path / source, tmp_path / "out", "--intent-attribute", "genre")
-        for source in ("log", "same.parquet")
-    )
-    for measure in ("diversity", "relevance_retained", "intent_coverage"):
-        assert ours["trials"][0]["held_out"][measure] == pytest.approx(same["trials"][0]["held_out"][measure])
-    assert (ours["budget_on"], ours["log"]["name"]) == ("scores", "log")
-    refusal = cli("tune", tmp_path / "log", "--out", tmp_path / "out", "--budget-on", "labels").refusal
-    assert "clicks exist only for the items that were shown" in refusal
-
-
-def test_tune_takes_the_requests_of_its_policy_and_the_catalog_that_served_them(cli, served, tmp_path):
-    def requests(*flags):
-        log = tuned(cli, served.log, tmp_path, *flags)["log"]
-        assert log["items"] == ITEMS
-        return log["choosing_requests"] + log["held_out_requests"]
-
-    names = [call.get("policy_name") for call, _ in served.pairs]
-    assert requests() == names.count(None)
-    assert requests("--config", served.config_path, "--policy", "plain") == names.count("trial")
-
-
-def test_distances_stay_distances_in_show_and_tune(cli, tmp_path):
-    random = np.random.default_rng(2)
-    build_catalog(tmp_path / "items", dict(enumerate(random.normal(size=(8, 3)))))
-    with logging_server(tmp_path / "log", None, "--catalog", tmp_path / "items") as (_, client):
-        for name in range(30):
-            distances = np.arange(8) + random.random(8) / 2
-            client.rerank(distances, ids=range(8), lower_is_better=True, exclude_ids=[7], request_id=name)
-    assert tuned(cli, tmp_path / "log", tmp_path / "out")["top_k"]["policy"]["lower_is_better"]
-    shutil.rmtree(tmp_path / "items")
-    assert re.search(r"\n +1 +1 +0 ", cli("decisions", "show", tmp_path / "log", "0").out)
 
 
 def test_a_request_with_a_query_is_shown_exported_and_replayed(cli, tmp_path):
@@ -269,59 +115,3 @@ def test_a_request_with_a_query_is_shown_exported_and_replayed(cli, tmp_path):
     assert cli("decisions", "replay", tmp_path / "log").out.startswith("0 of 1 slate ")
     cli("decisions", "export", tmp_path / "log", "--out", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["position"].to_pylist() == [None, None, 2, 1]
-
-
-def test_clicks_joined_to_an_export_do_not_steer_tune(cli, served, tmp_path):
-    cli("decisions", "export", served.log, "--out", tmp_path / "out.parquet")
-    table = pq.read_table(tmp_path / "out.parquet")
-    pq.write_table(table.append_column("label", table["position"].is_valid()), tmp_path / "out.parquet")
-    figures = tuned(cli, tmp_path / "out.parquet", tmp_path, "--config", served.config_path)
-    assert figures["budget_on"] == "scores"
-    assert "ndcg" not in figures["top_k"]["held_out"]
-
-
-def test_tune_goes_by_the_usual_request_and_not_by_a_first_trial(cli, tmp_path):
-    random = np.random.default_rng(3)
-    with logging_server(tmp_path / "log") as (_, client):
-        client.rerank([1, 2, 3], np.eye(3), k=2, lower_is_better=True)
-        for number in range(42):
-            odd = {20: {"lower_is_better": True}, 30: {"embeddings": np.eye(12)}}.get(number, {})
-            client.rerank(random.random(12), **{"embeddings": random.normal(size=(12, 4)), "k": 7} | odd)
-    outcome = cli("tune", tmp_path / "log", "--out", tmp_path / "out", "--strategy", "mmr", "--lambda", 0.7)
-    assert "left out: 3 requests with another catalog, size of vectors or direction" in outcome.out
-    figures = json.loads((tmp_path / "out" / "figures.json").read_text())
-    assert figures["log"]["choosing_requests"] + figures["log"]["held_out_requests"] == 40
-    assert figures["k"] == 7
-    assert "lower_is_better" not in figures["top_k"]["policy"]
-
-
-def test_a_redis_url_finds_a_catalog_under_its_own_prefix(cli, tmp_path):
-    (tmp_path / "items.csv").write_text('id,embedding\na,"[1,0]"\nb,"[1,0]"\nc,"[0.6,0.8]"\n')
-    with RedisServer(tmp_path / "redis") as redis:
-        cli("catalog", "load", tmp_path / "items.csv", "--redis", redis.url, "--prefix", "videos")
-        catalogs = {"items": {"redis": redis.url, "prefix": "videos", "timeout": 30}}
-        write_config(
-            tmp_path / "c.yaml", {"catalogs": catalogs, "policies": {"default": {"catalog": "items"}}}
-        )
-        with logging_server(tmp_path / "log", tmp_path / "c.yaml") as (_, client):
-            client.rerank([3, 2, 1], ids=list("abc"), request_id="r")
-        assert "0.60 like #1" in cli("decisions", "show", tmp_path / "log", "r", "--catalog", redis.url).out
-        for flags in ([], ["--config", tmp_path / "c.yaml"]):
-            outcome = cli("decisions", "replay", tmp_path / "log", "--catalog", redis.url, *flags)
-            assert outcome.out.startswith("0 of 1 slate ")
-
-
-def test_one_catalog_does_not_stand_for_two(cli, tmp_path):
-    names = ("films", "books")
-    for name in names:
-        build_catalog(tmp_path / name, {f"{name}-{item}": vector for item, vector in TWINS.items()})
-    config = {
-        "catalogs": {name: {"path": str(tmp_path / name)} for name in names},
-        "policies": {name: {"catalog": name} for name in names},
-    }
-    with logging_server(tmp_path / "log", config) as (_, client):
-        for name in names:
-            client.rerank([4, 3, 2, 1], ids=[f"{name}-{item}" for item in TWINS], policy_name=name)
-    assert cli("decisions", "replay", tmp_path / "log").out.startswith("0 of 2 slates")
-    refusal = cli("decisions", "replay", tmp_path / "log", "--catalog", tmp_path / "films").refusal
-    assert "--catalog cannot stand for both 'films' and 'books'" in refusal
