@@ -1,94 +1,165 @@
-"""What the decision log costs a server, and the time and memory of `export` and `compare`. Needs h2load."""
+"""What the decision log costs a server and a disk, and the time and memory of `compare`. Needs h2load."""
 
 import argparse
+import json
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.checkouts import variables_for
 from benchmarks.offline import SLATEWISE, peak_megabytes
 from benchmarks.serving import Workload, pinned_server
 from benchmarks.serving_load import Load, race_rates
 from benchmarks.timing import print_table, verdict
-from slatewise.service.decision_files import RotatingFiles, to_batch
+from slatewise.engine.limits import Budget
+from slatewise.service.config import Config
+from slatewise.service.decision_log.files import RotatingFiles
+from slatewise.service.decision_log.recorder import DecisionLog
+from slatewise.service.heap import reuse_freed_memory
+from slatewise.service.metrics import Metrics
+from slatewise.service.options import ServerOptions
 from slatewise.service.provenance import Provenance
+from slatewise.service.routes import Routes
+from slatewise.service.served import Served
 from slatewise_client.v1 import rerank_pb2 as pb
-from tests.decisions.logs import experiment
+from tests.decisions.logs import experiment, write_records
 from tests.service.calls import build_catalog
 from tests.support.server import eventually
 
-CANDIDATES, SLOTS, ITEMS, VISITS = 20, 10, 50_000, 4
-CHUNK = 10_000
-LEVEL = 1.25
-"""Memory counts as level if four times the slates take at most this much more."""
+SLOTS, ITEMS, VISITS = 20, 1_000_000, 4
+CHUNK = 50_000
+DIFFERENT_CALLS = 4000
+MOST_COST, MOST_BYTES, MOST_SECONDS, MOST_MEGABYTES = 0.07, 300, 60, 1000
 
 
-def print_cost(folder, seconds, rounds):
-    """Two servers share one core and take turns. The log's thread is on that core too."""
-    workload = Workload(500, 128, 20)
+def uuids(random, count):
+    digits = random.bytes(16 * count).hex()
+    cuts = ((0, 8), (8, 12), (12, 16), (16, 20), (20, 32))
+    return ["-".join(digits[at + a : at + b] for a, b in cuts) for at in range(0, 32 * count, 32)]
+
+
+def response_of(random, ids, arm):
+    diversity, baseline, retained = random.random(3)
+    return pb.RerankResponse(
+        indices=range(len(ids)),
+        numeric_ids=ids,
+        scores=random.random(len(ids)),
+        gains=random.random(len(ids)),
+        measures=pb.Measures(
+            diversity=diversity, baseline_diversity=baseline, relevance_retained=retained, overlap=0.6
+        ),
+        applied=pb.Applied(policy=arm, experiment="trial", config_version="0123456789ab"),
+    ).SerializeToString()
+
+
+def server_seconds(folder, released, seconds, rounds):
+    """Seconds per call of servers that share one core and take turns. The log's thread shares it too."""
+    workload = Workload(500, 128, SLOTS)
     build_catalog(folder / "catalog", dict(enumerate(workload.table)))
     request, flags = workload.request("numbers"), ("--catalog", folder / "catalog")
     request.request_id, request.experiment_key = "8d1f5c0e-7a52-4c1b-9a55-3f2b6f0e4d17", "user-1234567"
     # The bound is small, so that the cost of rotating and deleting files is included.
     log_flags = ("--decision-log", folder / "live", "--decision-log-bytes", 2**27)
-    with pinned_server(*flags) as plain, pinned_server(*flags, *log_flags) as logging:
-        loads = {"off": Load(plain.address, request), "on": Load(logging.address, request)}
-        rates = race_rates(loads, seconds, rounds)
+    with ExitStack() as stack:
+        servers = {
+            "off": stack.enter_context(pinned_server(*flags)),
+            "on": stack.enter_context(pinned_server(*flags, *log_flags)),
+        }
+        if released:
+            servers["released"] = stack.enter_context(pinned_server(*flags, env=variables_for(released)))
+        rates = race_rates(
+            {name: Load(each.address, request) for name, each in servers.items()}, seconds, rounds
+        )
 
         def is_all_written():
-            metrics = logging.metrics()
+            metrics = servers["on"].metrics()
             return metrics("slatewise_decisions_logged_total") == metrics("slatewise_slates_total")
 
         eventually(is_all_written, 10)  # A log that dropped records would look cheap.
-    cost = 1 - rates["on"] / rates["off"]
-    figures = [
-        f"{rates['off']:,.0f}",
-        f"{rates['on']:,.0f}",
-        f"{cost:.1%}",
-        "10%",
-        "3%",
-        verdict(cost <= 0.1),
-    ]
+    return {name: 1 / rate for name, rate in rates.items()}
+
+
+def recorder_seconds(folder, candidates, rounds):
+    """The log's CPU time per slate when all requests differ. Repeats of one would compress too well."""
+    random, metrics = np.random.default_rng(0), Metrics()
+    route = Routes(Config(), {}, metrics).find(pb.RerankRequest(), Budget())
+    calls = []
+    for name in uuids(random, DIFFERENT_CALLS):
+        items = pb.Items(numeric_ids=random.integers(ITEMS, size=500), scores=random.random(500, np.float32))
+        wire = np.frombuffer(pb.RerankRequest(candidates=items).SerializeToString(), np.uint8)
+        response = response_of(random, items.numeric_ids[:SLOTS], "default")
+        calls.append([Served(wire, name, f"user-{name[:8]}", 500, route, None, response)])
+    options = ServerOptions(
+        decision_log=str(folder / "varied"), decision_log_bytes=2**27, decision_log_candidates=candidates
+    )
+    reuse_freed_memory()  # as a server does
+    seconds = []
+    for _ in range(rounds):
+        log, began = DecisionLog(options, Metrics().registry), time.process_time()
+        for call in calls:
+            log.record(call)
+        log.close()
+        seconds.append((time.process_time() - began) / len(calls))
+    return float(np.median(seconds))
+
+
+def print_cost(folder, released, seconds, rounds):
+    served = server_seconds(folder, released, seconds, rounds)
+    base = served.get("released", served["off"])
+    costs = {
+        "a server with the log, less one without; one request repeated": served["on"] - served["off"],
+        "the log alone, on requests that all differ": recorder_seconds(folder, 1, rounds),
+        "the same with --decision-log-candidates 0": recorder_seconds(folder, 0, rounds),
+    }
     print_table(
-        "Slates a second on one core, with every slate logged and none dropped",
-        ["call", "log off", "log on", "cost", "target", "aim", ""],
-        [["by id, 500 x 128, k = 20", *figures]],
+        f"The log's cost by id at 500 x 128, beside the {1e6 * base:.0f} µs of a call to "
+        f"{'the released' if released else 'this'} server",
+        ["measured as", "µs per slate", "share of a call", "target", "aim", ""],
+        [
+            [name, f"{1e6 * cost:.1f}", f"{cost / base:.1%}", "7%", "3%", verdict(cost / base <= MOST_COST)]
+            for name, cost in costs.items()
+        ],
     )
 
 
 def add_slates(folder, start, stop):
-    """Generated slates of two arms, and a click on every third. Each is one of CHUNK different requests."""
-    random, config = np.random.default_rng(0), experiment({"a": 1, "b": 1})
-    origins = {arm: Provenance.of(config, arm, "trial").to_json() for arm in "ab"}
-    ids = random.integers(ITEMS, size=(CHUNK, CANDIDATES))
-    requests = [
-        pb.RerankRequest(
-            candidates=pb.Items(numeric_ids=row, scores=random.random(CANDIDATES))
-        ).SerializeToString()
-        for row in ids
-    ]
-    responses = [
-        pb.RerankResponse(
-            indices=range(SLOTS),
-            numeric_ids=row[:SLOTS],
-            measures=pb.Measures(diversity=random.random(), relevance_retained=random.random()),
-            applied=pb.Applied(policy="ab"[at % 2], experiment="trial"),
-        ).SerializeToString()
-        for at, row in enumerate(ids)
-    ]
-    files = RotatingFiles(folder / "log", 2**32)
-    (folder / "clicks").mkdir(exist_ok=True)
+    """Generated slates of two arms, with a purchase on every third. Gives the revenue of each arm."""
+    random, config = np.random.default_rng(start), experiment({"a": 1, "b": 1})
+    origins = [Provenance.of(config, arm, "trial").to_json() for arm in "ab"]
+    ids = random.integers(ITEMS, size=(CHUNK, SLOTS))
+    responses = [response_of(random, row, "ab"[at % 2]) for at, row in enumerate(ids)]
+    files, revenue = RotatingFiles(folder / "log", 10 * 2**30), np.zeros(2)
+    (folder / "purchases").mkdir(exist_ok=True)
     for first in range(start, stop, CHUNK):
-        names = [f"{first + at:036}" for at in range(CHUNK)]
-        users = [f"user-{first + at % (CHUNK // VISITS)}" for at in range(CHUNK)]
-        rows = enumerate(zip(names, users, requests, responses, strict=True))
-        files.append(to_batch([(time.time_ns(), *row, b"", origins["ab"[at % 2]]) for at, row in rows]))
-        clicks = {"request_id": names[::3], "id": ids[::3, 0], "label": np.ones(len(names[::3]))}
-        pq.write_table(pa.table(clicks), folder / "clicks" / f"{first}.parquet")
+        names, began = uuids(random, CHUNK), time.time_ns()
+        # A user's visits are spread over the whole log. Even users are in one arm, and odd ones in the other.
+        users = 2 * random.integers(stop // VISITS // 2, size=CHUNK) + np.arange(CHUNK) % 2
+        records = [
+            (
+                began + 10**6 * at,
+                name,
+                f"user-{user}",
+                None,
+                response,
+                b"",
+                origins[at % 2],
+                f"s-{first + at}",
+                0,
+            )
+            for at, (name, user, response) in enumerate(zip(names, users.tolist(), responses, strict=True))
+        ]
+        write_records(files, records)
+        amounts = random.lognormal(2, 1, len(names[::3]))
+        revenue += amounts[::2].sum(), amounts[1::2].sum()
+        purchases = {"request_id": names[::3], "id": ids[::3, 0], "revenue": amounts}
+        pq.write_table(pa.table(purchases), folder / "purchases" / f"{first}.parquet")
     files.close()
+    return revenue
 
 
 def run(*arguments):
@@ -98,39 +169,37 @@ def run(*arguments):
     return time.perf_counter() - began, megabytes
 
 
-def print_memory(folder, slates):
-    commands = {
-        "decisions export": ("decisions", "export", folder / "log", "--out", folder / "rows.parquet"),
-        "compare": ("compare", folder / "log", "--labels", folder / "clicks", "--out", folder / "report"),
-    }
-    runs = []
-    for start, stop in ((0, slates // 4), (slates // 4, slates)):
-        add_slates(folder, start, stop)
-        runs.append({name: run(*command) for name, command in commands.items()})
-    if pq.read_metadata(folder / "rows.parquet").num_rows != slates * CANDIDATES:
-        raise RuntimeError("the export lacks rows")
-    rows = []
-    for name in commands:
-        (_, few), (seconds, many) = (each[name] for each in runs)
-        figures = [f"{seconds:.0f} s", f"{few:.0f} MB", f"{many:.0f} MB", f"at most {LEVEL}x"]
-        rows.append([name, *figures, verdict(many <= LEVEL * few)])
+def print_compare(folder, slates):
+    rows, revenue = [], np.zeros(2)
+    flags = ("--labels", folder / "purchases", "--label-column", "revenue", "--out", folder / "report")
+    for start, stop in ((0, slates // 10), (slates // 10, slates)):
+        revenue += add_slates(folder, start, stop)
+        seconds, megabytes = run("compare", folder / "log", *flags)
+        arms = json.loads((folder / "report" / "figures.json").read_text())["arms"].values()
+        if not np.allclose([arm["users"] * arm["means"]["per_user"]["value"] for arm in arms], revenue):
+            raise RuntimeError("the arms' revenue is not what was generated")
+        size = sum(path.stat().st_size for path in (folder / "log").iterdir()) / stop
+        is_met = size <= MOST_BYTES and seconds <= MOST_SECONDS and megabytes <= MOST_MEGABYTES
+        rows.append([f"{stop:,}", f"{size:.0f}", f"{seconds:.1f} s", f"{megabytes:.0f} MB", verdict(is_met)])
     print_table(
-        f"{slates:,} generated slates of {SLOTS} from {CANDIDATES}, for {slates // VISITS:,} users",
-        ["command", "time", "memory for a quarter", "memory for all", "target", ""],
+        f"`compare` on generated slates of {SLOTS} without their requests. The targets for ten million are "
+        f"{MOST_BYTES} bytes each, {MOST_SECONDS} s and {MOST_MEGABYTES:,} MB",
+        ["slates", "bytes per slate", "time", "peak memory", ""],
         rows,
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="short turns, and 40,000 slates")
-    parser.add_argument("--only", choices=["cost", "memory"])
+    parser.add_argument("--quick", action="store_true", help="short turns, and 500,000 slates")
+    parser.add_argument("--only", choices=["cost", "compare"])
+    parser.add_argument("--released", type=Path, help="a checkout, whose server's time per call is the base")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        if options.only != "memory":
-            print_cost(Path(folder), *((0.2, 1) if options.quick else (2, 7)))
+        if options.only != "compare":
+            print_cost(Path(folder), options.released, *((0.2, 1) if options.quick else (2, 11)))
         if options.only != "cost":
-            print_memory(Path(folder), 40_000 if options.quick else 1_000_000)
+            print_compare(Path(folder), 500_000 if options.quick else 10_000_000)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,25 @@
 """Decision logs for tests: from a real server, or written directly where only the statistics matter."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
 from slatewise.decisions.reading import DecisionFolder
 from slatewise.service.config import Config
-from slatewise.service.decision_files import RotatingFiles, to_batch
-from slatewise.service.provenance import Provenance
+from slatewise.service.decision_log import requests, slates
+from slatewise.service.decision_log.blocks import MOST_RECORDS
+from slatewise.service.decision_log.files import REQUESTS, SLATES, RotatingFiles
+from slatewise.service.provenance import Provenance, parse_provenance
 from slatewise_client import Client
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.support.server import running_server
 
+RELEASED = Path(__file__).parent / "released"
+"""A log in format 1. Users 0 to 39 each got a slate, and both arms got a `min_score` after user 19.
+
+Then user 0 got a page of three carousels, and user 39's call was retried.
+"""
 ITEMS = 60
 POLICIES = {
     "default": {"catalog": "items", "caps": [{"attribute": "genre", "max_count": 2}]},
@@ -35,6 +43,11 @@ def logged(folder):
     return list(DecisionFolder(folder).decisions())
 
 
+def logged_slates(folder):
+    """Every slate's plain columns."""
+    return [row for batch in DecisionFolder(folder).slates() for row in batch.to_pylist()]
+
+
 def experiment(weights, salt="salt", **policies):
     """A config whose experiment "trial" has these arms."""
     arms = [{"policy": name, "weight": weight} for name, weight in weights.items()]
@@ -46,20 +59,35 @@ def experiment(weights, salt="salt", **policies):
     )
 
 
-def write_slates(folder, config, slates, start=0):
+def record(name, size=0):
+    """A record with a request of so many bytes, which do not compress."""
+    request = np.random.default_rng(list(name.encode())).bytes(size)
+    return (0, name, "", request, b"", b"", Provenance.of(Config(), "default", "").to_json(), name, 0)
+
+
+def write_records(files, records):
+    """As a server does: each record's slate, and its whole request if it has one."""
+    for start in range(0, len(records), MOST_RECORDS):
+        part = records[start : start + MOST_RECORDS]
+        files.append(SLATES, slates.encode(part, lambda provenance: parse_provenance(provenance).design))
+        if whole := [record for record in part if record[requests.REQUEST] is not None]:
+            files.append(REQUESTS, requests.encode(whole))
+
+
+def write_slates(folder, config, served, start=0):
     """Log slates, each a (request id, user, arm, shown ids), as served one second apart."""
     origins = {arm: Provenance.of(config, arm, "trial").to_json() for arm in config.policies}
     records = []
-    for second, (request_id, user, arm, shown) in enumerate(slates, start):
+    for second, (request_id, user, arm, shown) in enumerate(served, start):
         response = pb.RerankResponse(
             indices=np.arange(len(shown)),
             ids=shown,
             measures=pb.Measures(diversity=0.5, relevance_retained=1),
             applied=pb.Applied(policy=arm, experiment="trial"),
-        )
+        ).SerializeToString()
         records.append(
-            (second * 10**9, request_id, user, b"", response.SerializeToString(), b"", origins[arm])
+            (second * 10**9, request_id, user, None, response, b"", origins[arm], f"s-{second}", 0)
         )
     files = RotatingFiles(folder, 2**32)
-    files.append(to_batch(records))
+    write_records(files, records)
     files.close()

@@ -20,7 +20,7 @@ COMMANDS = {
     "rerank": "Rerank a table of candidates.",
     "tune": "Choose a policy from logged requests.",
     "decisions": "Explain, export or replay the slates in a decision log.",
-    "compare": "Judge an experiment from its decision log and its clicks.",
+    "compare": "Judge an experiment from its decision log and its outcomes.",
     "sample": "Generate a log on which to try rerank and tune.",
     "compile": "Compile the kernels ahead of time, as for an image.",
 }

@@ -29,9 +29,9 @@ def logged_candidates(path: Path, policy: str) -> "LoggedCandidates | None":
     if not path.is_dir():
         return None
     from slatewise.decisions.candidates import LoggedCandidates
-    from slatewise.service.decision_files import FILE_PATTERN
+    from slatewise.service.decision_log.files import kind_of
 
-    return LoggedCandidates(path, policy) if any(path.glob(FILE_PATTERN)) else None
+    return LoggedCandidates(path, policy) if any(map(kind_of, path.iterdir())) else None
 
 
 @contextmanager

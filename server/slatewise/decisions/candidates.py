@@ -50,6 +50,7 @@ class LoggedCandidates:
 
     def __init__(self, path: Path, policy: str) -> None:
         self.folder, self._policy = DecisionFolder(path), policy
+        self.folder.require_whole_requests()
         self._has_own = any(map(self._is_own, self._requests()))
         if (usual := _most_usual(islice(self._chosen(), SAMPLED_REQUESTS))) is None:
             raise InvalidInput(f"{path}: the decision log holds no request with scores")

@@ -1,29 +1,38 @@
 """Reads a decision log, a batch at a time, while servers may be writing to it and deleting from it."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
+from slatewise.decisions import format_1
 from slatewise.offline.rerank import counted
-from slatewise.service.decision_files import FILE_PATTERN, FORMAT, FORMAT_KEY, SCHEMA
+from slatewise.service.decision_log import requests, slates
+from slatewise.service.decision_log.blocks import Block, BlockReader
+from slatewise.service.decision_log.files import FORMAT_1, REQUESTS, SLATES, FileKind, kind_of
+from slatewise.service.decision_log.slates import shown_ids as shown_ids
 from slatewise.service.decode import decode_policy
 from slatewise.service.provenance import Provenance, parse_provenance
-from slatewise_client.model.errors import InvalidInput, quoted
+from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb
 
-M = TypeVar("M", bound=Message)
 Advance = Callable[[int], None]
+
+_BYTES_AT_ONCE = 2**21
+_THREADS = 2
 
 
 class Decision(NamedTuple):
-    """One slate as it was served. The fields are the log's columns, and `place`."""
+    """One slate with its whole request. The fields are the columns of `requests.SCHEMA`."""
 
     time: int
     """Nanoseconds since 1970."""
@@ -34,7 +43,7 @@ class Decision(NamedTuple):
     withheld: bytes
     provenance: str
     place: str
-    """The random part of its file's name, and its number in that file."""
+    """The column `slate_id`."""
 
     @property
     def name(self) -> str:
@@ -43,11 +52,11 @@ class Decision(NamedTuple):
 
     @property
     def asked(self) -> pb.RerankRequest:
-        return self._parsed(pb.RerankRequest, self.request)
+        return pb.RerankRequest.FromString(self.request)
 
     @property
     def answered(self) -> pb.RerankResponse:
-        return self._parsed(pb.RerankResponse, self.response)
+        return pb.RerankResponse.FromString(self.response)
 
     @property
     def origin(self) -> Provenance:
@@ -63,18 +72,6 @@ class Decision(NamedTuple):
         """The items that a `distinct` batch kept out of this slate."""
         return np.frombuffer(self.withheld, "<i8").reshape(-1, 2)
 
-    def _parsed(self, kind: type[M], serialized: bytes) -> M:
-        try:
-            return kind.FromString(serialized)
-        except DecodeError:
-            tag = self.place.partition("-")[0]
-            raise InvalidInput(f"the log's file with {tag} in its name is damaged; move it away") from None
-
-
-def shown_ids(response: pb.RerankResponse) -> list[str]:
-    """A slate's ids as text. A candidate without an id goes by its index in the request."""
-    return response.ids[:] or list(map(str, response.numeric_ids[:] or response.indices[:]))
-
 
 def moment(nanoseconds: int) -> str:
     """A time of the log, for people."""
@@ -82,74 +79,137 @@ def moment(nanoseconds: int) -> str:
 
 
 class DecisionFolder:
-    """The files that a folder held when this was made, oldest first, as far as they had been written."""
+    """The files that a folder held when this was made, oldest first, as far as they had been written.
+
+    Each reader takes an `advance`, which is told how many more bytes have been read.
+    """
 
     def __init__(self, path: Path, since: datetime | None = None, until: datetime | None = None) -> None:
         self.path = path
         self._sizes: dict[Path, int] = {}
         for file in sorted(path.iterdir()):
-            if file.match(FILE_PATTERN):
+            if kind_of(file) and file.is_file():
                 with suppress(FileNotFoundError):
                     self._sizes[file] = file.stat().st_size
         if not self._sizes:
             raise InvalidInput(f"{path}: holds no decision log; `slatewise serve --decision-log` writes one")
-        self.total_bytes = sum(self._sizes.values())
-        self._since = -np.inf if since is None else _nanoseconds(since)
-        self._until = np.inf if until is None else _nanoseconds(until)
+        self._since = -math.inf if since is None else _nanoseconds(since)
+        self._until = math.inf if until is None else _nanoseconds(until)
         self._warnings: dict[Path, str] = {}
+
+    @property
+    def total_bytes(self) -> int:
+        """How much `decisions` reads."""
+        return sum(self._sizes[path] for path in self._paths(REQUESTS, FORMAT_1))
+
+    @property
+    def slate_bytes(self) -> int:
+        """How much `slates` reads."""
+        return sum(self._sizes[path] for path in self._paths(SLATES, FORMAT_1))
 
     @property
     def warnings(self) -> list[str]:
         """What could not be read so far."""
         return [f"{path.name} {problem}" for path, problem in self._warnings.items()]
 
-    def decisions(self, advance: Advance = lambda size: None) -> Iterator[Decision]:
-        """Every whole record. `advance` is told how many more of the `total_bytes` have been read."""
-        for path in self._sizes:
-            tag, number = path.stem.rpartition("-")[2], 0
-            for batch in self._batches(path, advance):
-                provenances = batch["provenance"].dictionary.to_pylist()
-                for row in zip(
-                    batch["time"].cast(pa.int64()).to_pylist(),
-                    *(batch[name].to_pylist() for name in SCHEMA.names[1:-1]),
-                    map(provenances.__getitem__, batch["provenance"].indices.to_pylist()),
-                    strict=True,
-                ):
-                    number += 1
-                    if self._since <= row[0] < self._until:
-                        yield Decision._make((*row, f"{tag}-{number}"))
+    def in_period(self, nanoseconds: Any) -> Any:
+        """Whether a time, or each of an array of them, lies from `since` and before `until`."""
+        return (self._since <= nanoseconds) & (nanoseconds < self._until)
 
-    def _batches(self, path: Path, advance: Advance) -> Iterator[pa.RecordBatch]:
+    def refusal(self, problem: str) -> InvalidInput:
+        """An error about what the folder lacks, with the period and any damage that may explain it."""
+        period = " in that period" if (self._since, self._until) != (-math.inf, math.inf) else ""
+        return InvalidInput("; ".join([f"{self.path}: {problem}{period}", *self.warnings[:3]]))
+
+    def require_whole_requests(self) -> None:
+        """Refuse a folder that has only slates."""
+        if not self._paths(REQUESTS, FORMAT_1):
+            advice = "`serve --decision-log-candidates` keeps them"
+            raise InvalidInput(f"{self.path}: holds slates, but no whole requests; {advice}")
+
+    def decisions(self, advance: Advance = lambda size: None) -> Iterator[Decision]:
+        """The slates of the period whose whole requests were kept."""
+        for path in self._paths(REQUESTS, FORMAT_1):
+            for part in self._read(path, advance):
+                for row in requests.rows(requests.decode(part)) if isinstance(part, Block) else part:
+                    if self.in_period(row[0]):
+                        yield Decision._make(row[: len(Decision._fields)])
+
+    def slates(self, advance: Advance = lambda size: None) -> Iterator[pa.RecordBatch]:
+        """Every slate, whatever its time, with the columns of `slates.SCHEMA`."""
+        with ThreadPoolExecutor(_THREADS) as pool:
+            ahead: deque[Future[pa.Table]] = deque()
+            for job in self._parsing_jobs(advance):
+                ahead.append(pool.submit(job))
+                if len(ahead) > _THREADS:
+                    yield from ahead.popleft().result().to_batches()
+            while ahead:
+                yield from ahead.popleft().result().to_batches()
+
+    def _parsing_jobs(self, advance: Advance) -> Iterator[Callable[[], pa.Table]]:
+        older = self._paths(FORMAT_1)
+        design_of = format_1.designs_in(older)
+        for path in older:
+            for records in filter(None, self._read(path, advance)):
+                yield partial(slates.parse, slates.json_lines(records, design_of))
+        blocks = (block for path in self._paths(SLATES) for block in self._read(path, advance))
+        for run in _runs(blocks):
+            yield partial(_parse_blocks, run)
+
+    def _paths(self, *kinds: FileKind) -> list[Path]:
+        return [path for path in self._sizes if kind_of(path) in kinds]
+
+    def _read(self, path: Path, advance: Advance) -> Iterator[Any]:
+        """A file's sound blocks or, in format 1, its lists of records."""
         try:
             file = path.open("rb")
         except FileNotFoundError:
             self._warnings[path] = "was deleted to make room before it could be read"
             return
-        size, done = self._sizes[path], 0
-        with file, suppress(pa.ArrowException, OSError, StopIteration):
-            stream = pa.ipc.open_stream(file)
-            _require_format(path, stream.schema)
-            while done < size:
-                batch = stream.read_next_batch()
-                batch.validate(full=True)
-                advance(file.tell() - done)
-                done = file.tell()
-                yield batch
-        if done < size:
-            self._warnings[path] = (
-                f"ends in {counted(size - done, 'byte')} that are not whole records, and were skipped: "
-                "a server is writing it, or crashed, or ran out of disk"
-            )
-            advance(size - done)
-
-
-def _require_format(path: Path, schema: pa.Schema) -> None:
-    found = (schema.metadata or {}).get(FORMAT_KEY, b"")
-    if found != FORMAT:
-        raise InvalidInput(
-            f"{path}: has format {quoted(found.decode(errors='replace'))}, and this release reads "
-            f"format {FORMAT.decode()}; use the release that wrote it"
+        size, kind, done = self._sizes[path], kind_of(path), 0
+        assert kind is not None
+        reader = (
+            format_1.StreamReader(file, size) if kind == FORMAT_1 else BlockReader(file, kind.marker, size)
         )
+        with file:
+            for part in reader:
+                advance(reader.position - done)
+                done = reader.position
+                yield part
+        advance(size - done)
+        if reader.skipped_bytes or reader.sound_records < reader.known_records:
+            self._warnings[path] = _loss(reader, size)
+
+
+def _parse_blocks(blocks: list[Block]) -> pa.Table:
+    return slates.parse(b"".join(map(slates.decompress, blocks)))
+
+
+def _runs(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    run, size = [], 0
+    for block in blocks:
+        run.append(block)
+        size += len(block.body)
+        if size >= _BYTES_AT_ONCE:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
+
+
+def _loss(reader: BlockReader | format_1.StreamReader, size: int) -> str:
+    """How much of a file could not be read. Records in an unreadable end are estimated from its length."""
+    lost, end = reader.known_records - reader.sound_records, reader.uncounted_bytes
+    if end and not reader.known_records:
+        skipped = f"all of its {counted(size, 'byte')}"
+    elif end:
+        estimate = lost + max(round(reader.known_records * end / (size - end)), 1)
+        skipped = f"about {counted(estimate, 'record')}"
+    else:
+        skipped = (
+            counted(lost, "record") if lost else f"{counted(reader.skipped_bytes, 'byte')}, but no record"
+        )
+    return f"is damaged or unfinished: read {counted(reader.sound_records, 'record')}, and skipped {skipped}"
 
 
 def _nanoseconds(time: datetime) -> float:

@@ -32,7 +32,9 @@ _LIKELY_SHARE = 0.2
 NO_MESSAGE = "the call ended without a request message"
 _AT_ONCE_SECONDS = 0.05
 
-Answer = Callable[[bytes, Call], bytes]
+Reply = tuple[bytes, Callable[[], None]]
+"""A response, and what to do if it is sent: a call may yet time out or be cancelled."""
+Answer = Callable[[bytes, Call], Reply]
 
 _last_bug = -1.0
 
@@ -154,8 +156,9 @@ class Method:
                 call.lanes.main.wait(call)
             require_caller(call)
             call.receive_seconds = perf_counter() - call.arrived - call.queued_seconds
-            response = self._answer(message, call)
+            response, on_sending = self._answer(message, call)
             require_caller(call)  # An answer that comes too late is no success.
+            on_sending()
         except Exception as error:
             raise self.failure(call, error, message) from None
         self._count_success(seconds := perf_counter() - call.arrived)

@@ -48,7 +48,7 @@ class Server:
         self._reloader = Reloader(options, policy_fields, metrics)
         servicer = self._reloader.servicer
         if options.decision_log is not None:
-            from slatewise.service.decision_log import DecisionLog  # Only such a server loads Arrow.
+            from slatewise.service.decision_log.recorder import DecisionLog  # This loads Arrow.
 
             servicer.decision_log = DecisionLog(options, metrics.registry)
         self._workers = workers = Workers(options.workers, options.max_queue, options.receive_timeout)

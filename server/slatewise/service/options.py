@@ -35,8 +35,11 @@ class ServerOptions(Settings):
     tls_client_ca: Text | None = setting(None, "PEM roots for client certificates. Turns mutual TLS on.")
     decision_log: Text | None = setting(None, "A folder in which to record each slate, with its user's key.")
     decision_log_rate: Annotated[float, number(0, 1)] = setting(1, "The share of users to record.")
+    decision_log_candidates: Annotated[float, number(0, 1)] = setting(
+        1, "The share of those users whose whole requests are kept, beside their slates."
+    )
     decision_log_bytes: Annotated[int, whole(2**20, 2**62)] = setting(
-        10 * 2**30, "The most that the folder holds; the oldest files make room."
+        10 * 2**30, "The most that the folder holds; the oldest whole requests make room first."
     )
     slow_call: Seconds = setting(0.1, "Seconds from which a call is logged as slow.")
     log_level: LogLevel = setting("info", "debug, info, warning or error.")

@@ -1,6 +1,5 @@
 """The part of a config that served a slate, in a form that outlives the config and holds no password."""
 
-import hashlib
 import json
 import os
 from functools import lru_cache
@@ -10,11 +9,12 @@ import slatewise
 from slatewise.catalog import CatalogConfig
 from slatewise.engine.policy import Policy
 from slatewise.service.config import Config
+from slatewise.service.experiment_design import Design, digest
 
 
 def config_version(policy: Policy) -> str:
     """A digest of every field. It is the same on every replica, however the policy was spelled."""
-    return hashlib.sha256(json.dumps(policy.to_mapping(), sort_keys=True).encode()).hexdigest()[:12]
+    return digest(policy.to_mapping())
 
 
 def redis_layout(catalog: CatalogConfig) -> dict[str, Any]:
@@ -35,12 +35,15 @@ class Provenance(NamedTuple):
     shares: dict[str, float]
     """Under an experiment, each arm's share of the users."""
     arm_versions: dict[str, str]
+    design: str = ""
+    """Under an experiment, its `Design` as JSON. Format 1 lacks it."""
 
     @classmethod
     def of(cls, config: Config, policy: str, experiment: str) -> Self:
         """For a named policy, served by itself or as an arm of `experiment`."""
         split = config.experiments.get(experiment)
         shares = {arm: float(share) for arm, share in split.shares.items() if share} if split else {}
+        arms = {arm: config.policies[arm].to_mapping() for arm in shares}
         return cls(
             slatewise.__version__,
             config.policies[policy].to_mapping(),
@@ -49,7 +52,8 @@ class Provenance(NamedTuple):
             {name: redis_layout(each) for name, each in config.catalogs.items() if each.redis},
             split.salt if split else "",
             shares,
-            {arm: config_version(config.policies[arm]) for arm in shares},
+            {arm: digest(fields) for arm, fields in arms.items()},
+            Design.of(split.salt, shares, arms).to_json() if split else "",
         )
 
     def to_json(self) -> str:
@@ -61,4 +65,4 @@ class Provenance(NamedTuple):
 def parse_provenance(text: str) -> Provenance:
     """The inverse of `Provenance.to_json`. Fields that a later release adds are ignored."""
     fields = json.loads(text)
-    return Provenance(*(fields[name] for name in Provenance._fields))
+    return Provenance(**{name: fields[name] for name in Provenance._fields if name in fields})

@@ -1,5 +1,7 @@
 """RerankService, from a request's bytes to its response's."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,19 +12,20 @@ from slatewise.engine.limits import Budget
 from slatewise.engine.pipeline import Batch
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
 from slatewise.service.admission import Call
-from slatewise.service.calls import Answer, CallBudget, CallEnded
+from slatewise.service.calls import Answer, CallBudget, CallEnded, Reply
 from slatewise.service.columns import CandidateColumns
 from slatewise.service.decode import decode_request, parse_request
 from slatewise.service.encode import encode_error, encode_result, encode_slate
 from slatewise.service.metrics import Metrics
 from slatewise.service.routes import HeldCatalog, Routes
+from slatewise.service.served import Served
 from slatewise.service.size_precheck import SMALL_MESSAGE, charge_parsing
 from slatewise.service.wire import Wire, pinned_ids, split_batch
 from slatewise_client.model.errors import SlatewiseError
 from slatewise_client.v1 import rerank_pb2 as pb
 
 if TYPE_CHECKING:
-    from slatewise.service.decision_log import DecisionLog
+    from slatewise.service.decision_log.recorder import DecisionLog
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
 
@@ -45,15 +48,16 @@ class Servicer:
             "Describe": self.describe,
         }
 
-    def rerank(self, message: bytes, call: Call) -> bytes:
+    def rerank(self, message: bytes, call: Call) -> Reply:
         """One slate."""
         routes = self.routes
         wire, budget = np.frombuffer(message, np.uint8), CallBudget(routes.config.limits, call, len(message))
         if len(message) > SMALL_MESSAGE:
             charge_parsing(wire, budget)
-        return _slate(wire, routes, budget, None, self.decision_log)
+        served = _slate(wire, routes, budget, None)
+        return served.response, partial(self._account_for, (served,))
 
-    def batch_rerank(self, message: bytes, call: Call) -> bytes:
+    def batch_rerank(self, message: bytes, call: Call) -> Reply:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
         routes = self.routes
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
@@ -62,30 +66,36 @@ class Servicer:
         if distinct:
             for request in requests:
                 batch.reserve(pinned_ids(request, routes.config.limits))
-        results = []
+        results, slates = [], []
         for request in requests:
             budget.memory = 0  # Whatever became of the last request, its memory is free again.
             budget.proceed()
             try:
                 if len(message) > SMALL_MESSAGE:
                     charge_parsing(request, budget)
-                results.append(encode_result(_slate(request, routes, budget, batch, self.decision_log)))
+                served = _slate(request, routes, budget, batch)
+                results.append(encode_result(served.response))
+                slates.append(served)
             except CallEnded:
                 raise
             except Exception as error:
                 refusal = CallEnded.by(error)
                 self._metrics.batch_errors[refusal.code].add()
                 results.append(encode_error(refusal.as_message()))
-        return b"".join(results)
+        return b"".join(results), partial(self._account_for, slates)
 
-    def describe(self, message: bytes, call: Call) -> bytes:
+    def describe(self, message: bytes, call: Call) -> Reply:
         """What this server offers."""
-        return describe(self.routes).SerializeToString()
+        return describe(self.routes).SerializeToString(), lambda: None
+
+    def _account_for(self, slates: Sequence[Served]) -> None:
+        for served in slates:
+            served.count()
+        if self.decision_log is not None:
+            self.decision_log.record(slates)
 
 
-def _slate(
-    wire: Wire, routes: Routes, budget: Budget, batch: Batch | None, log: "DecisionLog | None"
-) -> bytes:
+def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> Served:
     columns = CandidateColumns(wire)
     message = parse_request(columns.rest)
     request = decode_request(message, columns, budget)
@@ -98,10 +108,11 @@ def _slate(
     except SlatewiseError as error:
         raise routes.explained(error, message) from None
     response = encode_slate(slate, request.candidates.ids, route, budget)
-    route.metrics.record(slate, request.count, route.policy.relevance_weight == 1, route.rule_counters)
-    if log is not None:
-        log.record(wire, message, response, route, batch)
-    return response
+    served = Served(wire, message.request_id, message.experiment_key, request.count, route, slate, response)
+    if batch is not None:
+        served.withheld = batch.withheld.tobytes()
+        slate.ids, slate.explanations = None, ()  # A batch holds its slates to the end, and these are large.
+    return served
 
 
 def describe(routes: Routes) -> pb.DescribeResponse:

@@ -95,6 +95,11 @@ def of_numbers(values: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
 
 
+def of_flags(values: NDArray[np.bool_]) -> pa.Array:
+    """NumPy booleans as an Arrow column."""
+    return of_numbers(values.view(np.uint8)).cast(pa.bool_())
+
+
 def of_texts(texts: Iterable[str]) -> pa.Array:
     """Strings as an Arrow column."""
     encoded = [text.encode() for text in texts]

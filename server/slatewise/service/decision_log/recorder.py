@@ -1,28 +1,34 @@
 """Records slates. A call only adds its bytes to a bounded queue, and one thread writes them in bulk."""
 
 import hashlib
+import itertools
 import logging
 import math
 import random
+import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from time import monotonic, time_ns
 
-from slatewise.engine.pipeline import Batch
-from slatewise.service.decision_files import Record, RotatingFiles, to_batch
+from slatewise.service.decision_log import requests, slates
+from slatewise.service.decision_log.blocks import MOST_RECORDS, Block
+from slatewise.service.decision_log.files import REQUESTS, SLATES, FileKind, RotatingFiles
+from slatewise.service.decision_log.requests import REQUEST, Record
 from slatewise.service.logs import log
 from slatewise.service.options import ServerOptions
-from slatewise.service.routes import Route
+from slatewise.service.provenance import parse_provenance
+from slatewise.service.served import Served
 from slatewise.service.tally import SeriesRegistry
-from slatewise.service.wire import Wire
-from slatewise_client.v1 import rerank_pb2 as pb
 
 WRITE_SECONDS = 0.25
 BATCH_BYTES = 4 * 2**20
 """The writer does not wait for its time once so much is queued."""
 QUEUE_BYTES = 64 * 2**20
 """Records are dropped while so much is queued or being written."""
+REQUESTS_SHARE_OF_QUEUE = 0.75
+"""Whole requests are dropped sooner, so that a slow disk costs an experiment no slates."""
 CLOSE_SECONDS = 5
 COMPLAINT_SECONDS = 60
 
@@ -36,10 +42,15 @@ class DecisionLog:
         assert options.decision_log is not None
         self._files = RotatingFiles(Path(options.decision_log), options.decision_log_bytes)
         self._rate = options.decision_log_rate
+        self._request_rate = self._rate * options.decision_log_candidates
+        self._slate_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
         self._written = registry.counter("slatewise_decisions_logged", "Slates written to the decision log.")
         self._overflowed, self._failed = (
             registry.counter("slatewise_decisions_dropped", "Slates that the log lost.", {"reason": reason})
             for reason in ("queue_full", "write_failed")
+        )
+        self._requests_lost = registry.counter(
+            "slatewise_decision_requests_dropped", "Whole requests that the log should have kept, and lost."
         )
         self._lock = threading.Lock()  # It guards the next three, and is never held during a write.
         self._records: list[Record] = []
@@ -51,16 +62,26 @@ class DecisionLog:
         self._writer = threading.Thread(target=self._keep_writing, name="decision-log", daemon=True)
         self._writer.start()
 
-    def record(
-        self, wire: Wire, request: pb.RerankRequest, response: bytes, route: Route, batch: Batch | None
-    ) -> None:
-        """Queue one slate. `wire` is its whole request, and `request` the part that was parsed."""
-        request_id, key = request.request_id, request.experiment_key
-        if self._rate < 1 and _sampling_point(key or request_id) >= self._rate:
-            return
-        withheld = b"" if batch is None else batch.withheld.tobytes()
-        record = (time_ns(), request_id, key, wire.tobytes(), response, withheld, route.provenance)
-        size = len(wire) + len(response) + len(withheld) + len(request_id) + len(key) + _RECORD_OVERHEAD_BYTES
+    def record(self, call: Sequence[Served]) -> None:
+        """Queue the slates of one call. Those that share a request id are the parts of a page."""
+        parts: dict[str, int] = {}
+        for served in call:
+            request_id = served.request_id
+            part = parts[request_id] = parts.get(request_id, -1) + 1 if request_id else 0
+            point = sampling_point(served.experiment_key or request_id) if self._request_rate < 1 else 0
+            if point < self._rate:
+                self._queue(served, part, point < self._request_rate)
+
+    def _queue(self, served: Served, page_part: int, whole: bool) -> None:
+        if whole and self._held_bytes >= REQUESTS_SHARE_OF_QUEUE * QUEUE_BYTES:
+            self._requests_lost.add()
+            whole = False
+        request_id, key, response = served.request_id, served.experiment_key, served.response
+        request, withheld = (served.request.tobytes(), served.withheld) if whole else (None, b"")
+        provenance, slate_id = served.route.provenance, next(self._slate_ids)
+        record = (time_ns(), request_id, key, request, response, withheld, provenance, slate_id, page_part)
+        size = len(request or b"") + len(response) + len(withheld) + len(request_id) + len(key)
+        size += _RECORD_OVERHEAD_BYTES
         with self._lock:
             held = self._held_bytes
             if held < QUEUE_BYTES:
@@ -88,13 +109,8 @@ class DecisionLog:
     def _write_queued(self) -> None:
         with self._lock:
             records, sizes, self._records, self._sizes = self._records, self._sizes, [], []
-        for part in _parts(sizes, min(2 * BATCH_BYTES, self._files.file_bytes)):
-            try:
-                self._files.append(to_batch(records[part]))
-                self._written.add_many(part.stop - part.start)
-            except Exception as error:
-                self._failed.add_many(part.stop - part.start)
-                self._complain(error)
+        for part in _parts(sizes, min(BATCH_BYTES, self._files.file_bytes)):
+            self._write(records[part])
         with self._lock:
             self._held_bytes -= sum(sizes)
         self._wake.clear()
@@ -104,6 +120,21 @@ class DecisionLog:
         except OSError as error:
             self._complain(error)
 
+    def _write(self, records: Sequence[Record]) -> None:
+        is_written = self._append(SLATES, partial(slates.encode, records, _design_of))
+        whole = [record for record in records if record[REQUEST] is not None]
+        if whole and not (is_written and self._append(REQUESTS, partial(requests.encode, whole))):
+            self._requests_lost.add_many(len(whole))
+        (self._written if is_written else self._failed).add_many(len(records))
+
+    def _append(self, kind: FileKind, encode: Callable[[], Block]) -> bool:
+        try:
+            self._files.append(kind, encode())
+        except Exception as error:
+            self._complain(error)
+            return False
+        return True
+
     def _complain(self, error: Exception) -> None:
         if monotonic() - self._last_complaint >= COMPLAINT_SECONDS:
             self._last_complaint = monotonic()
@@ -111,7 +142,11 @@ class DecisionLog:
             log("decision_log_failed", logging.ERROR, error=cause)
 
 
-def _sampling_point(key: str) -> float:
+def _design_of(provenance: str) -> str:
+    return parse_provenance(provenance).design
+
+
+def sampling_point(key: str) -> float:
     """A number in [0, 1) that is the same for a key on every replica, and unrelated to the key's arm."""
     if not key:
         return random.random()
@@ -119,10 +154,10 @@ def _sampling_point(key: str) -> float:
 
 
 def _parts(sizes: list[int], most: int) -> Iterator[slice]:
-    """Cut the records into runs of at most `most` bytes. A larger record is a run by itself."""
+    """Cut the records into blocks of at most `most` bytes. A larger record is a block by itself."""
     start = total = 0
     for index, size in enumerate(sizes):
-        if total and total + size > most:
+        if total and (total + size > most or index - start == MOST_RECORDS):
             yield slice(start, index)
             start, total = index, 0
         total += size

@@ -1,0 +1,1 @@
+"""`slatewise compare`: judges an experiment by the value of each user to each arm."""
