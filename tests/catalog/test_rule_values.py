@@ -10,6 +10,7 @@ from slatewise import InvalidInput, Policy, rerank
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.file.build import build
 from slatewise.catalog.redis.load import load
+from slatewise.catalog.rule_attributes import lacking_attributes
 from slatewise.catalog.rule_values import check_policies, check_rule_values
 from slatewise_client import Client
 from tests.catalog.tables import ListTable, look_up
@@ -159,8 +160,11 @@ def test_each_kind_of_catalog_refuses_a_bound_on_nothing_but_text_and_a_misspelt
             checked(**{field: {"attribute": "size", **rule}})
     with pytest.raises(InvalidInput, match=r"^policies.home.slots\[0\]: .* is spelled 'Unit_Price'"):
         checked(slots={"when": {"attribute": "unit price", "above": 0}, "positions": 1})
-    (warning,) = checked(filters={"attribute": "in_stock", "any_of": True})
-    assert warning.startswith("policies.home.filters[0]: the catalog has no attribute 'in_stock'")
+    absent = Policy(filters={"attribute": "in_stock", "any_of": True})
+    assert checked(filters=absent.filters) == []
+    assert lacking_attributes(absent, catalog.attributes) == [
+        "filters[0]: the catalog has no attribute 'in_stock'"
+    ]
 
 
 @pytest.mark.parametrize("checked", [False, True])

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
@@ -12,6 +12,7 @@ from slatewise.engine.settings import Text
 from slatewise_client.model.errors import quoted
 
 if TYPE_CHECKING:  # These import Numba.
+    from slatewise.engine.columns import Labels
     from slatewise.engine.keys import Keys
     from slatewise.engine.limits import Budget
     from slatewise.engine.policy import Policy
@@ -65,6 +66,9 @@ class OpenCatalog(Protocol):
 
         This reads whole attributes, so call it when the policy or the catalog changes and not for each slate.
         """
+
+    def scan(self, attributes: Sequence[str]) -> Iterator[Mapping[str, "Labels"]]:
+        """Some attributes of all its items, in batches. Gives no batch if it cannot list every item."""
 
     def info(self) -> CatalogInfo:
         """Describe it, without waiting for anything."""

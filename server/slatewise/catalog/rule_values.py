@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from slatewise.catalog.interface import OpenCatalog
+from slatewise.catalog.rule_attributes import refuse_misspelt
 from slatewise.engine.policy import Policy
 from slatewise_client.model.errors import InvalidInput, quoted
 from slatewise_client.model.matching import BOOLEAN_WORDS, ValueMatcher, ban_parts
@@ -241,31 +242,11 @@ def check_policies(policies: Mapping[str, Policy], catalog_name: str, catalog: O
     for name, policy in policies.items():
         if policy.catalog == catalog_name:
             try:
-                own = _check_sources(policy, catalog.attributes) + catalog.check_rules(policy)
-                warnings += [f"policies.{name}.{warning}" for warning in own]
+                refuse_misspelt(policy, catalog.attributes or ())
+                warnings += [f"policies.{name}.{warning}" for warning in catalog.check_rules(policy)]
             except InvalidInput as error:
                 raise InvalidInput(f"policies.{name}.{error}") from None
     return warnings
-
-
-def _check_sources(policy: Policy, held: Collection[str] | None) -> list[str]:
-    """Refuse a condition on a misspelt column. Any other that the catalog lacks may come with requests."""
-    if held is None:
-        return []
-    by_letters, warnings = {_letters(attribute): attribute for attribute in held}, []
-    for name, rule in policy.rules.items():
-        if getattr(rule, "value", None) or rule.grouped_by:
-            continue
-        for attribute in dict.fromkeys(each for each in rule.attributes if each not in held):
-            lacks = f"{name}: the catalog has no attribute {quoted(attribute)}"
-            if meant := by_letters.get(_letters(attribute)):
-                raise InvalidInput(f"{lacks}; it is spelled {quoted(meant)} there")
-            warnings.append(f"{lacks}, so a request that does not send it is refused")
-    return warnings
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _judge(

@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slatewise.catalog.file.attribute import ATTRIBUTE_KERNELS, StoredAttribute
 from slatewise.catalog.file.format import Snapshot
 from slatewise.catalog.interface import CatalogInfo
 from slatewise.catalog.rule_values import Searches, TextAmongNumbers, check_numeric_rules, check_rule_values
+from slatewise.engine.columns import Labels
 from slatewise.engine.compiled_condition import forms_read
 from slatewise.engine.kernels.key_index import find_rows
 from slatewise.engine.keys import Keys
@@ -22,6 +24,7 @@ from slatewise_client.model.errors import Unavailable
 from slatewise_client.model.vectors import Dtype, Vectors
 
 _WORK_PER_ID = 20
+_ITEMS_PER_BATCH = 4096
 _CACHED_BYTES = 2**24
 """Vectors up to this size stay in the processor's cache, and gain nothing from a prefetch."""
 
@@ -52,11 +55,7 @@ class FileCatalog:
         rows = np.empty(len(words), np.int64)
         if not find_rows.call(self._index, self._seed, self._items, words, rows):
             raise self._damaged()
-        labels = {}
-        for name in attributes:
-            if (gathered := self._attributes[name].gather(rows, budget)) is None:
-                raise self._damaged()
-            labels[name] = gathered
+        labels = self._gather(rows, attributes, budget) if attributes else {}
         vectors = None
         if embeddings and self.dim:
             if self._data.size > _CACHED_BYTES:
@@ -73,6 +72,12 @@ class FileCatalog:
                 self._attributes[name].prepare(form)
         return warnings
 
+    def scan(self, attributes: Sequence[str]) -> Iterator[dict[str, Labels]]:
+        """Some attributes of all its items, in batches."""
+        for start in range(0, self._items, _ITEMS_PER_BATCH):
+            rows = np.arange(start, min(start + _ITEMS_PER_BATCH, self._items), dtype=np.int64)
+            yield self._gather(rows, attributes, Budget())
+
     def info(self) -> CatalogInfo:
         """Describe it."""
         return self._snapshot.manifest.info()
@@ -83,6 +88,14 @@ class FileCatalog:
 
     def close(self) -> None:
         """Do nothing. The memory is freed with its last array, which a call in flight may still hold."""
+
+    def _gather(self, rows: NDArray[np.int64], names: Sequence[str], budget: Budget) -> dict[str, Labels]:
+        labels = {}
+        for name in names:
+            if (gathered := self._attributes[name].gather(rows, budget)) is None:
+                raise self._damaged()
+            labels[name] = gathered
+        return labels
 
     def _values_of(self, name: str) -> Iterator[str] | None:
         return self._attributes[name].distinct_values() if name in self._attributes else None

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from slatewise.catalog.rule_values import (
     checked_attributes,
     text_among_numbers,
 )
+from slatewise.engine.columns import Labels
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
@@ -82,8 +83,17 @@ class RedisCatalog:
         except Unavailable as error:
             return [f"catalog: rules were not checked against it: {error}"]
         source = "the catalog" if sample.complete else f"the catalog's first {sample.items:,} items"
-        warnings = check_numeric_rules(policy, lambda name: text_among_numbers(sample.values.get(name)))
-        return warnings + check_rule_values(policy, sample.values.get, source, sampled=not sample.complete)
+        warnings = check_numeric_rules(policy, lambda name: text_among_numbers(sample.values(name)))
+        return warnings + check_rule_values(policy, sample.values, source, sampled=not sample.complete)
+
+    def scan(self, attributes: Sequence[str]) -> Iterator[dict[str, Labels]]:
+        """Some attributes of all its items, if a short scan finds them all."""
+        try:
+            sample = sample_values(self._config, attributes)
+        except Unavailable:
+            return
+        if sample.complete:
+            yield {name: Labels.of(column, name) for name, column in sample.columns.items()}
 
     def info(self) -> CatalogInfo:
         """Describe it, with the time that a writer last gave."""

@@ -33,11 +33,15 @@ SAMPLE_KEYS = 10_000
 
 
 class ValueSample(NamedTuple):
-    """Each attribute's values in a number of `items`, which are all that Redis holds if it is `complete`."""
+    """By attribute, the values of each of some `items`, which are all that Redis holds if `complete`."""
 
-    values: dict[str, list[str]]
+    columns: dict[str, list[list[str]]]
     items: int
     complete: bool
+
+    def values(self, name: str) -> list[str] | None:
+        """All the values of an attribute, if it was sampled."""
+        return [value for item in self.columns[name] for value in item] if name in self.columns else None
 
 
 def load(
@@ -89,11 +93,10 @@ def sample_values(config: CatalogConfig, attributes: Sequence[str]) -> ValueSamp
         for key in keys:
             pipeline.hmget(key, [utf8(f"attr:{name}") for name in attributes])
         replies = pipeline.execute()
-    values = {
-        name: [value for reply in replies for value in decode_values(reply[at]) or ()]
-        for at, name in enumerate(attributes)
+    columns = {
+        name: [decode_values(reply[at]) or [] for reply in replies] for at, name in enumerate(attributes)
     }
-    return ValueSample(values, len(keys), complete)
+    return ValueSample(columns, len(keys), complete)
 
 
 def describe(config: CatalogConfig) -> CatalogInfo:
