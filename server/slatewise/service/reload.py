@@ -11,12 +11,15 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from slatewise.catalog import CatalogConfig
+from slatewise.catalog.contradictions import contradictions
+from slatewise.catalog.rule_attributes import lacking_attributes
 from slatewise.catalog.rule_values import check_policies
 from slatewise.engine.compiled_policy import compile_policy
 from slatewise.service.config import Config, parse_config, read_config
 from slatewise.service.logs import log, log_bug
 from slatewise.service.metrics import Metrics, catalog_metrics
 from slatewise.service.options import ServerOptions
+from slatewise.service.reload_guard import unmet_need
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.servicer import Servicer
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
@@ -108,9 +111,13 @@ class Reloader(Collector):
         kept = {
             name: old for name, old in current.catalogs.items() if old.config == config.catalogs.get(name)
         }
-        self._install(
-            config, {name: kept.get(name) or self._successor(name, config) for name in config.catalogs}
-        )
+        catalogs = {name: kept.get(name) or self._successor(name, config) for name in config.catalogs}
+        if unmet_need(current, config, catalogs):  # The attribute may be in a catalog that came with it.
+            stale = [name for name, old in kept.items() if not old.catalog.is_current()]
+            catalogs |= {name: self._successor(name, config) for name in stale}
+        if need := unmet_need(current, config, catalogs):
+            raise InvalidInput(f"{self._options.config}: {need}")
+        self._install(config, catalogs)
         self._content = content
         return True
 
@@ -124,7 +131,7 @@ class Reloader(Collector):
     def _successor(self, name: str, config: Config) -> HeldCatalog:
         """The new version of a catalog. A refused one stays open, so that it is not read again each time."""
         wanted = config.catalogs[name]
-        new = self._tried_before.pop((name, wanted), None)
+        new = self._tried_before.pop((name, wanted), None) or self._on_trial.pop((name, wanted), None)
         if new is None or not new.catalog.is_current():
             del new  # Free the refused copy of a snapshot before the next is read.
             new = _open(name, wanted)
@@ -140,7 +147,7 @@ class Reloader(Collector):
     def _install(self, config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
         _check_rules(config, catalogs)
         replaced = self.servicer.routes.catalogs
-        self.servicer.routes = Routes(config, catalogs, self._metrics)
+        self.servicer.routes = Routes(config, catalogs, self._metrics, self.servicer.routes)
         for name, old in replaced.items():
             if catalogs.get(name) is not old:
                 self._earlier_fetch_failures[name] += old.catalog.fetch_failures
@@ -174,6 +181,12 @@ def _check_rules(config: Config, catalogs: Mapping[str, HeldCatalog]) -> None:
     for name, held in catalogs.items():
         for warning in check_policies(config.policies, name, held.catalog):
             log("rule_value", logging.WARNING, catalog=name, message=warning)
+    for name, policy in config.policies.items():
+        problems = list(map(str, contradictions(policy)))
+        if policy.catalog and (known := catalogs[policy.catalog].catalog.attributes) is not None:
+            problems += [f"{each}, so requests must send it" for each in lacking_attributes(policy, known)]
+        for problem in problems:
+            log("rule_value", logging.WARNING, catalog=policy.catalog, message=f"policies.{name}.{problem}")
 
 
 def _check_nothing_lost(name: str, old: HeldCatalog, new: HeldCatalog, config: Config) -> None:

@@ -14,6 +14,7 @@ from slatewise.service.decode import decode_policy
 from slatewise.service.hard_rules import for_fallback
 from slatewise.service.metrics import REQUEST_RULES, Metrics
 from slatewise.service.provenance import Provenance, config_version
+from slatewise.service.recent_requests import RecentRequests
 from slatewise_client.model.errors import InvalidInput, NotFound, SlatewiseError, Unavailable, quoted, unknown
 from slatewise_client.response import digest_of
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -48,6 +49,8 @@ class Route:
     """A `Provenance` as JSON. Like the version, it describes the named policy without any override."""
     all_catalogs: Mapping[str, HeldCatalog]
     all_metrics: Metrics
+    recent: RecentRequests
+    """The requests for its experiment, or else for its policy."""
 
     def __post_init__(self) -> None:
         wanted = self.policy.catalog
@@ -90,7 +93,13 @@ class Route:
 class Routes:
     """A reload replaces this object whole, and a call reads it once, so each call sees one version."""
 
-    def __init__(self, config: Config, catalogs: Mapping[str, HeldCatalog], metrics: Metrics) -> None:
+    def __init__(
+        self,
+        config: Config,
+        catalogs: Mapping[str, HeldCatalog],
+        metrics: Metrics,
+        replaced: "Routes | None" = None,
+    ) -> None:
         self.config = config
         self.catalogs = catalogs
         # Each version has a cache of its own. A shared one would keep replaced catalogs open.
@@ -101,11 +110,17 @@ class Routes:
         }
         told = {name: for_fallback(policies) for name, policies in serving.items()}
         self.hard_rules = {name: response.hard_rules for name, response in told.items()}
+        earlier = replaced.recent if replaced else {}
+        self.recent: dict[str, RecentRequests] = {name: earlier.get(name, RecentRequests()) for name in told}
+        """By `policy_name`. A name keeps its record across reloads."""
 
         def route(name: str, experiment: str = "") -> Route:
             policy, rules = config.policies[name], told[experiment or name]
             version, provenance = config_version(policy), Provenance.of(config, name, experiment).to_json()
-            return Route(name, experiment, policy, policy, rules, version, provenance, catalogs, metrics)
+            recent = self.recent[experiment or name]
+            return Route(
+                name, experiment, policy, policy, rules, version, provenance, catalogs, metrics, recent
+            )
 
         self._policies = {name: route(name) for name in config.policies}
         self._arms = {
@@ -117,6 +132,7 @@ class Routes:
     def find(self, request: pb.RerankRequest, budget: Budget) -> Route:
         """The route for a request's `policy_name`, `experiment_key` and `policy`."""
         route = self._named(request)
+        route.recent.add(request)
         if not request.HasField("policy"):
             return route
         override = request.policy.SerializeToString()
