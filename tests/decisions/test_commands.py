@@ -72,7 +72,7 @@ def test_show_outlives_the_config_and_says_what_a_new_catalog_hides(cli, tmp_pat
     assert "Note" not in out
     write_config(tmp_path / "same.yaml", {"policies": {"default": {"relevance_weight": 0.3}}})
     flags = ("--config", tmp_path / "same.yaml", "--catalog", tmp_path / "items")
-    assert re.match(r"0 of 2 slates .*\n\nmean", cli("decisions", "replay", tmp_path / "log", *flags).out)
+    assert re.match(r"0 of 2 slates .*\n\nPolicy", cli("decisions", "replay", tmp_path / "log", *flags).out)
     build_catalog(tmp_path / "items", TWINS | {"e": [1, 1]})
     assert "0.80 like #2" in show()
     assert "similarities are today's" in show()

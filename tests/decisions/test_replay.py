@@ -16,7 +16,7 @@ def test_replaying_a_log_under_its_own_config_reproduces_every_slate(cli, served
         out = cli("decisions", "replay", served.log, *flags).out
         assert out.startswith(f"0 of {len(served.pairs)} slates would change")
         assert "refused" not in out
-        assert set(re.findall(r" ([-+][\d.]+)$", out, re.MULTILINE)) == {"+0.0000"}
+        assert set(re.findall(r" ([-+][\d.]+)$", out, re.MULTILINE)) == {"+0.0000", "+0"}
 
 
 def test_replay_tells_what_another_config_changes(cli, served, tmp_path):
@@ -24,11 +24,11 @@ def test_replay_tells_what_another_config_changes(cli, served, tmp_path):
     write_config(tmp_path / "new.yaml", served.config | {"policies": by_score, "experiments": {}})
     out = cli("decisions", "replay", served.log, "--config", tmp_path / "new.yaml", "--examples", 200).out
     in_trial = sum(call.get("policy_name") == "trial" for call, _ in served.pairs)
-    assert (
-        f"{in_trial} requests would be refused:\n  {in_trial} with: policy_name: unknown name 'trial'" in out
-    )
-    examples = dict(re.findall(r"Request (r\d+),.*\n.*\n  replayed: (.*)", out))
-    assert out.startswith(f"{len(examples)} of {len(served.pairs)} slates")
+    assert out.startswith(f"{in_trial} of {len(served.pairs)} requests would be newly refused.")
+    reasons = re.findall(r"  (\d+) of '\w+', such as r\d+: policy_name: unknown name 'trial'", out)
+    assert sum(map(int, reasons)) == in_trial
+    examples = dict(re.findall(r"Request (r\d+),.*\n.*\n  after: +(.*)", out))
+    assert f"\n{len(examples)} of {len(served.pairs) - in_trial} slates would change" in out
     assert set(examples) <= {
         call["request_id"] for call, _ in served.pairs if call.get("policy_name") == "dpp"
     }
@@ -51,7 +51,7 @@ def test_an_empty_slate_flatters_no_mean_of_a_replay(cli, tmp_path):
     assert kept < 0.9
     write_config(tmp_path / "new.yaml", {"policies": {"default": {"relevance_weight": 0.1, "min_score": 5}}})
     out = cli("decisions", "replay", tmp_path / "log", "--config", tmp_path / "new.yaml").out
-    assert "Empty slates: 1 as served, and 2 as replayed." in out
+    assert "Empty slates: 1 before, and 2 after." in out
     assert re.search(rf"relevance_retained +{kept:.4f} +{kept:.4f}", out)
     assert re.search(r"length +1.3333 +0.6667", out)
     assert re.search("Effect: +no item was picked", cli("decisions", "show", tmp_path / "log", "empty").out)
@@ -71,6 +71,11 @@ def test_a_redis_url_finds_a_catalog_under_its_own_prefix(cli, tmp_path):
         for flags in ([], ["--config", tmp_path / "c.yaml"]):
             outcome = cli("decisions", "replay", tmp_path / "log", "--catalog", redis.url, *flags)
             assert outcome.out.startswith("0 of 1 slate ")
+        gate = ("decisions", "replay", tmp_path / "log", "--config", tmp_path / "c.yaml")
+        redis.client.delete(*(key for key in redis.client.scan_iter() if key != b"videos:meta"))
+        assert "the catalog has none of the items that were served" in cli(*gate).out
+        redis.stop()
+        assert "the catalog could not be reached" in cli(*gate).refusal
 
 
 def test_one_catalog_does_not_stand_for_two(cli, tmp_path):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from slatewise.cli.decisions import FolderArgument, SinceOption, UntilOption
+from slatewise.cli.decision_options import FolderArgument, SinceOption, UntilOption
 from slatewise.cli.flags import ForceOption, with_flags
 from slatewise.cli.log_options import cleaning_up_on_sigterm
 from slatewise.cli.progress import progress_bar

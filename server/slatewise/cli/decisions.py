@@ -7,39 +7,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
-from slatewise.catalog import CatalogConfig
+from slatewise.cli.decision_options import CatalogOption, FolderArgument, SinceOption, UntilOption
+from slatewise.cli.decision_options import open_rerunner as _rerunner
 from slatewise.cli.flags import CsvGuardOption, ForceOption
 from slatewise.cli.progress import progress_bar
+from slatewise.cli.replay import replay
 from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
-from slatewise_client.model.errors import InvalidInput, NotFound, quoted
+from slatewise_client.model.errors import NotFound, quoted
 
 if TYPE_CHECKING:
     from slatewise.decisions.reading import Decision
-    from slatewise.decisions.replay import Replay
-    from slatewise.decisions.rerun import Rerunner
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
 MOST_SHOWN = 5
-
-
-def _time_option(text: str) -> Any:
-    return typer.Option(parser=datetime.fromisoformat, metavar="TIME", help=text)
-
-
-FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of `serve --decision-log`.")]
-SinceOption = Annotated[
-    datetime | None, _time_option("Only slates from then on, as in 2026-05-01T14:00. UTC unless it says.")
-]
-UntilOption = Annotated[datetime | None, _time_option("Only slates before then.")]
-CatalogOption = Annotated[
-    str | None, typer.Option("--catalog", metavar="DIR", help="Use this catalog, or Redis URL, instead.")
-]
 
 
 @app.callback()
@@ -106,26 +92,7 @@ def export(
         _note(guard_remark(guarded))
 
 
-@app.command()
-def replay(
-    folder: FolderArgument,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The config to try. Default: the policy that served each slate."),
-    ] = None,
-    catalog: CatalogOption = None,
-    examples: Annotated[int, typer.Option(min=0, help="How many changed slates to print.")] = 3,
-    since: SinceOption = None,
-    until: UntilOption = None,
-) -> None:
-    """Run the logged requests under a config, and tell what would change."""
-    from slatewise.decisions.replay import Replay
-
-    with _reading(folder, "Replaying", since, until) as logged:
-        result = Replay(logged, _rerunner(config, catalog), examples)
-    if not result.slates:
-        raise InvalidInput(f"{folder}: has no slates{' in that period' if since or until else ''}")
-    _print_replay(result)
+app.command()(replay)
 
 
 @contextmanager
@@ -141,49 +108,7 @@ def _reading(
         _note(warning)
 
 
-def _rerunner(config: Path | None, catalog: str | None) -> "Rerunner":
-    from slatewise.decisions.rerun import Rerunner
-    from slatewise.service.config import load_config
-
-    loaded = load_config(config) if config else None
-    if loaded and not loaded.catalogs:
-        loaded = loaded.with_default({}, catalog)  # as `serve --catalog` does
-    return Rerunner(loaded, CatalogConfig.at(catalog) if catalog else None)
-
-
 def _note(remark: str) -> None:
     from slatewise.offline.shown import harmless
 
     print(f"Note: {harmless(remark)}", file=sys.stderr)
-
-
-def _print_replay(result: "Replay") -> None:
-    from slatewise.offline.rerank import counted
-    from slatewise.offline.shown import harmless
-
-    lines = [
-        f"{result.changed:,} of {counted(result.slates, 'slate')} would change "
-        f"({result.changed / result.slates:.1%}): "
-        f"{result.with_other_items:,} in their items, and {result.reordered:,} only in their order."
-    ]
-    if result.refused:
-        lines.append(f"{counted(result.refused, 'request')} would be refused:")
-        lines += [f"  {count:,} with: {reason}" for reason, count in result.refusals.items()]
-    if result.with_other_catalog:
-        slates = counted(result.with_other_catalog, "slate")
-        lines.append(f"Another version of the catalog served {slates}, which may itself change them.")
-    if result.empty_served or result.empty_replayed:
-        lines.append(
-            f"Empty slates: {result.empty_served:,} as served, and {result.empty_replayed:,} as replayed. "
-            "Their requests count in no mean but length."
-        )
-    if result.shifts:
-        lines += ["", f"{'mean':20}{'served':>10}{'replayed':>10}{'change':>10}"]
-    for measure, shift in result.shifts.items():
-        before, after = shift.served / shift.slates, shift.replayed / shift.slates
-        lines.append(f"{measure:20}{before:10.4f}{after:10.4f}{after - before:+z10.4f}")
-    for example in result.examples:
-        replayed = (item if item in example.served else f"[{item}]" for item in example.replayed)
-        lines += ["", f"Request {example.name}, with new items in brackets"]
-        lines += [f"  served:   {' '.join(example.served)}", f"  replayed: {' '.join(replayed)}"]
-    print("\n".join(map(harmless, lines)))

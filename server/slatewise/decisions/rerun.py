@@ -20,7 +20,7 @@ from slatewise.service.decode import decode_request, parse_request
 from slatewise.service.encode import encode_slate
 from slatewise.service.metrics import Metrics
 from slatewise.service.provenance import Provenance, parse_provenance, redis_layout
-from slatewise.service.routes import HeldCatalog, Routes
+from slatewise.service.routes import HeldCatalog, Route, Routes
 from slatewise_client.model.errors import Unavailable, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -43,6 +43,23 @@ def decode(decision: Decision, limits: Limits) -> Decoded:
     return Decoded(message, request)
 
 
+class Rerun(NamedTuple):
+    """A logged request, with the route and the limits under which to run it again."""
+
+    request: Request
+    route: Route
+    limits: Limits
+
+    def answer(self) -> pb.RerankResponse:
+        """Raises the `SlatewiseError` with which a server would refuse, or `Unavailable`."""
+        route, budget = self.route, Budget(self.limits)
+        try:
+            slate = pipeline.run(self.request, route.policy, route.catalog, budget)
+        finally:  # Neither a slate nor a refusal says anything of the policy if the catalog was missing.
+            require_reachable(route.catalog)
+        return pb.RerankResponse.FromString(encode_slate(slate, self.request.candidates.ids, route, budget))
+
+
 class Rerunner:
     """Answers under `config`, or without one, under the policy that each decision records.
 
@@ -58,21 +75,42 @@ class Rerunner:
         if config and catalog:
             moved = {name: _moved(catalog, redis_layout(each)) for name, each in config.catalogs.items()}
             config = dataclasses.replace(config, catalogs=moved)
+        self.config = config
         self._routes = None if config is None else self._routes_of(config)
 
     def answer(self, decision: Decision, explain: bool = False) -> pb.RerankResponse:
         """What a server would answer now. Raises the `SlatewiseError` with which it would refuse."""
-        limits = self._routes.config.limits if self._routes else logged_limits(decision.provenance)
+        rerun = self.current(decision)
+        rerun.request.explain = explain
+        return rerun.answer()
+
+    def current(self, decision: Decision) -> Rerun:
+        """The request under the config, if there is one."""
+        if self._routes is None:
+            return self.logged(decision)
+        limits = self._routes.config.limits
+        limits.check("the request's size in bytes", len(decision.request), "max_message_bytes")
         message, request = decode(decision, limits)
-        request.explain, routes = explain, self._routes
-        if routes is None:
-            routes = self._logged_routes(decision.provenance, message.policy.catalog)
-            message.policy_name = DEFAULT
-        route, budget = routes.find(message, Budget(limits)), Budget(limits)
+        route = self._routes.find(message, Budget(limits))
         self._require_one_replaced(route.policy.catalog)
-        slate = pipeline.run(request, route.policy, route.catalog, budget)
-        require_reachable(route.catalog)
-        return pb.RerankResponse.FromString(encode_slate(slate, request.candidates.ids, route, budget))
+        return Rerun(request, route, limits)
+
+    def logged(self, decision: Decision, renamed: str | None = None) -> Rerun:
+        """The request under the policy that served it.
+
+        Its catalog is the config's of the same name, or else the config's that is called `renamed`. Only
+        if there is neither is it looked for where the server had it.
+        """
+        limits = logged_limits(decision.provenance)
+        message, request = decode(decision, limits)
+        name = message.policy.catalog or decision.origin.policy.get("catalog")
+        configured = self.config.catalogs if self.config else {}
+        source = name if name in configured else renamed or name
+        if name is not None:
+            self._require_one_replaced(source)
+        routes = self._logged_routes(decision.provenance, name, configured.get(source or ""))
+        message.policy_name = DEFAULT
+        return Rerun(request, routes.find(message, Budget(limits)), limits)
 
     def _require_one_replaced(self, name: str | None) -> None:
         """Requests of a second catalog would be answered from the first one's items, and seem to change."""
@@ -85,10 +123,9 @@ class Rerunner:
                 "say where each is in the file that you give to `replay --config`"
             )
 
-    def _routes_from_log(self, provenance: str, asked_catalog: str) -> Routes:
+    def _routes_from_log(self, provenance: str, name: str | None, place: CatalogConfig | None) -> Routes:
         origin = parse_provenance(provenance)
-        name = asked_catalog or origin.policy.get("catalog")
-        catalogs = {} if name is None else {name: self._logged_catalog(name, origin)}
+        catalogs = {} if name is None else {name: place or self._logged_catalog(name, origin)}
         policy = Policy.from_mapping(origin.policy | {"catalog": name})
         return self._routes_of(Config(catalogs, {DEFAULT: policy}, limits=logged_limits(provenance)))
 

@@ -92,6 +92,11 @@ class Labels:
         """The item of each of these values."""
         return positions if self.offsets is None else self.offsets.searchsorted(positions, "right") - 1
 
+    def texts(self, item: int) -> list[str]:
+        """One item's values in their one spelling."""
+        span = (item, item + 1) if self.offsets is None else self.offsets[item : item + 2]
+        return [self.spelled().text(at) for at in range(*span)]
+
     def _given(self, budget: Budget | None) -> Keys:
         if self._values is None:
             self._values = _keys_of_numbers(self.numbers.values, budget)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from slatewise.catalog import OpenCatalog
-from slatewise.engine.columns import Labels
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.offline.tables.arrays import of_numbers, printable
@@ -34,7 +33,7 @@ def descriptions(
     cells = {name: printable(picked[own[name]]).to_pylist() for name in names if name in own}
     if catalog and (wanted := [name for name in names if name not in own]):
         found = catalog.lookup(Keys.of([block.ids.text(row) for row in rows]), False, wanted, Budget())
-        cells |= {name: [_values(found.attributes[name], at) for at in range(len(rows))] for name in wanted}
+        cells |= {name: [found.attributes[name].texts(at) for at in range(len(rows))] for name in wanted}
     return {name: [readable(cell) for cell in cells[name]] for name in names}
 
 
@@ -52,8 +51,3 @@ def harmless(text: str) -> str:
     return "".join(
         each if each.isprintable() or each in "\u200c\u200d" else ascii(each)[1:-1] for each in text
     )
-
-
-def _values(labels: Labels, item: int) -> list[str]:
-    span = (item, item + 1) if labels.offsets is None else labels.offsets[item : item + 2]
-    return [labels.spelled().text(at) for at in range(*span)]

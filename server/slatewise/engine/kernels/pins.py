@@ -29,7 +29,7 @@ def _turn_to(context: Context, slot: int) -> None:
 
 
 @kernel
-def _rule_against(context: Context, item: int, slot: int) -> int:
+def rule_against(context: Context, item: int, slot: int) -> int:
     """The first rule with a hard objection to a pinned item in an empty slot, or EMPTY."""
     _turn_to(context, slot)
     return first_objector(context, item, HARD, FINAL)
@@ -45,7 +45,7 @@ def _place_in(context: Context, items: Ints, slots: Ints, may_refuse: bool) -> N
         for pin, item in enumerate(items):
             if context.is_optional_pin[item] != optional:
                 continue
-            rule = _rule_against(context, item, slots[pin])
+            rule = rule_against(context, item, slots[pin])
             if rule == EMPTY:
                 slate_of(context)[slots[pin]] = item
             elif optional:
@@ -98,7 +98,7 @@ def move_pin_up(context: Context, slot: int) -> int:
             item = slate[later]
             if item != EMPTY:
                 slate[later] = EMPTY
-                if _rule_against(context, item, slot) == EMPTY:
+                if rule_against(context, item, slot) == EMPTY:
                     return int(item)
                 slate[later] = item
     return EMPTY

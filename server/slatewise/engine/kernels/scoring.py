@@ -27,7 +27,7 @@ _LEAST_NOTICEABLE = 1e-7  # This is the precision of a gain.
 
 
 @kernel
-def _list_candidates(context: Context) -> None:
+def list_candidates(context: Context) -> None:
     """Apply `min_score`, which also removes masks, and list the pool and the eligible candidates."""
     scores, status, min_score = context.scores, context.status, context.policy.min_score
     pool, ineligible = indices(context.arena, len(scores)), 0
@@ -206,7 +206,7 @@ def score_candidates(context: Context, k: int) -> None:
     keep_eligible_pins(context)
     for item in context.pinned:
         take_off_scale(context, item)
-    _list_candidates(context)
+    list_candidates(context)
     context.slots = min(k, len(context.eligible))
     if context.comparable:
         find_missing_vectors(context)

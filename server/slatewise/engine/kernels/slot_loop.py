@@ -174,7 +174,7 @@ def _fill_slots(selection: Selection, strategy: StrategyKernels, gains: Floats) 
 
 
 @kernel
-def _start_run(context: Context) -> None:
+def start_run(context: Context) -> None:
     """Empty the slate, and start the rules."""
     arena = context.arena
     context.timeline = filled(ints(arena, context.history + context.slots), EMPTY)
@@ -202,7 +202,7 @@ def _strategy_at(context: Context, relevance_weight: float) -> StrategyKernels:
 @kernel
 def _run_greedily(context: Context, relevance_weight: float, plan: Plan, gains: Floats) -> Ints:
     """Leave a slate in the timeline, unless a pin is refused. Returns the slate as it was with only pins."""
-    _start_run(context)
+    start_run(context)
     pins = place_pins(context)
     if context.slots and context.refused_pin == EMPTY:
         strategy = _strategy_at(context, relevance_weight)
@@ -237,7 +237,7 @@ def draw_slate(context: Context, relevance_weight: float, gains: Floats) -> None
     """Leave a drawn slate in the timeline. If `select` has left one there, the draw does no worse."""
     arena = context.arena
     greedy_slate = slate_of(context)[: context.length] if context.length else ints(arena, 0)
-    _start_run(context)
+    start_run(context)
     if len(greedy_slate):
         charge(context, context.rerun_cost)
         place_pins_as_in(context, greedy_slate)

@@ -1,0 +1,104 @@
+"""`slatewise decisions replay`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from slatewise.cli.decision_options import (
+    CatalogOption,
+    FolderArgument,
+    SinceOption,
+    UntilOption,
+    open_rerunner,
+)
+from slatewise.cli.flags import ForceOption
+from slatewise.cli.progress import progress_bar
+from slatewise.offline.files import first_bytes, require_replaceable, whole_file
+from slatewise_client.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from slatewise.decisions.replay.figures import Figures
+    from slatewise.decisions.rerun import Rerunner
+
+OUTPUT_MARKS = {"report.html": "<title>Replay of a decision log", "figures.json": '"newly_refused":'}
+"""The files in --out, each with text near its start that shows that this command wrote it."""
+
+
+def replay(
+    folder: FolderArgument,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The config to try. Default: the policy that served each slate."),
+    ] = None,
+    catalog: CatalogOption = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ATTRIBUTE", help="Give each value's share of the slots. May be repeated."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="DIR", help="Write a report and its figures here.")
+    ] = None,
+    examples: Annotated[int, typer.Option(min=0, help="How many of the largest changes to show.")] = 3,
+    max_requests: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Replay only so many, from all over the log.")
+    ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    force: ForceOption = False,
+) -> None:
+    """Tell what a config would change for the logged requests.
+
+    Exits 1 if a request would be newly refused, or if the requests could not be checked.
+    """
+    from slatewise.decisions.replay.output import report_html, summary
+    from slatewise.offline.shown import harmless
+
+    if out:
+        for name in OUTPUT_MARKS:
+            require_replaceable(out / name, "decisions replay", _is_own_output, force)
+    figures = _run(folder, since, until, open_rerunner(config, catalog), by or [], examples, max_requests)
+    print(summary(figures))
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        for name, text in zip(OUTPUT_MARKS, (report_html(figures), figures.to_json()), strict=True):
+            with whole_file(out / name) as file:
+                file.write(text.encode())
+        lines = ["", f"Report:  {out / 'report.html'}", f"Figures: {out / 'figures.json'}"]
+        print("\n".join(map(harmless, lines)))
+    if not figures.passed:
+        raise typer.Exit(1)
+
+
+def _is_own_output(path: Path) -> bool:
+    return OUTPUT_MARKS[path.name].encode() in first_bytes(path)
+
+
+def _run(
+    path: Path,
+    since: datetime | None,
+    until: datetime | None,
+    rerunner: "Rerunner",
+    by: list[str],
+    examples: int,
+    max_requests: int | None,
+) -> "Figures":
+    from slatewise.decisions.reading import DecisionFolder
+    from slatewise.decisions.replay.figures import figures_of
+    from slatewise.decisions.replay.run import Replay
+    from slatewise.decisions.replay.sampling import count_by_policy, sample
+
+    folder, counts = DecisionFolder(path, since, until), None
+    if max_requests:
+        with progress_bar("Counting", folder.total_bytes) as advance:
+            counts = count_by_policy(folder.decisions(advance))
+    with progress_bar("Replaying", folder.total_bytes) as advance:
+        decisions = folder.decisions(advance)
+        if counts and max_requests:
+            decisions = sample(decisions, counts, max_requests)
+        result = Replay(decisions, rerunner, examples, by)
+    if not result.requests:
+        problem = f"{path}: has no requests to replay{' in that period' if since or until else ''}"
+        raise InvalidInput("; ".join([problem, *folder.warnings]))
+    return figures_of(result, (counts or result.requests).total(), folder.warnings)

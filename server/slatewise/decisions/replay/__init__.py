@@ -1,0 +1,1 @@
+"""What another config, catalog or release would have made of the logged requests."""
