@@ -1,5 +1,6 @@
-"""The log of a real server that got calls of every kind."""
+"""The log of a real server that got calls of every kind, and a way to run `compare`."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -47,3 +48,16 @@ def served(tmp_path_factory):
             slates += client.rerank_batch(calls[start : start + 4], distinct=start < 180)
     pairs = [(call, slate) for call, slate in zip(calls, slates, strict=True) if isinstance(slate, Slate)]
     return SimpleNamespace(log=root / "log", config=config, config_path=root / "config.yaml", pairs=pairs)
+
+
+@pytest.fixture
+def compare(cli, tmp_path):
+    """Runs `compare` on the folder "log" and these rows. Gives the figures, or the refusal."""
+
+    def run(clicks, *flags, header="request_id,id,label"):
+        labels, out = tmp_path / "clicks.csv", tmp_path / "out"
+        labels.write_text("\n".join([header, *clicks]) + "\n", encoding="utf-8")
+        outcome = cli("compare", tmp_path / "log", "--labels", labels, "--out", out, *flags)
+        return outcome.refusal or json.loads((out / "figures.json").read_text()) | {"out": outcome.out}
+
+    return run

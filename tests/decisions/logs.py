@@ -91,3 +91,16 @@ def write_slates(folder, config, served, start=0):
     files = RotatingFiles(folder, 2**32)
     write_records(files, records)
     files.close()
+
+
+EVEN = experiment({"new": 1, "old": 1}, old={"relevance_weight": 1})
+
+
+def slates_of(arm, users, visits=2, shown=("x", "y")):
+    return [
+        (f"{arm}{user}-{at}", f"{arm}{user}", arm, shown) for user in range(users) for at in range(visits)
+    ]
+
+
+def clicks_on(slates, item="x"):
+    return [f"{request_id},{item},1" for request_id, *_ in slates]

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from slatewise import Policy
-from tests.decisions.logs import POLICIES, TWINS, logging_server
+from tests.decisions.logs import POLICIES, TWINS, logged, logging_server
 from tests.service.calls import build_catalog
 from tests.support.server import write_config
 
@@ -115,3 +115,30 @@ def test_a_request_with_a_query_is_shown_exported_and_replayed(cli, tmp_path):
     assert cli("decisions", "replay", tmp_path / "log").out.startswith("0 of 1 slate ")
     cli("decisions", "export", tmp_path / "log", "--out", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["position"].to_pylist() == [None, None, 2, 1]
+
+
+def test_slates_without_their_requests_are_still_shown_and_exported(cli, tmp_path):
+    call = {"scores": [4, 3, 2, 1], "embeddings": list(TWINS.values()), "ids": list(TWINS), "k": 2}
+    with logging_server(tmp_path / "log", None, "--decision-log-candidates", 0.5) as (_, client):
+        slates = {
+            f"r{at}": client.rerank(**call, request_id=f"r{at}", temperature=at % 2, seed=at)
+            for at in range(40)
+        }
+    whole = {each.request_id for each in logged(tmp_path / "log")}
+    assert 5 < len(whole) < 35
+    cli("decisions", "export", tmp_path / "log", "--out", tmp_path / "out.parquet")
+    rows = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    for name, slate in slates.items():
+        own = [row for row in rows if row["request_id"] == name]
+        assert [row["score"] for row in own] == ([4, 3, 2, 1] if name in whole else [None, None])
+        shown = sorted((row["position"], row["id"], row["probability"]) for row in own if row["position"])
+        assert shown == list(zip((1, 2), slate.ids, slate.probabilities.tolist(), strict=True))
+
+    name = min(set(slates) - whole)
+    out = cli("decisions", "show", tmp_path / "log", name).out
+    assert re.search(r"1 +{} *\n +2 +{} *\n".format(*slates[name].ids), out)
+    assert "The log has no request for this slate" in out
+    for path in (tmp_path / "log").glob("*.requests"):
+        path.unlink()
+    for command in (["decisions", "replay"], ["tune", "--out", tmp_path / "tuned"]):
+        assert "holds slates, but no whole requests" in cli(*command, tmp_path / "log").refusal

@@ -1,4 +1,4 @@
-"""`slatewise compare`, from the log and the clicks to the verdict and the report."""
+"""`slatewise compare`, from the log and the outcomes to the figures and the report."""
 
 import json
 import re
@@ -6,72 +6,60 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
+from scipy import stats
 
-from tests.decisions.logs import experiment, write_slates
+from tests.decisions.logs import EVEN, clicks_on, experiment, slates_of, write_slates
 from tests.support.server import START_SECONDS
 
-EVEN = experiment({"new": 1, "old": 1}, old={"relevance_weight": 1})
 
-
-def slates_of(arm, users, visits=2, shown=("x", "y")):
-    return [
-        (f"{arm}{user}-{at}", f"{arm}{user}", arm, shown) for user in range(users) for at in range(visits)
-    ]
-
-
-def clicks_on(slates, item="x"):
-    return [f"{request_id},{item},1" for request_id, *_ in slates]
-
-
-@pytest.fixture
-def compare(cli, tmp_path):
-    """Gives the figures, or the refusal."""
-
-    def run(clicks, *flags, header="request_id,id,label"):
-        labels, out = tmp_path / "clicks.csv", tmp_path / "out"
-        labels.write_text("\n".join([header, *clicks]) + "\n", encoding="utf-8")
-        outcome = cli("compare", tmp_path / "log", "--labels", labels, "--out", out, *flags)
-        return outcome.refusal or json.loads((out / "figures.json").read_text())
-
-    return run
-
-
-def test_only_clicks_on_shown_items_of_unambiguous_slates_count(compare, tmp_path):
+def test_each_click_counts_once_for_the_user_who_was_shown_its_item(compare, tmp_path):
     new, old = slates_of("new", 100, shown=("x", "y", "z")), slates_of("old", 100)
-    retried = [("old0-0", "old0", "old", ("stale",))]
-    odd = [("", "old1", "old", ("x",)), ("shared", "old2", "old", ("x",)), ("shared", "new2", "new", ("x",))]
+    retried = [("old0-0", "old0", "old", ("first try",))]
+    odd = [("", "old1", "old", "xy"), ("shared", "old2", "old", "xy"), ("shared", "new2", "new", "xyz")]
     write_slates(tmp_path / "log", EVEN, retried + new + old + odd)
     clicks = clicks_on(new[:150]) + clicks_on(new[:50], "y") + clicks_on(old[:60]) * 2
-    figures = compare([*clicks, "old0-0,stale,1", "shared,x,1", "unknown,x,1", "old99-0,x,0", "old99-1,x,"])
+    strays = ["old0-0,first try,1", "old1-0,z,1", "shared,x,1", "unknown,x,1", "old99-0,x,0", "old99-1,x,"]
+    figures = compare([*clicks, *strays], "--fixed-horizon")
     assert (figures["winner"], figures["baseline"]) == ("new", "old")
+    measures = (
+        "per_user slates_per_user per_slate clicks clicked diversity relevance_retained items_shown gini"
+    )
     means = {
-        name: [arm["users"], arm["slates"], *(arm["means"][each]["value"] for each in arm["means"])]
+        name: [arm["users"], arm["slates"], *(arm["means"][each]["value"] for each in measures.split())]
         for name, arm in figures["arms"].items()
     }
     # Of the three items, old shows two equally often: a Gini of 1/3.
-    assert means["new"] == pytest.approx([100, 200, 1, 0.75, 0.5, 1, 3, 0])
-    assert means["old"] == pytest.approx([100, 200, 0.3, 0.3, 0.5, 1, 2, 1 / 3])
-    # Users click on both their slates or on neither, so the interval is that of 100 draws and not of 200.
-    clicked = figures["arms"]["old"]["means"]["clicked"]
-    assert clicked["high"] - 0.3 == pytest.approx(1.984 * np.sqrt(0.3 * 0.7 / 99), rel=1e-3)
-    assert [re.match(r"left out: (\d+ \w+ \w+)", note)[1] for note in figures["notes"]] == [
-        "1 slate without",
-        "2 slates with",
-        "1 slate followed",
-        "1 click on",
-        "2 clicks with",
+    assert means["new"] == pytest.approx([100, 201, 2, 2.01, 200 / 201, 200 / 201, 150 / 201, 0.5, 1, 3, 0])
+    assert means["old"] == pytest.approx(
+        [100, 202, 0.61, 2.02, 61 / 202, 61 / 202, 60 / 202, 0.5, 1, 2, 1 / 3]
+    )
+    # The interval is that of 100 users, and not of 200 slates.
+    totals = [3] + [2] * 29 + [0] * 70
+    expected = stats.ttest_1samp(totals, 0).confidence_interval()
+    assert [figures["arms"]["old"]["means"]["per_user"][end] for end in ("low", "high")] == pytest.approx(
+        expected
+    )
+    assert [re.match(r"left out: (\d+ \w+ \w+ \w+ \w+)", note)[1] for note in figures["notes"]] == [
+        "1 slate followed by another",
+        "60 clicks on items that",
+        "1 outcome on items that",
+        "1 outcome with a request_id",
+        "1 outcome with a request_id",
     ]
+    assert "Items shown to a sample of 10 users" in figures["out"]
 
 
 def test_without_a_winner_it_says_how_many_more_users_would_tell(compare, tmp_path):
     new, old = slates_of("new", 500, 1), slates_of("old", 500, 1)
     write_slates(tmp_path / "log", EVEN, new + old)
-    figures = compare(clicks_on(new[:260]) + clicks_on(old[:240]))
+    clicks = clicks_on(new[:260]) + clicks_on(old[:240])
+    figures = compare(clicks, "--fixed-horizon")
     assert figures["winner"] is None
     # The textbook size for 52% against 48% at 80% power is 2,452 users in each arm.
     assert re.match(r"No clear winner\..* about 3,900 more users beyond these 1,000\.", figures["summary"])
+    # With a daily look, (3.04 + 0.84)² / (1.96 + 0.84)² times as many are needed.
+    assert " about 8,500 more users" in compare(clicks)["summary"]
 
 
 def test_a_broken_split_or_too_few_users_give_no_verdict(compare, tmp_path):
@@ -108,11 +96,19 @@ def test_slates_under_other_weights_are_not_pooled(compare, tmp_path):
 
 def test_labels_that_cannot_be_used_are_refused_with_the_cause(compare, tmp_path):
     write_slates(tmp_path / "log", EVEN, slates_of("new", 5) + slates_of("old", 5))
-    assert "no click has the request_id" in compare(["other,x,1"])
-    assert "no click is on an item that its slate showed" in compare(["new0-0,q,1"])
-    assert "no label is above 0" in compare(["new0-0,x,0"])
+    assert "no outcome has the request_id" in compare(["other,x,1"])
+    assert "no outcome is on an item that its slate showed" in compare(["new0-0,q,1"])
+    assert "every label is 0" in compare(["new0-0,x,0"])
     assert "row 2 (line 3): 'often' is not a finite number" in compare(["new0-0,x,1", "new0-1,x,often"])
     assert "--request-column" in compare(["new0,x,1"], header="user_id,id,label")
+    assert "--key-column" in compare(["new0,x,1"], header="user_id,id,label")
+    assert "no outcome has the experiment_key" in compare(["NEW0,1"], header="experiment_key,label")
+    assert "column 'experiment_key', row 2" in compare(["new0,1", ",1"], header="experiment_key,label")
+    assert "--id-column" in compare(["new0-0,x,1"], header="request_id,film,label")
+    assert "no column 'user'" in compare(["new0-0,x,1"], "--key-column", "user")
+    assert "named twice" in compare(["new0-0,x,1"], *["--label-column", "label"] * 2)
+    assert "is not a guardrail" in compare(["new0-0,x,1"], "--lower-is-better", "label")
+    assert "must be a number above 0" in compare(["new0-0,x,1"], "--cap", "nan")
     assert "valid names: new, old" in compare(["new0-0,x,1"], "--baseline", "newer")
     assert "in that period" in compare(["new0-0,x,1"], "--since", "2020-01-01")
     assert "valid names: trial" in compare(["new0-0,x,1"], "--experiment", "other")
@@ -163,9 +159,11 @@ def test_names_stay_text_in_the_report_even_on_a_phone(compare, browse, tmp_path
     name = "</h1><script>alert(1)</script>'$x^2$" + "w" * 60
     slates = [(f"r{at}", f"u{at}", name if at % 2 else "old", "x") for at in range(200)]
     write_slates(tmp_path / "log", experiment({"old": 1, name: 1}), slates)
-    assert compare(clicks_on(slates[1::2]))["winner"] == name
+    label = "<script>" + "v" * 60
+    figures = compare(clicks_on(slates[1::2]), "--label-column", label, header=f"request_id,id,{label}")
+    assert figures["winner"] == name
     seen = browse(tmp_path / "out" / "report.html", width=380)
-    assert seen["headline"][0][0] == f"{name} wins"
+    assert seen["headline"][0][0].startswith(f"{name} wins. Ship it")
     assert "script" not in seen["tags"]
     assert "simulated" not in seen["text"]
     assert seen["overflow"] == 0
@@ -175,13 +173,15 @@ def test_the_demo_finds_that_capacity_beats_top_k_for_simulated_users(cli, brows
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     command = [sys.executable, "-m", "slatewise", "demo", "--experiment"]
     out = subprocess.run(command, capture_output=True, text=True, check=True, timeout=START_SECONDS).stdout
-    assert "capacity wins." in out
+    headline = re.search(
+        r"^capacity wins\. Ship it: it brings \d+% more clicks per user than top-k\.$", out, re.M
+    )[0]
     assert "These users were simulated" in out
     report = Path(re.search(r"Report: +(.*)", out)[1])
     arms, seen = json.loads(report.with_name("figures.json").read_text())["arms"], browse(report)
     assert sum(arm["users"] for arm in arms.values()) == 2000
-    assert seen["headline"][0][0] == "capacity wins"
-    assert f"{arms['capacity']['means']['clicks']['value']:.3f}" in seen["cards"][0]
+    assert seen["headline"][0][0] == headline
+    assert f"{arms['capacity']['means']['per_user']['value']:.3f}" in seen["cards"][0]
     assert "These users were simulated" in seen["text"]
     assert [width > 0 for width in seen["pictures"]] == [True]
     assert set(seen["addresses"]) == {"data:"}

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from slatewise.decisions.inference import clear_winner, detectable, mean_per_slate, split_p_value
+from slatewise.decisions.compare.inference import Confidence, ratio_of_sums, split_p_value
+from slatewise.decisions.compare.verdict import Verdict, judge
+from tests.support.simulated_experiments import false_claims, mean_per_user
+
+CLASSIC, ANY_TIME = Confidence(fixed_horizon=True), Confidence(fixed_horizon=False)
 
 
 def mean_of(clicks, slates):
-    return mean_per_slate(lambda: np.array_split(np.column_stack([clicks, slates]).astype(float), 3))
+    return ratio_of_sums(lambda: np.array_split(np.column_stack([clicks, slates]).astype(float), 3))
 
 
 def simulated_arm(random, users, lift=1.0):
@@ -17,58 +21,78 @@ def simulated_arm(random, users, lift=1.0):
     return random.poisson(lift * slates * random.beta(0.7, 2, users)), slates
 
 
-def test_with_one_slate_each_the_interval_is_welchs():
+@pytest.mark.parametrize(("rates", "is_pooled"), [((1, 3), False), ((3, 1), True)])
+def test_the_classic_interval_is_the_wider_of_welchs_and_the_pooled_one(rates, is_pooled):
     random = np.random.default_rng(0)
-    first, second = random.poisson(1, 80), random.poisson(3, 55)
-    difference = mean_of(first, np.ones(80)).minus(mean_of(second, np.ones(55)))
+    first, second = random.poisson(rates[0], 800), random.poisson(rates[1], 550)
+    difference = mean_per_user(first).minus(mean_per_user(second))
     for comparisons in (1, 4):
-        low, high = stats.ttest_ind(first, second, equal_var=False).confidence_interval(
-            1 - 0.05 / comparisons
-        )
-        margin = difference.margin(comparisons)
-        assert (difference.value - margin, difference.value + margin) == pytest.approx((low, high))
+        test = stats.ttest_ind(first, second, equal_var=is_pooled)
+        low, high = test.confidence_interval(1 - 0.05 / comparisons)
+        margin = Confidence(True, comparisons).margin(difference)
+        assert (difference.value, margin) == pytest.approx(((low + high) / 2, (high - low) / 2), rel=1e-4)
+
+
+@pytest.mark.parametrize("users", [100, 5000, 10**6])
+def test_the_confidence_sequence_is_where_its_mixture_martingale_reaches_one_over_alpha(users):
+    """The likelihood ratio is integrated over a normal prior, whose variance is the paper's rho squared."""
+    boundary = ANY_TIME.widening(users) * stats.norm.isf(0.025) * np.sqrt(users)
+    prior = stats.norm(scale=np.sqrt((2 * np.log(20) + np.log(2 * np.log(20) + 1)) / 5000))
+    means = np.linspace(-1, 1, 400_001)
+    ratios = np.exp(means * boundary - users * means**2 / 2)
+    assert np.trapezoid(ratios * prior.pdf(means), means) == pytest.approx(20)
 
 
 def test_the_variance_is_that_of_leaving_out_one_user_at_a_time():
     clicks, slates = simulated_arm(np.random.default_rng(1), 40)
     without = np.array([np.delete(clicks, user).sum() / np.delete(slates, user).sum() for user in range(40)])
     mean = clicks.sum() / slates.sum()
-    assert mean_of(clicks, slates) == pytest.approx((mean, 39 / 40 * ((without - mean) ** 2).sum(), 39))
+    variance = 39 / 40 * ((without - mean) ** 2).sum()
+    expected = (mean, variance, 39, 40, mean - without.min(), without.max() - mean)
+    assert mean_of(clicks, slates) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("sizes", "least"), [((1000, 1000), 4), ((1800, 200), 4), ((500,) * 4, 0)])
-def test_equal_arms_have_a_winner_about_one_time_in_twenty(sizes, least):
-    """Of 200 runs at 5%, fewer than 4 or more than 17 have a winner about one time in fifty."""
-    winners = naive = 0
-    for seed in range(200):
-        random = np.random.default_rng(seed)
-        arms = [simulated_arm(random, size) for size in sizes]
-        winners += clear_winner({str(at): mean_of(*arm) for at, arm in enumerate(arms)}) is not None
-        (a, n), (b, m) = ((clicks.sum(), slates.sum()) for clicks, slates in arms[:2])
-        naive += abs(a / n - b / m) > 1.96 * np.sqrt(a / n**2 + b / m**2)
-    assert least <= winners <= 17
-    assert naive > 40, "these users must be ones that fool a test by slate"
+@pytest.mark.parametrize("tail", [0, 2])
+@pytest.mark.parametrize("sizes", [(1500, 1500), (2700, 300), (300, 2700), (750,) * 4], ids=str)
+def test_equal_arms_seldom_differ_in_thirty_daily_looks(sizes, tail):
+    assert false_claims(sizes, tail, False, 120).any(axis=1).mean() <= 0.05
 
 
-def test_one_crawler_wins_nothing():
-    random = np.random.default_rng(2)
-    clicks, slates = simulated_arm(random, 1000)
-    crawled = mean_of([*clicks, 100_000], [*slates, 20_000])
-    assert clear_winner({"crawled": crawled, "other": mean_of(*simulated_arm(random, 1000))}) is None
+@pytest.mark.parametrize("sizes", [(1500, 1500), (2700, 300)], ids=str)
+def test_classic_intervals_hold_for_one_look(sizes):
+    assert false_claims(sizes, 1.5, True, 200)[:, -1].mean() <= 0.05
 
 
-def test_the_detectable_difference_is_found_about_four_times_in_five():
+def test_classic_intervals_fail_the_daily_looks():
+    assert false_claims((1500, 1500), 0, True, 100).any(axis=1).mean() > 0.05
+
+
+def test_a_lead_that_one_user_makes_clear_wins_nothing():
+    others = np.tile([-1.0, 1.0], 5000)
+    almost = others + 0.026  # 1.84 standard errors
+    spender = np.append(almost, 70)
+    assert stats.ttest_ind(almost, others).pvalue > 0.05 > stats.ttest_ind(spender, others).pvalue
+    for sign in (1, -1):  # One large refund must not make an arm lose either.
+        means = {"a": mean_per_user(sign * spender), "b": mean_per_user(others)}
+        assert judge(means, "b", CLASSIC) == Verdict()
+
+
+@pytest.mark.parametrize("confidence", [CLASSIC, ANY_TIME])
+def test_the_advised_traffic_finds_the_gap_about_four_times_in_five(confidence):
     random = np.random.default_rng(3)
 
-    def arm(shift=0.0):
-        return mean_of(random.normal(1 + shift, 1, 400), np.ones(400))
+    def arm(users, shift=0.0):
+        return mean_per_user(random.normal(1 + shift, 1, users))
 
-    gap = detectable(arm().minus(arm()), 1)
-    found = [clear_winner({"a": arm(), "b": arm(gap)}) == "b" for _ in range(400)]
+    users = round(2000 * confidence.growth_to_find(0.05, arm(2000).minus(arm(2000))))
+    found = [
+        judge({"a": arm(users), "b": arm(users, 0.05)}, "a", confidence).winner == "b" for _ in range(400)
+    ]
     assert np.mean(found) == pytest.approx(0.8, abs=0.08)
 
 
 @pytest.mark.parametrize(("users", "share"), [((5000, 5100), 0.5), ((880, 120), 0.9), ((4800, 5200), 0.5)])
 def test_the_split_is_tested_as_a_binomial(users, share):
     p_value = split_p_value(dict(zip("ab", users, strict=True)), {"a": share, "b": 1 - share})
-    assert p_value == pytest.approx(stats.binomtest(users[0], sum(users), share).pvalue, rel=0.1)
+    chances = stats.binom.pmf(np.arange(sum(users) + 1), sum(users), share)
+    assert p_value == pytest.approx(chances[chances <= chances[users[0]] * (1 + 1e-7)].sum())

@@ -25,7 +25,7 @@ from slatewise.service.served import Served
 from slatewise_client import Client, InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.decisions.logs import logged, logged_slates, logging_server
-from tests.service.calls import connected, request, under_load
+from tests.service.calls import connected, heavy, request, under_load
 from tests.support.programs import ROOT
 from tests.support.server import eventually, running_server, write_config
 
@@ -87,11 +87,7 @@ def test_duckdb_alone_reads_a_running_servers_log_with_the_manuals_query(tmp_pat
 
 def test_a_batch_that_times_out_is_neither_logged_nor_counted(tmp_path):
     """Its first slates are made at once, and the others would take many seconds."""
-    vectors = np.random.default_rng(0).normal(size=(3000, 32)).astype(np.float32)
-    items = {"scores": [1] * 3000, "embeddings": {"dim": 32, "data": vectors.tobytes()}}
-    batch = pb.BatchRerankRequest(
-        requests=[request()] * 5 + [request(items, policy={"strategy": "msd"})] * 40
-    )
+    batch = pb.BatchRerankRequest(requests=[request()] * 5 + [heavy(policy={"strategy": "msd"})] * 20)
     config = {"limits": {"max_work": 10**12}}
     with logging_server(tmp_path, config) as (server, _), connected(server) as stub:
         with pytest.raises(grpc.RpcError) as ended:

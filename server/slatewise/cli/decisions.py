@@ -3,25 +3,24 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.console import Console
 
-from slatewise.cli.decision_options import CatalogOption, FolderArgument, SinceOption, UntilOption
-from slatewise.cli.decision_options import open_rerunner as _rerunner
+from slatewise.cli.decision_options import (
+    CatalogOption,
+    FolderArgument,
+    SinceOption,
+    UntilOption,
+    open_rerunner,
+)
 from slatewise.cli.flags import CsvGuardOption, ForceOption
 from slatewise.cli.progress import progress_bar
 from slatewise.cli.replay import replay
 from slatewise.offline.files import CsvGuard, OutputFormat, require_replaceable, whole_file
 from slatewise_client.model.errors import NotFound, quoted
-
-if TYPE_CHECKING:
-    from slatewise.decisions.reading import Decision
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -42,12 +41,19 @@ def show(
     until: UntilOption = None,
 ) -> None:
     """Print a slate as it was served, with the reason for each pick."""
-    from slatewise.cli.slate_tables import text_table
-    from slatewise.decisions.story import tell
+    from slatewise.cli.slate_tables import FILE_WIDTH, text_table
+    from slatewise.decisions.reading import DecisionFolder
+    from slatewise.decisions.story import plain_stories, tell
     from slatewise.offline.shown import harmless, readable
 
-    with _reading(folder, "Searching", since, until) as logged:
-        found = deque((each for each in logged if each.name == request_id), MOST_SHOWN + 1)
+    log, rerunner = DecisionFolder(folder, since, until), open_rerunner(None, catalog)
+    with progress_bar("Searching", log.total_bytes + log.slate_bytes) as advance:
+        whole = deque((each for each in log.decisions(advance) if each.name == request_id), MOST_SHOWN + 1)
+        stories = (
+            (tell(each, rerunner) for each in whole) if whole else plain_stories(log, request_id, advance)
+        )
+        found = deque(stories, MOST_SHOWN + 1)
+    _note(*log.warnings)
     if not found:
         raise NotFound(
             f"{folder}: no slate has the request id {quoted(request_id)}; it may have been refused, "
@@ -56,9 +62,8 @@ def show(
     if len(found) > MOST_SHOWN:
         found.popleft()
         _note(f"more slates have this id than these {MOST_SHOWN}; choose with --since and --until")
-    console, rerunner = Console(width=None if sys.stdout.isatty() else 160), _rerunner(None, catalog)
-    for decision in found:
-        story = tell(decision, rerunner)
+    console = Console(width=None if sys.stdout.isatty() else FILE_WIDTH)
+    for story in found:
         print("\n".join(f"{name + ':':12}{harmless(text)}" for name, text in story.facts.items()))
         console.print(text_table({name: list(map(readable, cells)) for name, cells in story.picks.items()}))
         for remark in story.remarks:
@@ -78,16 +83,19 @@ def export(
 ) -> None:
     """Write a row for each candidate of each slate, with its position if it was shown."""
     from slatewise.decisions.export import EXPORT_SCHEMA, exported
+    from slatewise.decisions.reading import DecisionFolder
     from slatewise.offline.writers import guard_remark, write_table, written_columns
 
     kind, is_new = OutputFormat.of(out), not out.exists()
     require_replaceable(
         out, "decisions export", lambda path: written_columns(path) == EXPORT_SCHEMA.names, force
     )
-    with _reading(folder, "Exporting", since, until) as logged, whole_file(out) as file:
+    log = DecisionFolder(folder, since, until)
+    with progress_bar("Exporting", log.total_bytes + log.slate_bytes) as advance, whole_file(out) as file:
         if is_new:  # It holds users' keys, as the log does.
             os.fchmod(file.fileno(), 0o600)
-        guarded = write_table(file, kind, EXPORT_SCHEMA, exported(logged), csv_guard)
+        guarded = write_table(file, kind, EXPORT_SCHEMA, exported(log, advance), csv_guard)
+    _note(*log.warnings)
     if guarded:
         _note(guard_remark(guarded))
 
@@ -95,20 +103,8 @@ def export(
 app.command()(replay)
 
 
-@contextmanager
-def _reading(
-    path: Path, doing: str, since: datetime | None, until: datetime | None
-) -> Iterator[Iterator["Decision"]]:
-    from slatewise.decisions.reading import DecisionFolder
-
-    folder = DecisionFolder(path, since, until)
-    with progress_bar(doing, folder.total_bytes) as advance:
-        yield folder.decisions(advance)
-    for warning in folder.warnings:
-        _note(warning)
-
-
-def _note(remark: str) -> None:
+def _note(*remarks: str) -> None:
     from slatewise.offline.shown import harmless
 
-    print(f"Note: {harmless(remark)}", file=sys.stderr)
+    for remark in remarks:
+        print(f"Note: {harmless(remark)}", file=sys.stderr)

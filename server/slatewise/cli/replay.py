@@ -16,7 +16,6 @@ from slatewise.cli.decision_options import (
 from slatewise.cli.flags import ForceOption
 from slatewise.cli.progress import progress_bar
 from slatewise.offline.files import first_bytes, require_replaceable, whole_file
-from slatewise_client.model.errors import InvalidInput
 
 if TYPE_CHECKING:
     from slatewise.decisions.replay.figures import Figures
@@ -90,6 +89,7 @@ def _run(
     from slatewise.decisions.replay.sampling import count_by_policy, sample
 
     folder, counts = DecisionFolder(path, since, until), None
+    folder.require_whole_requests()
     if max_requests:
         with progress_bar("Counting", folder.total_bytes) as advance:
             counts = count_by_policy(folder.decisions(advance))
@@ -99,6 +99,5 @@ def _run(
             decisions = sample(decisions, counts, max_requests)
         result = Replay(decisions, rerunner, examples, by)
     if not result.requests:
-        problem = f"{path}: has no requests to replay{' in that period' if since or until else ''}"
-        raise InvalidInput("; ".join([problem, *folder.warnings]))
+        raise folder.refusal("has no requests to replay")
     return figures_of(result, (counts or result.requests).total(), folder.warnings)

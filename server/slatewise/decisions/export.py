@@ -1,14 +1,17 @@
-"""The log as a table with a row for each candidate."""
+"""The log as a table with a row for each candidate or, where the request was not kept, for each pick."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from slatewise.decisions.reading import Decision
+from slatewise.decisions.reading import Advance, Decision, DecisionFolder
+from slatewise.offline.tables import arrays
 from slatewise_client.model.vectors import Dtype
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -36,10 +39,12 @@ class _Slate(NamedTuple):
     answered: pb.RerankResponse
 
 
-def exported(decisions: Iterable[Decision]) -> Iterator[pa.RecordBatch]:
-    """Batches of `EXPORT_SCHEMA`."""
+def exported(folder: DecisionFolder, advance: Advance) -> Iterator[pa.RecordBatch]:
+    """Batches of `EXPORT_SCHEMA`: first the slates that have their requests, and then the others."""
+    done = array("q", [-1])  # The hashes of their slate ids. Nothing has the hash -1.
     held, size = [], 0
-    for decision in decisions:
+    for decision in folder.decisions(advance):
+        done.append(hash(decision.place))
         held.append(_slate(decision))
         size += len(decision.request) + len(decision.response)
         if size >= _BYTES_AT_ONCE:
@@ -47,6 +52,11 @@ def exported(decisions: Iterable[Decision]) -> Iterator[pa.RecordBatch]:
             held, size = [], 0
     if held:
         yield _rows(held)
+    known = np.sort(np.frombuffer(done, np.int64))
+    for batch in folder.slates_in_period(advance):
+        names = np.fromiter(map(hash, batch["slate_id"].to_pylist()), np.int64, len(batch))
+        is_new = known.take(known.searchsorted(names), mode="clip") != names
+        yield _picks(batch.filter(arrays.of_flags(is_new)))
 
 
 def candidate_scores(asked: pb.RerankRequest, answered: pb.RerankResponse) -> NDArray[np.float64]:
@@ -108,5 +118,22 @@ def _rows(slates: Sequence[_Slate]) -> pa.RecordBatch:
         "score": pa.array(np.concatenate([slate.scores for slate in slates]), from_pandas=True),
         "position": pa.array(positions, mask=positions == 0),
         "probability": pa.array(probabilities, mask=positions == 0),
+    }
+    return pa.RecordBatch.from_pydict(columns, EXPORT_SCHEMA)
+
+
+def _picks(slates: pa.RecordBatch) -> pa.RecordBatch:
+    """The rows of slates that have only the log's plain columns."""
+    offsets, ids = arrays.lists(slates["ids"])
+    owners = np.repeat(np.arange(len(slates)), np.diff(offsets))
+    probabilities = np.ones(len(ids))
+    probabilities[arrays.present(slates["probabilities"])[owners]] = slates["probabilities"].flatten()
+    shared = {name: slates[name] for name in ("policy", "experiment", "experiment_key", "time")}
+    shared["request_id"] = pc.coalesce(slates["request_id"], slates["slate_id"])
+    columns = {name: column.take(owners) for name, column in shared.items()} | {
+        "id": ids,
+        "score": pa.nulls(len(ids), pa.float64()),
+        "position": 1 + np.arange(len(ids)) - offsets[owners],
+        "probability": probabilities,
     }
     return pa.RecordBatch.from_pydict(columns, EXPORT_SCHEMA)

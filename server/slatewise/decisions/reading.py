@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from slatewise.decisions import format_1
 from slatewise.offline.rerank import counted
+from slatewise.offline.tables import arrays
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import Block, BlockReader
 from slatewise.service.decision_log.files import FORMAT_1, REQUESTS, SLATES, FileKind, kind_of
-from slatewise.service.decision_log.slates import shown_ids as shown_ids
 from slatewise.service.decode import decode_policy
 from slatewise.service.provenance import Provenance, parse_provenance
 from slatewise_client.model.errors import InvalidInput
@@ -71,6 +71,12 @@ class Decision(NamedTuple):
     def withheld_keys(self) -> NDArray[np.int64]:
         """The items that a `distinct` batch kept out of this slate."""
         return np.frombuffer(self.withheld, "<i8").reshape(-1, 2)
+
+
+def nanoseconds_of(batch: pa.RecordBatch) -> NDArray[np.int64]:
+    """The times of a batch of slates."""
+    microseconds: NDArray[np.int64] = arrays.numbers(batch["time"].cast(pa.int64()), 0)
+    return microseconds * 1000
 
 
 def moment(nanoseconds: int) -> str:
@@ -145,6 +151,11 @@ class DecisionFolder:
                     yield from ahead.popleft().result().to_batches()
             while ahead:
                 yield from ahead.popleft().result().to_batches()
+
+    def slates_in_period(self, advance: Advance) -> Iterator[pa.RecordBatch]:
+        """The slates of the period."""
+        for batch in self.slates(advance):
+            yield batch.filter(arrays.of_flags(self.in_period(nanoseconds_of(batch))))
 
     def _parsing_jobs(self, advance: Advance) -> Iterator[Callable[[], pa.Table]]:
         older = self._paths(FORMAT_1)

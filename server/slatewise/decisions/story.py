@@ -1,17 +1,19 @@
 """One logged slate, with the reason for each pick as far as it can still be told."""
 
 import json
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 import slatewise
 from slatewise.decisions.export import candidate_scores
-from slatewise.decisions.reading import Decision, moment, shown_ids
+from slatewise.decisions.reading import Advance, Decision, DecisionFolder, moment
 from slatewise.decisions.rerun import Rerunner
 from slatewise.engine.policy import Policy
 from slatewise.offline.rerank import counted, effect
+from slatewise.service.decision_log.slates import shown_ids
 from slatewise.service.decode import decode_policy
 from slatewise_client.model.errors import SlatewiseError, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
@@ -51,6 +53,30 @@ def tell(decision: Decision, rerunner: Rerunner) -> Story:
     }
     known = {name: cells for name, cells in picks.items() if cells}
     return Story(_facts(decision), known, [note.message for note in answered.notes] + remarks)
+
+
+def plain_stories(folder: DecisionFolder, name: str, advance: Advance) -> Iterator[Story]:
+    """The slates of this name, as far as the log's plain columns tell them."""
+    for batch in folder.slates_in_period(advance):
+        found = batch.filter(pc.equal(pc.coalesce(batch["request_id"], batch["slate_id"]), name))
+        yield from (_plain_story(name, slate) for slate in found.to_pylist())
+
+
+def _plain_story(name: str, slate: dict[str, Any]) -> Story:
+    facts = {
+        "Request": name,
+        "Served": moment(int(slate["time"].timestamp()) * 10**9),
+        "User": slate["experiment_key"],
+        "Experiment": slate["experiment"],
+        "Policy": f"{slate['policy']} (version {slate['config_version']})",
+        "Effect": effect(slate["baseline_diversity"], slate["diversity"], slate["relevance_retained"]),
+    }
+    picks = {"#": [str(position + 1) for position in range(len(slate["ids"]))], "id": slate["ids"]}
+    remark = (
+        "The log has no request for this slate, so the reasons cannot be told: "
+        "it was left out by --decision-log-candidates, dropped, or deleted to make room."
+    )
+    return Story({name: text for name, text in facts.items() if text}, picks, [remark])
 
 
 def _score_ranks(decision: Decision) -> list[int]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from slatewise.decisions.compare.ids import hashed
 from slatewise.decisions.compare.workbench import Workbench
-from slatewise.decisions.reading import Advance, DecisionFolder
+from slatewise.decisions.reading import Advance, DecisionFolder, nanoseconds_of
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.source import literal
 from slatewise.service.decision_log import slates
@@ -109,7 +109,7 @@ def choose_phase(phases: Sequence[Phase], experiment: str | None) -> Phase:
 
 
 def _as_numbers(batch: pa.RecordBatch, folder: DecisionFolder) -> pa.RecordBatch:
-    times = arrays.numbers(batch["time"].cast(pa.int64()), 0) * 1000
+    times = nanoseconds_of(batch)
     offsets, ids = arrays.lists(batch["ids"])
     columns = [
         arrays.of_numbers(times),
