@@ -272,6 +272,7 @@ def _data() -> list[Panel]:
             {
                 "written": rate("slatewise_decisions_logged_total"),
                 "lost: {{reason}}": rate("slatewise_decisions_dropped_total", by="reason"),
+                "lost: whole requests": rate("slatewise_decision_requests_dropped_total"),
             },
         )
         .min(0)

@@ -119,7 +119,7 @@ def test_a_clear_loss_in_a_guardrail_is_in_the_headline(compare, tmp_path):
         "new wins on revenue, but does worse on minutes and complaints. "
         "Ship it only if 50% more revenue per user than old is worth that.\n"
     )
-    assert "new raises the guardrail complaints: +0.200" in judged("complaints")["summary"]
+    assert "new raises complaints, a guardrail: +0.200" in judged("complaints")["summary"]
     assert "guardrail" not in judged("shares")["summary"]
 
 

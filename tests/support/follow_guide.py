@@ -42,7 +42,7 @@ class Reader:
                 self._printed = subprocess.check_output(command, encoding="utf-8")
 
     def text(self, expected):
-        assert self._printed.startswith(expected), (
+        assert self._printed.startswith(expected.removesuffix("…\n")), (
             f"the page says:\n{expected}but it printed:\n{self._printed}"
         )
 

@@ -149,8 +149,8 @@ def _guardrails(result: Comparison, arm: str) -> Iterator[str]:
         if direction := result.direction(guardrail.measure, arm):
             change = _change(result, guardrail.measure, guardrail.name, arm, result.baseline)
             verb = "raises" if direction > 0 else "lowers"
-            harm = "fails" if guardrail in result.guardrail_losses(arm) else verb
-            yield f"{arm} {harm} the guardrail {guardrail.name}: {change}."
+            harm = "does worse on" if guardrail in result.guardrail_losses(arm) else verb
+            yield f"{arm} {harm} {guardrail.name}, a guardrail: {change}."
 
 
 def _traffic(result: Comparison) -> str:
