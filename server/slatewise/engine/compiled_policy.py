@@ -80,7 +80,8 @@ class CompiledPolicy:
         }
         self.compares_for_rule = any(rule.compares for rule in self.rules.values())
         self.hard_similarity = self.compares_for_rule or policy.missing_embeddings == "reject"
-        self.needs_similarity = self.compares_for_rule or _compares(strategy)
+        self.compares = _compares(strategy)
+        self.needs_similarity = self.compares_for_rule or self.compares
 
         self._uses = {name: AttributeUse(name, f"attributes[{quoted(name)}]") for name in policy.attributes}
         self.attributes = tuple(self._uses.values())
@@ -116,7 +117,7 @@ class CompiledPolicy:
             lambda_schedule=np.array(self.lambda_schedule),
             floor=self.floor,
             normalization=NORMALIZATIONS.index(policy.normalization),
-            stretches=_compares(strategy) and policy.normalization == "robust",
+            stretches=self.compares and policy.normalization == "robust",
             cone_power=strategy.cone_power,
             lookback=self.lookback,
             min_score=-FINITE if policy.min_score is None else policy.min_score,

@@ -48,11 +48,15 @@ def note_selection(workspace: Workspace) -> None:
 
 def report_rules(workspace: Workspace) -> dict[str, int]:
     """Note the rules that gave way, fell short or removed items. Returns how often each rule acted."""
-    rules = workspace.compiled.rules
-    counts = np.empty((len(rules), 3), np.int64)
+    counts = np.empty((len(workspace.compiled.rules), 3), np.int64)
     relaxed_slots = read_rules.call(workspace.address, counts)
+    return note_rules(workspace, counts.tolist(), relaxed_slots)
+
+
+def note_rules(workspace: Workspace, counts: list[list[int]], relaxed_slots: int) -> dict[str, int]:
+    """`report_rules`, from what `read_rules` gave."""
     relaxed_rules, actions = [], {}
-    for (name, rule), (acted, noted, relaxed) in zip(rules.items(), counts.tolist(), strict=True):
+    for (name, rule), (acted, noted, relaxed) in zip(workspace.compiled.rules.items(), counts, strict=True):
         if acted:
             actions[name] = acted
         if noted and (note := rule.note(name, noted)) is not None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from slatewise.engine import diagnostics
 from slatewise.engine.columns import NO_FLOATS, NO_INTS
-from slatewise.engine.cost import HOPELESS, estimate
+from slatewise.engine.compiled_policy import CompiledPolicy
+from slatewise.engine.cost import HOPELESS, Cost, estimate
 from slatewise.engine.ingest import attach_columns, attach_ids
 from slatewise.engine.kernels.context import OutOfWork
 from slatewise.engine.kernels.ingest import attach_seed
@@ -54,12 +55,17 @@ def _empty_slate(request: Request, policy: Policy) -> Slate:
     return Slate(NO_INTS, ids, NO_FLOATS, NO_FLOATS, measures, policy.relevance_weight, notes, ())
 
 
-def _score_and_select(workspace: Workspace) -> Solution:
-    """Charge the budget, and run the kernels that fill `workspace.picks` and `workspace.gains`."""
-    request, budget = workspace.request, workspace.budget
-    slots = workspace.distinct if request.k is None else min(request.k, workspace.distinct)
+def count_slots(workspace: Workspace) -> int:
+    """How long the slate should be."""
+    k = workspace.request.k
+    return workspace.distinct if k is None else min(k, workspace.distinct)
+
+
+def charge_budget(workspace: Workspace, compiled: CompiledPolicy, slots: int, budget: Budget) -> Cost:
+    """Take the part of a slate's cost that is certain, or refuse the request."""
+    request = workspace.request
     cost = estimate(
-        workspace.compiled,
+        compiled,
         workspace.count,
         slots,
         workspace.history,
@@ -72,10 +78,16 @@ def _score_and_select(workspace: Workspace) -> Solution:
     if cost.worst > HOPELESS * budget.limits.max_work:
         raise budget.too_much_work(cost.worst)
     budget.spend(cost.certain, cost.memory)
+    return cost
 
+
+def _score_and_select(workspace: Workspace) -> Solution:
+    """Charge the budget, and run the kernels that fill `workspace.picks` and `workspace.gains`."""
+    request, budget, slots = workspace.request, workspace.budget, count_slots(workspace)
+    cost = charge_budget(workspace, workspace.compiled, slots, budget)
     picks, gains = workspace.picks, workspace.gains = np.empty(slots, np.int64), np.empty(slots)
     if workspace.compiled.draws:
-        _attach_seed(workspace, slots)
+        prepare_draws(workspace, slots)
     address, comparable, explain = workspace.address, workspace.comparable, request.explain
     try:
         if cost.worst < _LONG_WORK:
@@ -99,7 +111,7 @@ def _score_and_select(workspace: Workspace) -> Solution:
     return solution
 
 
-def _attach_seed(workspace: Workspace, slots: int) -> None:
+def prepare_draws(workspace: Workspace, slots: int) -> None:
     """Have the kernels draw by the request's seed, and write each pick's probability."""
     if not (seed := workspace.request.seed):
         raise InvalidInput(

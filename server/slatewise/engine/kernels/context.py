@@ -8,7 +8,7 @@ import numpy as np
 from slatewise.engine.kernels.intents import Intents, ValueModel
 from slatewise.engine.kernels.relevance import Scale
 from slatewise.engine.kernels.space import Space, new_space
-from slatewise.engine.kernels.strategy import Run
+from slatewise.engine.kernels.strategy import Kept, Run
 from slatewise.engine.kernels.tiers import Tier
 from slatewise.jit.arena import Arena, filled, flags, floats, free_since, ints, new, open_arena, zeroed
 from slatewise.jit.kernel import entry, inline, kernel
@@ -97,6 +97,7 @@ class Context(Struct):
     refine_cost: float
     pair_cost: float
     cancelled: InBytes  # Another thread may set its one byte.
+    kept: Kept  # Set while `variants` tries one strategy at many values of λ.
 
     # What `scoring` derives once, whatever λ is.
     rules: Ints  # The address of each `ActiveRule`.
@@ -244,7 +245,17 @@ def open_context(policy_address: int, scores: InFloats, history: int) -> int:
     return int(location(context))
 
 
+@inline
+def drop_kept(context: Context) -> None:
+    """Free whatever a strategy has kept."""
+    if location(context.kept):
+        free_since(context.kept.arena, 0)
+        context.kept = at(0, Kept)
+
+
 @entry
 def close_context(address: int) -> None:
     """Free all of a context's memory."""
-    free_since(at(address, Context).arena, 0)
+    context = at(address, Context)
+    drop_kept(context)
+    free_since(context.arena, 0)

@@ -70,7 +70,7 @@ def _new_run(context: Context, relevance_weight: float, compares: bool) -> Run:
     # Weighing similarity f times more ranks candidates as this lower λ does.
     weight_of_similarity = context.stretch**policy.cone_power
     run.relevance_weight = relevance_weight / (1 + (weight_of_similarity - 1) * (1 - relevance_weight))
-    run.unrelated, run.cancelled = context.unrelated, context.cancelled
+    run.unrelated, run.cancelled, run.kept = context.unrelated, context.cancelled, context.kept
     run.long_rows = location(space.rows) != 0 and space.rows.width >= _LONG_ROW
     run.seen = zeroed(indices(arena, len(context.scores)))
     history = min(context.history, DEFAULT_HISTORY) if compares and not policy.lookback else context.history

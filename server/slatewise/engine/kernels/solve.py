@@ -7,10 +7,10 @@ from slatewise.engine.kernels.context import EMPTY, Context, charge, copy_into, 
 from slatewise.engine.kernels.measures import diversity, overlap, relevance_retained
 from slatewise.engine.kernels.scoring import score_candidates
 from slatewise.engine.kernels.slot_loop import draw_slate, select
-from slatewise.jit.arena import free_since, indices, ints
+from slatewise.jit.arena import free_since, indices, ints, new
 from slatewise.jit.kernel import entry, inline, kernel, long_entry
-from slatewise.jit.struct import at, location
-from slatewise.jit.types import Floats, InBytes, Ints
+from slatewise.jit.struct import Struct, at, location
+from slatewise.jit.types import Floats, InBytes, Indices, Ints
 
 
 class Prices(NamedTuple):
@@ -52,26 +52,64 @@ def _retained(context: Context) -> float:
     return relevance_retained(context, slate_of(context)[: context.length])
 
 
+class Mark(Struct):
+    """A point to which a context's memory can go back."""
+
+    block: int
+    cursor: int
+    end: int
+    row_addresses: Ints
+
+
+@inline
+def mark_memory(context: Context, may_rerun: bool) -> Mark:
+    """Mark the memory that is in use before the first run."""
+    arena, rows = context.arena, context.space.rows
+    mark = new(arena, Mark)
+    if may_rerun and location(rows):
+        mark.row_addresses = copy_into(rows.address, ints(arena, len(rows.address)))
+    mark.block, mark.cursor, mark.end = arena.block, arena.cursor, arena.end
+    return mark
+
+
+@inline
+def rewind_memory(context: Context, mark: Mark) -> None:
+    """Free what a run took. It pointed rows at aligned copies there, so their addresses are restored too."""
+    free_since(context.arena, mark.block)
+    context.arena.cursor, context.arena.end = mark.cursor, mark.end
+    if len(mark.row_addresses):
+        copy_into(mark.row_addresses, context.space.rows.address)
+
+
 @kernel
 def _search_lambda(context: Context, gains: Floats) -> tuple[float, float]:
     """Select at each λ of the schedule until the floor is met. Returns that λ and the relevance retained."""
-    policy, arena, weight, retained = context.policy, context.arena, 1.0, 1.0
-    # Each run frees the memory of the one before. That includes the aligned copies of vectors that it
-    # pointed rows at, so the rows' addresses are restored too.
-    may_rerun = location(context.space.rows) != 0 and len(policy.lambda_schedule) > 1
-    addresses = context.space.rows.address if may_rerun else ints(arena, 0)
-    original_addresses = copy_into(addresses, ints(arena, len(addresses)))
-    block, cursor, end = arena.block, arena.cursor, arena.end
+    policy, weight, retained = context.policy, 1.0, 1.0
+    mark = mark_memory(context, len(policy.lambda_schedule) > 1)
     for weight in policy.lambda_schedule:
-        free_since(arena, block)
-        arena.cursor, arena.end = cursor, end
-        copy_into(original_addresses, addresses)
+        rewind_memory(context, mark)
         select(context, weight, gains)
         retained = _retained(context)
         if retained >= policy.floor or context.refused_pin != EMPTY:
             break
         charge(context, context.rerun_cost if weight < 1 else 0.0)
     return weight, retained
+
+
+@inline
+def build_slate(context: Context, chosen: Ints, gains: Floats) -> tuple[float, float, Indices]:
+    """Write a scored context's slate. Returns its λ, the relevance retained, and the picks."""
+    weight, retained, draws = context.policy.lambda_schedule[0], 1.0, context.policy.temperature > 0
+    # Choose λ before drawing. If λ depended on the draw, the reported probabilities would be wrong.
+    if context.policy.guards_draws or not draws:
+        weight, retained = _search_lambda(context, gains)
+    if draws and context.refused_pin == EMPTY:
+        draw_slate(context, weight, gains)
+        retained = _retained(context)
+    picks = indices(context.arena, context.length)
+    for slot in range(len(picks)):
+        chosen[slot] = picks[slot] = slate_of(context)[slot]
+    return weight, retained, picks
 
 
 @entry
@@ -83,16 +121,7 @@ def solve(
     context.comparable, context.explain, context.work_left = comparable, explain, work
     context.rerun_cost, context.visit_cost, context.refine_cost, context.pair_cost = prices
     score_candidates(context, len(chosen))
-    weight, retained, draws = context.policy.lambda_schedule[0], 1.0, context.policy.temperature > 0
-    # Choose λ before drawing. If λ depended on the draw, the reported probabilities would be wrong.
-    if context.policy.guards_draws or not draws:
-        weight, retained = _search_lambda(context, gains)
-    if draws and context.refused_pin == EMPTY:
-        draw_slate(context, weight, gains)
-        retained = _retained(context)
-    picks = indices(context.arena, context.length)
-    for slot in range(len(picks)):
-        chosen[slot] = picks[slot] = slate_of(context)[slot]
+    weight, retained, picks = build_slate(context, chosen, gains)
     noted = context.missing + context.history_missing + context.pins_unmet + context.outliers
     return (
         context.refused_pin != EMPTY,

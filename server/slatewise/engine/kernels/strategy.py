@@ -29,6 +29,13 @@ MOST_REFINED = BATCH // TILE
 """`refine` gets at most this many candidates at a time, and may reorder them."""
 
 
+class Kept(Struct):
+    """Where a strategy may keep work that no λ changes, for its later runs on the same candidates."""
+
+    arena: Arena  # Its memory outlives the run.
+    state: int  # The address of what was kept, or 0.
+
+
 class Run(Struct):
     arena: Arena
     space: Space
@@ -52,3 +59,4 @@ class Run(Struct):
     )
     common_gain: float  # A term of every gain that a strategy has left out of `gain`, to keep bounds valid.
     logarithmic: bool  # A strategy sets this if its `gain` holds logarithms.
+    kept: Kept  # Unset unless many values of λ are being tried.

@@ -14,10 +14,10 @@ from slatewise.engine.kernels.rows import align_row
 from slatewise.engine.kernels.space import compare_with
 from slatewise.engine.kernels.strategy import Run
 from slatewise.engine.limits import Shape, slides, window
-from slatewise.jit.arena import filled, floats, ints, new, singles
+from slatewise.jit.arena import Arena, filled, floats, ints, new, singles
 from slatewise.jit.bits import higher
 from slatewise.jit.kernel import inline, kernel, reduction
-from slatewise.jit.struct import Struct, location
+from slatewise.jit.struct import Struct, at, location
 from slatewise.jit.types import Floats, Indices, Ints, Singles
 
 _BLOCK_COMPONENTS = 4096  # Vectors with so many components in all stay in the first-level cache.
@@ -96,8 +96,8 @@ def _uncover(run: Run, state: Coverage) -> None:
 
 
 @kernel
-def start(run: Run) -> Coverage:
-    arena, pool, count = run.arena, run.pool, len(run.pool)
+def _new_coverage(run: Run, arena: Arena) -> Coverage:
+    pool, count = run.pool, len(run.pool)
     state = new(arena, Coverage)
     state.similarity, state.covered = singles(arena, count * count), singles(arena, count)
     state.first_gain, state.column = floats(arena, count), floats(arena, count)
@@ -120,6 +120,18 @@ def start(run: Run) -> Coverage:
         if state.covered[place] < np.inf:
             largest = max(largest, state.first_gain[place])
     state.scale = 1 / largest if largest > 0 else 0.0
+    return state
+
+
+@kernel
+def start(run: Run) -> Coverage:
+    """The matrix takes most of the time and does not depend on λ, so it is kept if it can be."""
+    if not location(run.kept):
+        return _new_coverage(run, run.arena)
+    if not run.kept.state:
+        run.kept.state = location(_new_coverage(run, run.kept.arena))
+    state = at(run.kept.state, Coverage)
+    state.first = -1
     return state
 
 

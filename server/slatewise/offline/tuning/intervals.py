@@ -1,14 +1,13 @@
 """Means and paired intervals from running sums, which take the same memory for any number of requests."""
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 Z_95 = 1.959963984540054
-_SMALL_T = {1: 12.7062, 2: 4.3027, 3: 3.1824, 4: 2.7764}
 
 
 class Estimate(NamedTuple):
@@ -50,15 +49,5 @@ def estimate(sums: NDArray[np.float64]) -> Estimate | None:
 
 
 def student_t(freedom: float, level: float = 0.975) -> float:
-    """A quantile of Student's t, by Fisher's expansion about the normal's. The default is right to 0.001."""
-    if level == 0.975 and int(freedom) in _SMALL_T:
-        return _SMALL_T[int(freedom)]
-    z = NormalDist().inv_cdf(level)
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return sum(term / freedom**power for power, term in enumerate(terms))
+    """A quantile of Student's t."""
+    return float(stdtrit(freedom, level))

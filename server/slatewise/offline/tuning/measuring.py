@@ -1,5 +1,7 @@
 """Runs every policy of a plan on a block of requests, and keeps only totals that can be added up."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,23 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog import OpenCatalog
-from slatewise.engine import pipeline
-from slatewise.engine.limits import Budget
-from slatewise.engine.request import Request
-from slatewise.offline.rerank import Notes, requests_of, retained_by
-from slatewise.offline.setup import require_reachable
+from slatewise.engine.kernels.context import EMPTY
+from slatewise.engine.variants import StrategyTooCostly, Variants, VariantSlates
+from slatewise.offline.rerank import Notes, requests_of
+from slatewise.offline.setup import Setup, require_reachable
 from slatewise.offline.tables.block import Block
 from slatewise.offline.tables.log import RequestRefused
 from slatewise.offline.tuning.exposure import ItemCounts
 from slatewise.offline.tuning.intervals import paired_sums
-from slatewise.offline.tuning.plan import HALVES, SweepPlan, half_of
+from slatewise.offline.tuning.plan import HALVES, half_of
 from slatewise_client.model.errors import LimitExceeded, SlatewiseError
-from slatewise_client.model.slate import NoteCode, Slate
+from slatewise_client.model.slate import Note, NoteCode
 
 SLATE_MEASURES = ("diversity", "relevance_retained", "intent_coverage")
 LABEL_MEASURES = ("ndcg", "hit_rate", "value")
 MEASURES = SLATE_MEASURES + LABEL_MEASURES
-NO_PICK = -1
 
 
 @dataclass
@@ -61,37 +61,36 @@ class SweepTotals:
         return self
 
 
-def measure_block(block: Block, plan: SweepPlan, catalog: OpenCatalog | None) -> SweepTotals:
+def measure_block(block: Block, setup: Setup, variants: Variants, catalog: OpenCatalog | None) -> SweepTotals:
     """Try every policy on every request of a block."""
-    labels, notes = block.numbers("label"), [Notes() for _ in plan.policies]
-    sizes = np.diff(block.bounds)
-    slots = np.minimum(sizes, plan.setup.k or sizes)
-    values = np.full((len(block), len(plan.policies), len(MEASURES)), np.nan)
-    shown = np.zeros((len(block.batch), len(plan.policies)), np.bool_)
-    for request, given in enumerate(requests_of(block, plan.setup)):
-        try:
-            slates = _slates(given, plan, catalog)
-        except SlatewiseError as error:
-            raise RequestRefused.of(block, request, error) from None
+    solved, labels = _solve(block, setup, variants, catalog), block.numbers("label")
+    policies = len(solved[0].picks)
+    values = np.full((len(block), policies, len(MEASURES)), np.nan)
+    values[:, :, : len(SLATE_MEASURES)] = [slates.measures for slates in solved]
+    # A NaN leaves a request out of that measure's sums. The engine's 1 would flatter an empty slate.
+    is_empty = np.array([slates.picks[:, 0] for slates in solved]) == EMPTY
+    values[is_empty, MEASURES.index("relevance_retained")] = np.nan
+    shown = np.zeros((len(block.batch), policies), np.bool_)
+    for request, (picks, _, notes) in enumerate(solved):
         start, end = block.bounds[request : request + 2]
-        picks = _picks(slates, slots[request])
-        filled = picks != NO_PICK
+        filled = picks != EMPTY
         shown[start + picks[filled], np.nonzero(filled)[0]] = True
-        # NumPy stores a measure of None as NaN, which leaves the request out of that measure's sums.
-        values[request, :, : len(SLATE_MEASURES)] = [_slate_measures(slate) for slate in slates]
         if labels is not None:
             own_labels = labels[start:end]
-            if any(note.code is NoteCode.DUPLICATES_DROPPED for note in slates[0].notes):
+            if any(note.code is NoteCode.DUPLICATES_DROPPED for note in notes[0]):
                 own_labels, picks = _merge_repeated_ids(own_labels, picks, block.ids.words[start:end])
             values[request, :, len(SLATE_MEASURES) :] = label_measures(
-                own_labels, picks, plan.setup.policy.capacity
+                own_labels, picks, setup.policy.capacity
             )
-        for own_notes, slate in zip(notes, slates, strict=True):
-            own_notes.add(slate)
-    require_reachable(catalog)
     halves = np.array([half_of(block.name(request)) for request in range(len(block))])
     totals = [_half_totals(block, halves == half, values, shown) for half in HALVES]
-    return SweepTotals(totals, notes, int(np.count_nonzero(sizes > slots)))
+    by_policy = zip(*(slates.notes for slates in solved), strict=True)
+    sizes = np.diff(block.bounds)
+    return SweepTotals(
+        totals,
+        list(map(_tally, by_policy, is_empty.sum(axis=0).tolist())),
+        int(np.count_nonzero(sizes > (setup.k or sizes))),
+    )
 
 
 def label_measures(
@@ -102,7 +101,7 @@ def label_measures(
     nDCG has linear gains, and is NaN if no candidate has a label above 0. The value is the sum of
     the best `capacity` labels: what a user gets who will use only so many items (Peng et al. 2023).
     """
-    shown = np.where(picks == NO_PICK, 0.0, labels[picks])
+    shown = np.where(picks == EMPTY, 0.0, labels[picks])
     discounts = 1 / np.log2(np.arange(picks.shape[1]) + 2)
     ideal = np.sort(labels)[::-1][: len(discounts)] @ discounts
     ndcg = shown @ discounts / ideal if ideal > 0 else np.full(len(picks), np.nan)
@@ -110,27 +109,27 @@ def label_measures(
     return np.column_stack([ndcg, (shown > 0).any(axis=1), value])
 
 
-def _slates(request: Request, plan: SweepPlan, catalog: OpenCatalog | None) -> list[Slate]:
-    slates = []
-    for policy in plan.policies:
-        try:
-            slates.append(pipeline.run(request, policy, catalog, Budget(plan.setup.limits)))
-        except LimitExceeded as error:
-            raise LimitExceeded(f"with {policy.strategy} (which --strategy can leave out), {error}") from None
-    return slates
+def _solve(
+    block: Block, setup: Setup, variants: Variants, catalog: OpenCatalog | None
+) -> list[VariantSlates]:
+    solved: list[VariantSlates] = []
+    try:
+        for request in requests_of(block, setup):
+            solved.append(variants.run(request, catalog, setup.limits))
+    except StrategyTooCostly as error:
+        advised = LimitExceeded(f"with {error.strategy} (which --strategy can leave out), {error}")
+        raise RequestRefused.of(block, len(solved), advised) from None
+    except SlatewiseError as error:
+        raise RequestRefused.of(block, len(solved), error) from None
+    require_reachable(catalog)
+    return solved
 
 
-def _slate_measures(slate: Slate) -> tuple[float | None, ...]:
-    """In the order of `SLATE_MEASURES`."""
-    return slate.measures.diversity, retained_by(slate), slate.measures.intent_coverage
-
-
-def _picks(slates: list[Slate], slots: int) -> NDArray[np.int64]:
-    """One row per slate, with `NO_PICK` in the slots that rules left empty."""
-    picks = np.full((len(slates), slots), NO_PICK)
-    for row, slate in zip(picks, slates, strict=True):
-        row[: len(slate.indices)] = slate.indices
-    return picks
+def _tally(by_request: Sequence[Sequence[Note]], empty_slates: int) -> Notes:
+    """One policy's notes over a block."""
+    messages = [{note.code: note.message for note in reversed(notes)} for notes in by_request if notes]
+    first = {code: message for each in reversed(messages) for code, message in each.items()}
+    return Notes(Counter(code for each in messages for code in each), first, empty_slates)
 
 
 def _merge_repeated_ids(
@@ -140,7 +139,7 @@ def _merge_repeated_ids(
     items = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     best = np.zeros(len(labels))
     np.maximum.at(best, items, labels)
-    return best, np.where(picks == NO_PICK, NO_PICK, items[picks])
+    return best, np.where(picks == EMPTY, EMPTY, items[picks])
 
 
 def _half_totals(

@@ -4,9 +4,11 @@ import dataclasses
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 
 from slatewise.catalog import OpenCatalog
 from slatewise.engine.limits import cores
+from slatewise.engine.variants import Variants
 from slatewise.offline.rerank import counted
 from slatewise.offline.shown import GENERATED_BY, GENERATED_COLUMN
 from slatewise.offline.tables.log import Log
@@ -15,15 +17,13 @@ from slatewise.offline.tuning.examples import ExampleSample
 from slatewise.offline.tuning.exposure import Exposure
 from slatewise.offline.tuning.findings import Findings, LogFacts
 from slatewise.offline.tuning.intervals import estimate
-from slatewise.offline.tuning.measuring import MEASURES, SLATE_MEASURES, HalfTotals, SweepTotals
+from slatewise.offline.tuning.measuring import MEASURES, SLATE_MEASURES, HalfTotals, SweepTotals, measure_block
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, SweepPlan
 from slatewise.offline.tuning.trials import HalfResult, Trial
 from slatewise.offline.tuning.workers import measure_blocks
 from slatewise_client.model.errors import quoted
 
 BLOCK_ROWS = 4096
-WORK_PER_WORKER = 4_000_000
-"""In candidates times policies. Less work than this is done in the second that a worker takes to start."""
 _LABEL_NAMES = re.compile(
     "label|click|like|purchas|bought|conver[ts]|watch|rating|relevan|reward|target|engage|grade",
     re.IGNORECASE,
@@ -43,9 +43,9 @@ def sweep(log: Log, plan: SweepPlan, goal: Goal, progress: Progress, workers: in
 
     def measure(plan: SweepPlan) -> SweepTotals:
         blocks = sample.watch(log.blocks(min(BLOCK_ROWS, batch_rows_for(log.layout.dim))))
-        processes = workers or min(cores(), log.rows * len(plan.policies) // WORK_PER_WORKER)
+        each = partial(measure_block, setup=plan.setup, variants=Variants(plan.policies), catalog=catalog)
         with progress(f"Trying {len(plan.policies) - 1} policies", log.requests) as advance:
-            return _summed(log, measure_blocks(blocks, plan, catalog, processes), advance)
+            return _summed(log, measure_blocks(blocks, each, workers or cores()), advance)
 
     with plan.setup.opened() as catalog:
         findings = _findings(log, plan, goal, measure(plan), catalog)
