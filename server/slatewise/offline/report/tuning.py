@@ -83,7 +83,7 @@ def _draw_curves(
         look: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 4.5}
         lines += axes.plot(*zip(*map(point, curve), strict=True), linewidth=1.5, **look)
         for trial in curve:
-            if not findings.is_within_budget(trial):
+            if not findings.fits(trial):
                 axes.plot(*point(trial), markerfacecolor="white", zorder=2.5, **look)
     axes.legend(
         lines,

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.catalog import OpenCatalog
@@ -33,18 +34,35 @@ class Exposure(NamedTuple):
 
 
 class ItemCounts:
-    """A row of counts for each distinct item key. Rows with the same key are added together."""
+    """A row of counts for each distinct item key."""
 
     def __init__(self, keys: NDArray[np.int64], counts: NDArray[np.uint32]) -> None:
         self._parts = [(keys, counts)]
-        self._merge()
+        self._unmerged_rows = 0
+
+    @classmethod
+    def of_keys(cls, keys: NDArray[np.int64]) -> Self:
+        """The distinct keys, with no counts."""
+        distinct, _ = _numbered(keys)
+        return cls(distinct, np.empty((len(distinct), 0), np.uint32))
+
+    @classmethod
+    def tally(
+        cls, keys: NDArray[np.int64], rows: NDArray[np.int64], columns: NDArray[np.int64], width: int
+    ) -> Self:
+        """For each i, count the item `keys[rows[i]]` once in `columns[i]`. Other keys are left out."""
+        is_counted, items = np.zeros(len(keys), np.bool_), np.empty(len(keys), np.int64)
+        is_counted[rows] = True
+        distinct, items[is_counted] = _numbered(keys[is_counted])
+        counts = np.bincount(items[rows] * width + columns, minlength=len(distinct) * width)
+        return cls(distinct, counts.reshape(-1, width).astype(np.uint32))
 
     def __len__(self) -> int:
         self._merge()
         return len(self._parts[0][0])
 
     def add(self, other: Self) -> None:
-        """Merging sorts every key, so it waits until the number of rows has doubled."""
+        """Merging hashes every key, so it waits until the number of rows has doubled."""
         self._parts += other._parts
         self._unmerged_rows += sum(len(keys) for keys, _ in other._parts)
         if self._unmerged_rows > len(self._parts[0][0]):
@@ -61,11 +79,22 @@ class ItemCounts:
         return counts[np.concatenate(known)]
 
     def _merge(self) -> None:
-        keys, counts = map(np.concatenate, zip(*self._parts, strict=True))
-        order = np.lexsort(keys.T)
-        keys = keys[order]
-        is_first = np.ones(len(keys), np.bool_)
-        is_first[1:] = (keys[1:] != keys[:-1]).any(axis=1)
-        totals = np.add.reduceat(counts[order], np.flatnonzero(is_first), dtype=np.uint32)
-        self._parts = [(keys[is_first], totals)]
-        self._unmerged_rows = 0
+        if len(self._parts) == 1:
+            return
+        keys, counts = zip(*self._parts, strict=True)
+        distinct, items = _numbered(np.concatenate(keys))
+        totals, start = np.zeros((len(distinct), counts[0].shape[1]), np.uint32), 0
+        for part in counts:  # No key occurs twice within a part.
+            totals[items[start : start + len(part)]] += part
+            start += len(part)
+        self._parts, self._unmerged_rows = [(distinct, totals)], 0
+
+
+def _numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """The distinct keys, and each key's row among them. Arrow hashes several times as fast as NumPy sorts."""
+    as_bytes = pa.Array.from_buffers(pa.binary(16), len(keys), [None, pa.py_buffer(keys.ravel())])
+    encoded = as_bytes.dictionary_encode()
+    numbers = np.from_dlpack(encoded.indices)
+    distinct = np.empty((len(encoded.dictionary), 2), np.int64)
+    distinct[numbers] = keys
+    return distinct, numbers

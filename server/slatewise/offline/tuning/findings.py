@@ -1,6 +1,6 @@
 """What a sweep measured, and the policy that follows from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,10 +12,11 @@ import numpy as np
 from slatewise.engine.policy import Policy
 from slatewise.offline.tuning.examples import Example
 from slatewise.offline.tuning.plan import BudgetOn, Objective, SweepPlan
-from slatewise.offline.tuning.trials import ROUNDING, Spending, Trial, spending
+from slatewise.offline.tuning.trials import ROUNDING, Result, Spending, Trial, spending
 
 SECOND_PASS_AIMS = (0.8, 0.93)
 """The shares of the budget that a second pass aims to spend."""
+_NOTHING = Spending(0, 0)  # This is what top-k gives up.
 
 
 class LogFacts(NamedTuple):
@@ -39,7 +40,7 @@ class LogFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    """Everything that the outputs say. The choosing half picks a policy; the held-out half may reject it."""
+    """Everything that the outputs say. The choosing half ranks the policies; the whole log may reject any."""
 
     plan: SweepPlan
     budget: float
@@ -56,32 +57,42 @@ class Findings:
     def recommended(self) -> Trial | None:
         """The policy to serve, or None to keep top-k."""
         best = self.best()
-        if best and self.is_rejected(best):
-            # The choosing half has just proved too hopeful, so a substitute must fit the budget on both.
-            fitting = (each for each in self.ranked if each.held_out.loss(self.budget_on).mean <= self.budget)
-            best = next(fitting, None)
         return best if best and self.beats_top_k(best) else None
 
     @cached_property
     def ranked(self) -> list[Trial]:
         """The trials within the budget, best first, by the choosing half alone."""
-        within = filter(self.is_within_budget, self.trials)
+        within = (trial for trial in self.trials if self.spent(trial).at_most <= self.budget)
         return sorted(within, key=lambda trial: (-self._objective_gain(trial), trial.choosing.score_loss))
 
+    @property
+    def rejected(self) -> Trial | None:
+        """The first choice, if the held-out requests have overruled it."""
+        return self.ranked[0] if self.ranked and not self.fits(self.ranked[0]) else None
+
     def best(self, strategy: str | None = None) -> Trial | None:
-        """The first of `ranked`, or the first that has a given strategy."""
-        return next((trial for trial in self.ranked if strategy in (None, trial.policy.strategy)), None)
+        """The first of `ranked` that fits, or the first such of a given strategy."""
+        fitting = filter(self.fits, self.ranked)
+        return next((trial for trial in fitting if strategy in (None, trial.policy.strategy)), None)
 
     def spent(self, trial: Trial) -> Spending:
         """What a trial gives up, by the choosing half."""
-        return self._spending.get(trial.policy, Spending(0, 0))  # Top-k gives up nothing.
+        return self._choosing_spending.get(trial.policy, _NOTHING)
 
-    def is_within_budget(self, trial: Trial) -> bool:
-        return self.spent(trial).at_most <= self.budget
+    def spent_in_all(self, trial: Trial) -> Spending:
+        """What a trial gives up, by the whole log. Pooling never excuses a loss that was measured there."""
+        likely, at_most = self._whole_spending.get(trial.policy, _NOTHING)
+        return Spending(likely, max(at_most, trial.whole.loss(self.budget_on).mean))
 
-    def is_rejected(self, trial: Trial) -> bool:
-        """Whether the held-out half shows it to be clearly over budget."""
-        return trial.held_out.loss(self.budget_on).low > self.budget
+    def fits(self, trial: Trial) -> bool:
+        """Whether it may be advised: the choosing half and the whole log both put it within the budget."""
+        at_most = max(self.spent(trial).at_most, self.spent_in_all(trial).at_most)
+        return at_most <= self.budget and not self.is_over_budget(trial)
+
+    def is_over_budget(self, trial: Trial) -> bool:
+        """Whether it loses too much on the whole log, or clearly too much on the held-out half."""
+        whole, held_out = trial.whole.loss(self.budget_on), trial.held_out.loss(self.budget_on)
+        return max(whole.mean, held_out.low) > self.budget
 
     def beats_top_k(self, trial: Trial) -> bool:
         """Whether it clearly raises the objective on both halves."""
@@ -96,9 +107,10 @@ class Findings:
         if self.recommended or self.budget_on is BudgetOn.SCORES:
             return False
         return any(
-            trial.choosing.loss(self.budget_on).low <= self.budget < self.spent(trial).at_most
+            not self.fits(trial)
+            and max(each.loss(self.budget_on).low for each in (trial.choosing, trial.held_out, trial.whole))
+            <= self.budget
             and self.beats_top_k(trial)
-            and not self.is_rejected(trial)
             for trial in self.trials
         )
 
@@ -127,25 +139,42 @@ class Findings:
     def policies_near_budget(self) -> list[Policy]:
         """Untried policies in the gap where each strategy's curve crosses the budget.
 
-        The loss grows roughly as the square of 1 - λ, so λ is interpolated on its square root.
+        The choosing half says where that is. If the whole log crosses it sooner, it adds substitutes.
         """
-        aims = [sqrt(share * self.budget) for share in SECOND_PASS_AIMS]
         policies: list[Policy] = []
         for strategy in self.strategies:
-            for within, beyond in pairwise(self.curve(strategy)):
-                if self.is_within_budget(within) and not self.is_within_budget(beyond):
-                    roots = [sqrt(max(self.spent(trial).at_most, 0)) for trial in (within, beyond)]
-                    tried = [trial.policy.relevance_weight for trial in (within, beyond)]
-                    weights = sorted(set(map(_short_weight, np.interp(aims, roots, tried))) - set(tried))
-                    policies += [beyond.policy.override({"relevance_weight": each}) for each in weights]
+            curve = self.curve(strategy)
+            weights = self._weights_near_budget(curve, self.spent)
+            careful = self._weights_near_budget(curve, self.spent_in_all)
+            weights |= {each for each in careful if each > max(weights, default=0)}
+            policies += [curve[1].policy.override({"relevance_weight": each}) for each in sorted(weights)]
         return policies
 
+    def _weights_near_budget(self, curve: Sequence[Trial], spent: Callable[[Trial], Spending]) -> set[float]:
+        """The loss grows roughly as the square of 1 - λ, so λ is interpolated on its square root."""
+        aims = [sqrt(share * self.budget) for share in SECOND_PASS_AIMS]
+        weights: set[float] = set()
+        for pair in pairwise(curve):
+            within, beyond = (max(spent(trial).at_most, 0) for trial in pair)
+            if within <= self.budget < beyond:
+                tried = [trial.policy.relevance_weight for trial in pair]
+                between = np.interp(aims, [sqrt(within), sqrt(beyond)], tried)
+                weights |= set(map(_short_weight, between)) - set(tried)
+        return weights
+
     @cached_property
-    def _spending(self) -> dict[Policy, Spending]:
+    def _choosing_spending(self) -> dict[Policy, Spending]:
+        return self._spending(lambda trial: trial.choosing)
+
+    @cached_property
+    def _whole_spending(self) -> dict[Policy, Spending]:
+        return self._spending(lambda trial: trial.whole)
+
+    def _spending(self, result_of: Callable[[Trial], Result]) -> dict[Policy, Spending]:
         spent: dict[Policy, Spending] = {}
         for strategy in self.strategies:
             trials = self.curve(strategy)[1:]
-            amounts = spending([trial.choosing for trial in trials], self.budget_on)
+            amounts = spending(list(map(result_of, trials)), self.budget_on)
             spent.update(zip((trial.policy for trial in trials), amounts, strict=True))
         return spent
 

@@ -70,20 +70,17 @@ def measure_block(block: Block, setup: Setup, variants: Variants, catalog: OpenC
     # A NaN leaves a request out of that measure's sums. The engine's 1 would flatter an empty slate.
     is_empty = np.array([slates.picks[:, 0] for slates in solved]) == EMPTY
     values[is_empty, MEASURES.index("relevance_retained")] = np.nan
-    shown = np.zeros((len(block.batch), policies), np.bool_)
-    for request, (picks, _, notes) in enumerate(solved):
-        start, end = block.bounds[request : request + 2]
-        filled = picks != EMPTY
-        shown[start + picks[filled], np.nonzero(filled)[0]] = True
-        if labels is not None:
-            own_labels = labels[start:end]
+    if labels is not None:
+        for request, (picks, _, notes) in enumerate(solved):
+            rows = slice(*block.bounds[request : request + 2])
+            own_labels = labels[rows]
             if any(note.code is NoteCode.DUPLICATES_DROPPED for note in notes[0]):
-                own_labels, picks = _merge_repeated_ids(own_labels, picks, block.ids.words[start:end])
+                own_labels, picks = _merge_repeated_ids(own_labels, picks, block.ids.words[rows])
             values[request, :, len(SLATE_MEASURES) :] = label_measures(
                 own_labels, picks, setup.policy.capacity
             )
     halves = np.array([half_of(block.name(request)) for request in range(len(block))])
-    totals = [_half_totals(block, halves == half, values, shown) for half in HALVES]
+    totals = [_half_totals(block, halves == half, values, solved) for half in HALVES]
     by_policy = zip(*(slates.notes for slates in solved), strict=True)
     sizes = np.diff(block.bounds)
     return SweepTotals(
@@ -143,13 +140,18 @@ def _merge_repeated_ids(
 
 
 def _half_totals(
-    block: Block, in_half: NDArray[np.bool_], values: NDArray[np.float64], shown: NDArray[np.bool_]
+    block: Block, in_half: NDArray[np.bool_], values: NDArray[np.float64], solved: Sequence[VariantSlates]
 ) -> HalfTotals:
-    rows = np.repeat(in_half, np.diff(block.bounds))
-    shown_rows = rows & shown.any(axis=1)
+    policies, keys = values.shape[1], block.ids.words
+    # All of the half's slates side by side, with a row per policy.
+    own = [solved[request].picks for request in np.flatnonzero(in_half)]
+    picks = np.hstack([np.empty((policies, 0), np.int64), *own])
+    first_rows = np.repeat(block.bounds[:-1][in_half], [each.shape[1] for each in own])
+    filled = picks != EMPTY
+    owners = np.repeat(np.arange(policies), filled.sum(axis=1))
     return HalfTotals(
-        requests=int(in_half.sum()),
+        requests=len(own),
         sums=paired_sums(values[in_half]),
-        candidates=ItemCounts(block.ids.words[rows], np.empty((rows.sum(), 0), np.uint32)),
-        shown=ItemCounts(block.ids.words[shown_rows], shown[shown_rows].astype(np.uint32)),
+        candidates=ItemCounts.of_keys(keys[np.repeat(in_half, np.diff(block.bounds))]),
+        shown=ItemCounts.tally(keys, (first_rows + picks)[filled], owners, policies),
     )

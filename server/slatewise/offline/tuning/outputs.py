@@ -13,7 +13,7 @@ from slatewise.catalog import CatalogConfig
 from slatewise.engine.policy import Policy
 from slatewise.offline.tuning import wording
 from slatewise.offline.tuning.findings import Findings
-from slatewise.offline.tuning.trials import HalfResult, Trial
+from slatewise.offline.tuning.trials import HalfResult, Result, Trial
 
 
 class StartingConfig(NamedTuple):
@@ -80,8 +80,11 @@ def figures_json(findings: Findings) -> str:
         return {
             "policy": _policy_fields(trial.policy),
             "spends": findings.spent(trial)._asdict(),
+            "whole_log_spends": findings.spent_in_all(trial)._asdict(),
+            "fits_budget": findings.fits(trial),
             "choosing": _half_figures(trial.choosing),
             "held_out": _half_figures(trial.held_out),
+            "whole_log": _measures(trial.whole),
         }
 
     figures = {
@@ -95,16 +98,20 @@ def figures_json(findings: Findings) -> str:
         "cautions": list(wording.cautions(findings)),
         "notes": findings.notes,
         "recommended": figures_of(findings.recommended) if findings.recommended else None,
+        "rejected": figures_of(findings.rejected) if findings.rejected else None,
         "top_k": figures_of(findings.top_k),
         "trials": [figures_of(trial) for trial in findings.trials],
     }
     return json.dumps(figures, indent=2, allow_nan=False) + "\n"
 
 
+def _measures(result: Result) -> dict[str, Any]:
+    return {name: estimate._asdict() for name, estimate in result.measures.items()}
+
+
 def _half_figures(result: HalfResult) -> dict[str, Any]:
-    measures = {name: estimate._asdict() for name, estimate in result.measures.items()}
     coverage = {"share": result.exposure.coverage, "items": result.exposure.items_shown}
-    return measures | {"coverage": coverage, "gini": result.exposure.gini}
+    return _measures(result) | {"coverage": coverage, "gini": result.exposure.gini}
 
 
 def _policy_fields(policy: Policy, written: Collection[str] = ()) -> dict[str, Any]:

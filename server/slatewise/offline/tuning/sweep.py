@@ -2,9 +2,12 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
 
 from slatewise.catalog import OpenCatalog
 from slatewise.engine.limits import cores
@@ -16,14 +19,14 @@ from slatewise.offline.tables.table import batch_rows_for
 from slatewise.offline.tuning.examples import ExampleSample
 from slatewise.offline.tuning.exposure import Exposure
 from slatewise.offline.tuning.findings import Findings, LogFacts
-from slatewise.offline.tuning.intervals import estimate
+from slatewise.offline.tuning.intervals import Estimate, estimate
 from slatewise.offline.tuning.measuring import MEASURES, SLATE_MEASURES, HalfTotals, SweepTotals, measure_block
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, SweepPlan
-from slatewise.offline.tuning.trials import HalfResult, Trial
+from slatewise.offline.tuning.trials import HalfResult, Result, Trial
 from slatewise.offline.tuning.workers import measure_blocks
 from slatewise_client.model.errors import quoted
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 8192
 _LABEL_NAMES = re.compile(
     "label|click|like|purchas|bought|conver[ts]|watch|rating|relevan|reward|target|engage|grade",
     re.IGNORECASE,
@@ -80,8 +83,10 @@ def _findings(
     if goal.budget_on is BudgetOn.LABELS and not has_likes:
         raise log.table.error("--budget-on labels: no label is above 0")
     catalog_items = catalog.info().items if catalog else None
-    results = (_results(half, has_likes, catalog) for half in totals.halves)
-    top_k, *trials = map(Trial, plan.policies, *results, map(tuple, totals.notes))
+    names = MEASURES if has_likes else SLATE_MEASURES
+    halves = (_results(half, names, catalog) for half in totals.halves)
+    whole = (Result(_estimates(sums, names)) for sums in choosing.sums + held_out.sums)
+    top_k, *trials = map(Trial, plan.policies, *halves, whole, map(tuple, totals.notes))
 
     def has(measure: str, trial: Trial) -> bool:
         return measure in trial.choosing.measures and measure in trial.held_out.measures
@@ -114,17 +119,19 @@ def _findings(
     return Findings(plan, goal.budget, budget_on, goal.objective, facts, top_k, trials, notes)
 
 
-def _results(half: HalfTotals, has_likes: bool, catalog: OpenCatalog | None) -> list[HalfResult]:
+def _results(half: HalfTotals, names: Sequence[str], catalog: OpenCatalog | None) -> list[HalfResult]:
     """Each policy's figures. Exposure is over the catalog if that knows its size, or else the candidates."""
     catalog_items = catalog.info().items if catalog else None
     times_shown = half.shown.counts(within=catalog if catalog_items else None)
     population = catalog_items or len(half.candidates)
-    names = MEASURES if has_likes else SLATE_MEASURES
-    results = []
-    for sums, counts in zip(half.sums, times_shown.T, strict=True):
-        measures = {name: found for name in names if (found := estimate(sums[MEASURES.index(name)]))}
-        results.append(HalfResult(measures, Exposure.of(counts, population)))
-    return results
+    return [
+        HalfResult(_estimates(sums, names), Exposure.of(counts, population))
+        for sums, counts in zip(half.sums, times_shown.T, strict=True)
+    ]
+
+
+def _estimates(sums: NDArray[np.float64], names: Sequence[str]) -> dict[str, Estimate]:
+    return {name: found for name in names if (found := estimate(sums[MEASURES.index(name)]))}
 
 
 def _label_advice(log: Log) -> str:

@@ -1,6 +1,7 @@
-"""What one policy did on each half of the log, and how much of a budget that spends."""
+"""What one policy did on the log and on each half of it, and how much of a budget that spends."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,11 @@ class Loss(NamedTuple):
         return (self.high - self.mean) / Z_95
 
 
-class HalfResult(NamedTuple):
-    """One policy on one half of the log. A measure that does not apply is absent."""
+@dataclass(frozen=True)
+class Result:
+    """One policy on some of the log's requests. A measure that does not apply is absent."""
 
     measures: Mapping[str, Estimate]
-    exposure: Exposure
 
     def loss(self, budget_on: BudgetOn) -> Loss:
         """What a budget on labels, or on scores, limits."""
@@ -51,24 +52,32 @@ class HalfResult(NamedTuple):
         return self.loss(BudgetOn.SCORES).mean
 
 
+@dataclass(frozen=True)
+class HalfResult(Result):
+    """One policy on one half of the log."""
+
+    exposure: Exposure
+
+
 class Trial(NamedTuple):
-    """One policy on both halves."""
+    """One policy on each half, and on both together."""
 
     policy: Policy
     choosing: HalfResult
     held_out: HalfResult
+    whole: Result
     notes: Sequence[str]
 
 
 class Spending(NamedTuple):
-    """How much of top-k's quality a trial gives up, as far as the choosing half can tell."""
+    """How much of top-k's quality a trial gives up, as far as some of the log can tell."""
 
     likely: float
     at_most: float
     """What the budget is compared with."""
 
 
-def spending(curve: Sequence[HalfResult], budget_on: BudgetOn) -> list[Spending]:
+def spending(curve: Sequence[Result], budget_on: BudgetOn) -> list[Spending]:
     """What each trial of one strategy spends. The `curve` is in order of falling λ."""
     if budget_on is BudgetOn.SCORES:  # Every request measures this, so it has little noise.
         return [Spending(result.score_loss, result.score_loss) for result in curve]
@@ -77,7 +86,7 @@ def spending(curve: Sequence[HalfResult], budget_on: BudgetOn) -> list[Spending]
     return [Spending(*row) for row in np.maximum.accumulate(pooled).tolist()]
 
 
-def _pooled_label_loss(result: HalfResult, curve: Sequence[HalfResult]) -> Spending:
+def _pooled_label_loss(result: Result, curve: Sequence[Result]) -> Spending:
     """Estimate a trial's loss in nDCG from its own labels and those of its neighbours on the curve.
 
     The loss in nDCG rests on a few clicks, while the loss in score is known almost exactly. Over a short

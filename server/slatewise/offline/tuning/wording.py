@@ -78,10 +78,13 @@ def reason(findings: Findings) -> str:
             f"Too few items are liked to show that any policy loses under {budget} of nDCG. Use a longer "
             "log or a larger --budget. With --budget-on scores, the budget trusts the scorer instead."
         )
+    if best is None and findings.rejected:
+        return f"{_rejection(findings, findings.rejected)} No other policy fits. Raise the budget or λ."
     if best is None:
-        return f"Every policy gives up more {budgeted} than the budget of {budget}. Raise it or λ."
-    if findings.is_rejected(best):
-        return _rejection(findings, best)
+        return (
+            f"Every policy gives up more {budgeted} than the budget of {budget}, "
+            "on one half of the log at least. Raise it or λ."
+        )
     objective = TITLES[findings.objective].lower()
     return (
         f"Within the {budgeted} budget of {budget}, no policy clearly raises {objective} "
@@ -116,17 +119,17 @@ def cautions(findings: Findings) -> Iterator[str]:
 
 
 def _budget_cautions(findings: Findings, chosen: Trial) -> Iterator[str]:
-    first_choice, loss = findings.ranked[0], chosen.held_out.loss(findings.budget_on)
-    if chosen is not first_choice:
+    loss = chosen.held_out.loss(findings.budget_on)
+    if findings.rejected:
         yield (
-            f"{_rejection(findings, first_choice)} The held-out half helped to choose its substitute, "
+            f"{_rejection(findings, findings.rejected)} The held-out half helped to choose its substitute, "
             "so these figures may be a little too kind."
         )
     if loss.mean > findings.budget:
         yield (
             f"On the held-out half it gives up {loss.mean:.2%} of {BUDGETED[findings.budget_on]}, which is "
-            f"over the budget, though not clearly; on the half that chose it, "
-            f"{findings.spent(chosen).likely:z.2%}."
+            "over the budget, though not clearly; over the whole log, "
+            f"{chosen.whole.loss(findings.budget_on).mean:z.2%}."
         )
     if findings.budget_on is BudgetOn.LABELS and loss.high > 2 * findings.budget:
         yield (
@@ -136,10 +139,12 @@ def _budget_cautions(findings: Findings, chosen: Trial) -> Iterator[str]:
 
 
 def _rejection(findings: Findings, trial: Trial) -> str:
+    held_out, whole = (result.loss(findings.budget_on).mean for result in (trial.held_out, trial.whole))
+    verdict = "is over" if findings.is_over_budget(trial) else "leaves too little margin under"
     return (
         f"The first choice, {name_of(trial.policy)}, was rejected: on the held-out half it gives up "
-        f"{trial.held_out.loss(findings.budget_on).mean:.1%} of {BUDGETED[findings.budget_on]}, which is "
-        f"clearly over the budget of {percent(findings.budget)}."
+        f"{held_out:z.1%} of {BUDGETED[findings.budget_on]}, and over the whole log {whole:z.2%}. "
+        f"That {verdict} the budget of {percent(findings.budget)}."
     )
 
 
@@ -160,8 +165,8 @@ def _effect(findings: Findings, chosen: Trial) -> str:
     )
     bounds = f"{low:z.1%} to {high:z.1%}".replace("-", "−")
     sentences.append(
-        f"The policy {verb} {abs(loss.mean):.1%} of {BUDGETED[findings.budget_on]} (95% interval {bounds}), "
-        f"where the budget allows a loss of {percent(findings.budget)}."
+        f"On the held-out half, the policy {verb} {abs(loss.mean):.1%} of {BUDGETED[findings.budget_on]} "
+        f"(95% interval {bounds})."
     )
     if hits := result.measures.get("hit_rate"):
         if hits.low <= 0 <= hits.high:
@@ -169,6 +174,12 @@ def _effect(findings: Findings, chosen: Trial) -> str:
         else:
             direction = "rises" if hits.change > 0 else "falls"
             sentences.append(f"Hit rate {direction} {_from_to('hit_rate', hits.baseline, hits.mean)}.")
+    whole = chosen.whole.loss(findings.budget_on).mean
+    sentences.append(
+        f"Over the whole log, which was used to choose it, it {'gives up' if whole >= 0 else 'gains'} "
+        f"{abs(whole):.1%} of {BUDGETED[findings.budget_on]}, where the budget allows a loss of "
+        f"{percent(findings.budget)}."
+    )
     return " ".join(sentences)
 
 
