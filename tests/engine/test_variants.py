@@ -61,7 +61,11 @@ def test_slates_measures_and_notes_are_those_of_single_calls(first_seed):
         for policy, picks, measures, notes in zip(policies, *found, strict=True):
             slate = pipeline.run(request, policy)
             assert picks.tolist() == [*slate.indices, *[-1] * (len(picks) - len(slate))], seed
-            wanted = slate.measures.diversity, slate.measures.relevance_retained, slate.measures.intent_coverage
+            wanted = (
+                slate.measures.diversity,
+                slate.measures.relevance_retained,
+                slate.measures.intent_coverage,
+            )
             np.testing.assert_array_equal(measures, np.array(wanted, float), str(seed))
             assert notes == tuple(slate.notes), seed
         compared += 1

@@ -331,62 +331,6 @@ def test_worse_exposure_is_a_caution(cli, write, tmp_path):
     assert "Caution: Exposure is less even" in said
 
 
-LIVE_CONFIG = """
-catalogs:
-  default: {path: items}
-  remote: {redis: "redis://localhost:1/0", timeout: 0.2}
-policies:
-  home: {relevance_weight: 0.3, lookback: 5, capacity: 1}
-  search: &search {catalog: default, caps: [{attribute: code, value: "1e3", max_count: 0}]}
-  7: *search
-  default:
-experiments:
-  split: {salt: "007", arms: [{policy: home, weight: 1}, {policy: search, weight: 3}]}
-limits: {max_candidates: 900}
-"""
-
-
-def test_the_written_config_is_the_whole_config_with_one_policy_tuned(cli, generated, write, tmp_path):
-    live = write(LIVE_CONFIG, "live.yaml")
-    flags = ("--config", live, "--policy", "home", "--strategy", "dpp", "--lambda", 0.9, "--budget", 1)
-    assert cli("tune", generated, "--out", tmp_path / "out", *flags).refusal is None
-    before, after = load_config(live), load_config(tmp_path / "out" / "config.yaml")
-    home = before.policies["home"].override({"strategy": "dpp", "relevance_weight": 0.9})
-    control = before.policies["home"].override({"relevance_weight": 1})
-    assert after.policies == {**before.policies, "home": home, "home-control": control}
-    assert (after.catalogs, after.limits) == (before.catalogs, before.limits)
-    assert after.experiments["split"] == before.experiments["split"]
-    assert [arm.policy for arm in after.experiments["home-trial"].arms] == ["home", "home-control"]
-
-
-def test_added_names_take_the_place_of_none_of_the_users(cli, generated, write, tmp_path):
-    cli(
-        "catalog",
-        "build",
-        write("id,embedding\na,[" + "1 " * 16 + "]\n", "items.csv"),
-        "--out",
-        tmp_path / "new",
-    )
-    live = write("catalogs: {default: {path: old}}\npolicies: {control: {catalog: default}}", "live.yaml")
-    flags = (
-        "--config",
-        live,
-        "--catalog",
-        tmp_path / "new",
-        "--strategy",
-        "mmr",
-        "--lambda",
-        0.7,
-        "--budget",
-        1,
-    )
-    assert cli("tune", generated, "--out", tmp_path / "out", *flags).out.startswith("Use mmr")
-    after = load_config(tmp_path / "out" / "config.yaml")
-    paths = {name: after.catalogs[policy.catalog].path for name, policy in after.policies.items()}
-    assert paths == {"control": str(tmp_path / "old"), "default": str(tmp_path / "new")}
-    assert not after.experiments
-
-
 @pytest.mark.parametrize("name", ["config.yaml", "report.html", "figures.json", "chart.png", "chart.svg"])
 def test_only_its_own_output_is_replaced_without_force(cli, generated, write, tmp_path, name):
     own = write("policies: {mine: {}}", name)

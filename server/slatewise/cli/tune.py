@@ -19,7 +19,7 @@ from slatewise_client.model.errors import InvalidInput, quoted
 
 if TYPE_CHECKING:
     from slatewise.offline.tuning.findings import Findings
-    from slatewise.offline.tuning.outputs import StartingConfig
+    from slatewise.offline.tuning.outputs import TunedConfig
 
 app = typer.Typer(add_completion=False)
 
@@ -70,7 +70,7 @@ def tune(
             "--lambda", "--relevance-weight", metavar="VALUES", help="Try only these, as in 0.5,0.7,0.9."
         ),
     ] = None,
-    workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: one per core.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Threads. Default: one per core.")] = None,
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the frontier as a .png or .svg file.")
     ] = None,
@@ -97,7 +97,9 @@ def tune(
     if objective is Objective.INTENT_COVERAGE and setup.policy.intent_attribute is None:
         raise InvalidInput("--objective intent_coverage: needs --intent-attribute")
     paths = _output_paths(out, picture, config, force)
-    start = _starting_config(config, policy or "default")
+    from slatewise.cli.tune_config import checked_config, starting_config
+
+    start = starting_config(config, policy or "default")
     with opened_input(table, logged, setup, goal, names, spelling) as log, ExitStack() as stack:
         from slatewise.offline.tuning.sweep import sweep
 
@@ -105,7 +107,8 @@ def tune(
         out.mkdir(parents=True, exist_ok=True)
         files = [stack.enter_context(whole_file(path)) for path in paths]
         findings = sweep(log, plan, goal, progress_bar, workers)
-        for file, content in zip(files, _contents(findings, start, picture), strict=True):
+        findings, tuned = checked_config(findings, start)
+        for file, content in zip(files, _contents(findings, tuned, picture), strict=True):
             file.write(content)
     _print_summary(findings, out)
 
@@ -141,29 +144,10 @@ def _is_own_output(path: Path) -> bool:
     return OUTPUT_MARKS.get(path.name, PICTURE_MARK).encode() in first_bytes(path)
 
 
-def _starting_config(path: Path | None, policy_name: str) -> "StartingConfig":
-    from slatewise.offline.tuning.outputs import StartingConfig
-    from slatewise.service.config import parse_config, read_config
-    from slatewise.service.strict_yaml import parse_yaml
-
-    if path is None:
-        return StartingConfig()
-    if not path.is_file():
-        raise InvalidInput("--config: must be a file and not a pipe, since it is read again to be copied")
-    content = read_config(path)
-    sections, checked = parse_yaml(content) or {}, parse_config(content, path)
-    # A relative path starts at the config's folder, and the copy is written to another folder.
-    for name, catalog in (sections.get("catalogs") or {}).items():
-        if catalog.get("path"):
-            catalog["path"] = checked.catalogs[str(name)].path
-    return StartingConfig(sections, policy_name)
-
-
-def _contents(findings: "Findings", start: "StartingConfig", picture: Path | None) -> list[bytes]:
+def _contents(findings: "Findings", config: "TunedConfig", picture: Path | None) -> list[bytes]:
     from slatewise.offline.report.tuning import frontier, report_html
-    from slatewise.offline.tuning.outputs import figures_json, tuned_config
+    from slatewise.offline.tuning.outputs import figures_json
 
-    config = tuned_config(findings, start)
     contents = [
         text.encode() for text in (report_html(findings, config), config.text, figures_json(findings))
     ]

@@ -63,7 +63,9 @@ class Variants:
         self._neediest = max(policies, key=lambda policy: compile_policy(policy).compares)
         self._curves: list[_Curve] = []
         start = 0
-        for (strategy, _), group in groupby(policies, lambda each: (each.strategy, each.relevance_weight < 1)):
+        for (strategy, _), group in groupby(
+            policies, lambda each: (each.strategy, each.relevance_weight < 1)
+        ):
             compiled = [compile_policy(policy) for policy in group]
             rows, addresses = slice(start, start + len(compiled)), [each.address for each in compiled]
             costliest = min(compiled, key=lambda each: each.lambda_schedule[0])

@@ -6,21 +6,25 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-import yaml
-
 import slatewise
 from slatewise.catalog import CatalogConfig
 from slatewise.engine.policy import Policy
 from slatewise.offline.tuning import wording
 from slatewise.offline.tuning.findings import Findings
 from slatewise.offline.tuning.trials import HalfResult, Result, Trial
+from slatewise.offline.tuning.yaml_document import Document, as_yaml
+
+_TUNED_FIELDS = ("strategy", "relevance_weight")
+_OLD_HEADER = re.compile(rf"\A# Written by `slatewise tune`.*\n(# {re.escape(wording.GENERATED)}\n)?")
 
 
 class StartingConfig(NamedTuple):
-    """The user's config file as plain data, and the name of the policy in it that is tuned."""
+    """The user's config file, and the name of the policy in it that is tuned."""
 
     sections: Mapping[str, Any] = {}
+    """The file as plain data, with its catalogs' paths made absolute."""
     policy_name: str = "default"
+    text: str = ""
 
 
 class TunedConfig(NamedTuple):
@@ -31,46 +35,45 @@ class TunedConfig(NamedTuple):
     """The tuned policy alone. Unlike the whole text, it cannot hold a catalog's password."""
     experiment_name: str | None
     """The added experiment between that policy and top-k, if there is one."""
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-# A config file's reader takes 1e3 for a number and PyYAML does not, so such text needs quotes.
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?$"), None)
+    policies: Mapping[str, Policy]
+    """What the tuned policy and any added control must be when the text is loaded."""
 
 
 def tuned_config(findings: Findings, start: StartingConfig) -> TunedConfig:
     """Change one policy, and add a control and an experiment to try it with, if their names are free."""
-    setup, name = findings.plan.setup, start.policy_name
+    setup, name, document = findings.plan.setup, start.policy_name, Document(_OLD_HEADER.sub("", start.text))
     catalogs, policies, experiments = (
         {str(key): value for key, value in (start.sections.get(section) or {}).items()}
         for section in ("catalogs", "policies", "experiments")
     )
+    for catalog_name, fields in catalogs.items():
+        if fields.get("path"):
+            document.rewrite(["catalogs", catalog_name, "path"], fields["path"])
     catalog = {}
     if setup.catalog is not None:
-        catalog["catalog"] = _add_catalog(catalogs, str(setup.policy.catalog), setup.catalog)
+        catalog["catalog"] = _add_catalog(document, catalogs, str(setup.policy.catalog), setup.catalog)
+
     written = policies.get(name) or {}
-    policies[name] = _policy_fields((findings.recommended or findings.top_k).policy, written) | catalog
+    tuned = {name: (findings.recommended or findings.top_k).policy.override(catalog)}
+    before, after = Policy.from_mapping(written).to_mapping(), tuned[name].to_mapping()
+    for field in after | before:
+        if after.get(field) != before.get(field) or (field in _TUNED_FIELDS and field not in written):
+            document.set(["policies", name, field], after.get(field))
 
     prefix = "" if name == "default" else f"{name}-"
     control, trial = f"{prefix}control", f"{prefix}trial"
     adds_trial = findings.recommended is not None and not {control, trial} & {*policies, *experiments}
     if adds_trial:
-        policies[control] = _policy_fields(findings.top_k.policy, written) | catalog
-        experiments[trial] = {
-            "salt": trial,
-            "arms": [{"policy": arm, "weight": 1} for arm in (name, control)],
-        }
+        tuned[control] = findings.top_k.policy.override(catalog)
+        document.set(["policies", control], _policy_fields(tuned[control], written))
+        arms = [{"policy": arm, "weight": 1} for arm in (name, control)]
+        document.set(["experiments", trial], {"salt": trial, "arms": arms})
 
-    sections = {**start.sections, "catalogs": catalogs, "policies": policies, "experiments": experiments}
     header = f"# Written by `slatewise tune` for slates of {setup.k}.\n"
     if findings.log.generated:
         header += f"# {wording.GENERATED}\n"
-    text = header + _as_yaml({key: section for key, section in sections.items() if section})
-    return TunedConfig(text, _as_yaml({name: policies[name]}), trial if adds_trial else None)
+    policy_text = as_yaml({name: _policy_fields(tuned[name], written)})
+    return TunedConfig(header + document.text(), policy_text, trial if adds_trial else None, tuned)
 
 
 def figures_json(findings: Findings) -> str:
@@ -116,21 +119,17 @@ def _half_figures(result: HalfResult) -> dict[str, Any]:
 
 def _policy_fields(policy: Policy, written: Collection[str] = ()) -> dict[str, Any]:
     """The fields that are tuned, that the user has `written`, or that differ from their defaults."""
-    defaults, always = Policy().to_mapping(), {"strategy", "relevance_weight", *written}
+    defaults, always = Policy().to_mapping(), {*_TUNED_FIELDS, *written}
     fields = policy.to_mapping().items()
     return {name: value for name, value in fields if name in always or value != defaults.get(name)}
 
 
-def _add_catalog(catalogs: dict[str, Any], name: str, catalog: CatalogConfig) -> str:
+def _add_catalog(document: Document, catalogs: Mapping[str, Any], name: str, catalog: CatalogConfig) -> str:
     """Add a catalog unless it is there, and return its name. One that other policies may use is kept."""
     while name in catalogs and CatalogConfig.from_mapping(catalogs[name]) != catalog:
         name += "-tuned"
-    values = {field: getattr(catalog, field.name) for field in dataclasses.fields(catalog)}
-    catalogs.setdefault(
-        name, {field.name: value for field, value in values.items() if value != field.default}
-    )
+    if name not in catalogs:
+        values = {field: getattr(catalog, field.name) for field in dataclasses.fields(catalog)}
+        given = {field.name: value for field, value in values.items() if value != field.default}
+        document.set(["catalogs", name], given)
     return name
-
-
-def _as_yaml(data: Mapping[str, Any]) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False)

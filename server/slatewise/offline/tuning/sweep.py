@@ -20,7 +20,13 @@ from slatewise.offline.tuning.examples import ExampleSample
 from slatewise.offline.tuning.exposure import Exposure
 from slatewise.offline.tuning.findings import Findings, LogFacts
 from slatewise.offline.tuning.intervals import Estimate, estimate
-from slatewise.offline.tuning.measuring import MEASURES, SLATE_MEASURES, HalfTotals, SweepTotals, measure_block
+from slatewise.offline.tuning.measuring import (
+    MEASURES,
+    SLATE_MEASURES,
+    HalfTotals,
+    SweepTotals,
+    measure_block,
+)
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, SweepPlan
 from slatewise.offline.tuning.trials import HalfResult, Result, Trial
 from slatewise.offline.tuning.workers import measure_blocks
