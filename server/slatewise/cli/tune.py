@@ -14,6 +14,7 @@ from slatewise.cli.progress import progress_bar
 from slatewise.cli.tune_input import logged_candidates, opened_input
 from slatewise.engine.policy import Policy
 from slatewise.offline.files import first_bytes, require_replaceable, whole_file
+from slatewise.offline.report.painter import Paint, painter
 from slatewise.offline.tuning.plan import BudgetOn, Goal, Objective, make_plan
 from slatewise_client.model.errors import InvalidInput, quoted
 
@@ -97,18 +98,19 @@ def tune(
     if objective is Objective.INTENT_COVERAGE and setup.policy.intent_attribute is None:
         raise InvalidInput("--objective intent_coverage: needs --intent-attribute")
     paths = _output_paths(out, picture, config, force)
-    from slatewise.cli.tune_config import checked_config, starting_config
-
-    start = starting_config(config, policy or "default")
-    with opened_input(table, logged, setup, goal, names, spelling) as log, ExitStack() as stack:
+    with ExitStack() as stack:
+        paint = stack.enter_context(painter())
+        log = stack.enter_context(opened_input(table, logged, setup, goal, names, spelling))
+        from slatewise.cli.tune_config import checked_config, starting_config
         from slatewise.offline.tuning.sweep import sweep
 
+        start = starting_config(config, policy or "default")
         # The files are opened first, so that a bad path fails before the long sweep.
         out.mkdir(parents=True, exist_ok=True)
         files = [stack.enter_context(whole_file(path)) for path in paths]
         findings = sweep(log, plan, goal, progress_bar, workers)
         findings, tuned = checked_config(findings, start)
-        for file, content in zip(files, _contents(findings, tuned, picture), strict=True):
+        for file, content in zip(files, _contents(findings, tuned, picture, paint), strict=True):
             file.write(content)
     _print_summary(findings, out)
 
@@ -144,14 +146,14 @@ def _is_own_output(path: Path) -> bool:
     return OUTPUT_MARKS.get(path.name, PICTURE_MARK).encode() in first_bytes(path)
 
 
-def _contents(findings: "Findings", config: "TunedConfig", picture: Path | None) -> list[bytes]:
+def _contents(findings: "Findings", config: "TunedConfig", picture: Path | None, paint: Paint) -> list[bytes]:
     from slatewise.offline.report.tuning import frontier, report_html
     from slatewise.offline.tuning.outputs import figures_json
 
     contents = [
-        text.encode() for text in (report_html(findings, config), config.text, figures_json(findings))
+        text.encode() for text in (report_html(findings, config, paint), config.text, figures_json(findings))
     ]
-    return contents + ([frontier(findings, picture.suffix[1:])] if picture else [])
+    return contents + ([frontier(findings, picture.suffix[1:], paint)] if picture else [])
 
 
 def _print_summary(findings: "Findings", out: Path) -> None:

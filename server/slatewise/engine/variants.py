@@ -71,6 +71,8 @@ class Variants:
             costliest = min(compiled, key=lambda each: each.lambda_schedule[0])
             self._curves.append(_Curve(strategy, rows, np.array(addresses, np.int64), costliest))
             start = rows.stop
+        solve_variants.compile()  # Threads that loaded kernels side by side would slow each other down.
+        score_once.compile()
 
     def run(self, request: Request, catalog: Catalog | None, limits: Limits) -> VariantSlates:
         """The slates of a request that has candidates and scores, and no history or pins.
