@@ -83,3 +83,15 @@ def test_each_slate_has_the_limits_to_itself_and_a_refusal_names_the_strategy(li
     with pytest.raises(StrategyTooCostly, match=r"max_work|max_memory_bytes") as refused:
         Variants(policies).run(request, None, limits)
     assert refused.value.strategy == "cover"
+
+
+def test_work_that_runs_out_during_selection_is_refused_as_a_single_call_is():
+    request, policies = request_and_policies(generate.request(0, n=400, k=100), ["dpp"])
+    budget = Budget()
+    pipeline.run(request, policies[-1], None, budget)
+    limits = Limits(max_work=int(0.9 * (DEFAULT_LIMITS.max_work - budget.work)))
+    with pytest.raises(StrategyTooCostly, match="max_work") as refused:
+        Variants([policies[0], policies[-1]]).run(request, None, limits)
+    with pytest.raises(InvalidInput) as alone:
+        pipeline.run(request, policies[-1], None, Budget(limits))
+    assert (refused.value.strategy, str(refused.value)) == ("dpp", str(alone.value))

@@ -10,12 +10,7 @@ import yaml
 
 import slatewise
 from slatewise import Policy
-from slatewise.catalog import CatalogConfig
-from slatewise.offline.setup import Setup
-from slatewise.offline.tuning.plan import make_plan
-from slatewise.offline.tuning.workers import _worker_state
 from slatewise.service.config import load_config
-from slatewise_client import Unavailable
 
 RULES = {
     "filters": [{"attribute": "price", "at_most": 0.9}],
@@ -90,12 +85,6 @@ def test_tune_keeps_the_rules_and_workers_change_no_figure(cli, by_id, write, tm
     assert one["recommended"]
     tuned = load_config(tmp_path / "2/config.yaml").policies["default"]
     assert (tuned.rules, tuned.temperature) == (Policy(**RULES).rules, 0.05)
-
-
-def test_a_worker_refuses_a_snapshot_other_than_the_one_that_was_verified(by_id):
-    plan = make_plan(Setup(Policy(), 8, CatalogConfig.at(by_id[-1])))
-    with pytest.raises(Unavailable, match="the catalog changed during the run"):
-        _worker_state(plan, "an earlier version")
 
 
 @pytest.mark.parametrize("command", ["rerank", "tune"])

@@ -104,7 +104,11 @@ def test_held_out_figures_follow_their_definitions(cli, generated, tuned):
 
 def test_the_recommendation_is_the_most_diverse_within_the_budget(tuned):
     figures = figures_in(tuned)
-    within = [each for each in figures["trials"] if each["choosing"]["relevance_retained"]["mean"] >= 0.98]
+    within = [
+        each
+        for each in figures["trials"]
+        if all(each[part]["relevance_retained"]["mean"] >= 0.98 for part in ("choosing", "whole_log"))
+    ]
     assert 0 < len(within) < len(figures["trials"])
     assert figures["recommended"] == max(within, key=lambda each: each["choosing"]["diversity"]["mean"])
     assert len({each["policy"]["strategy"] for each in figures["trials"]}) == 7

@@ -16,7 +16,7 @@ from slatewise.offline.tuning.exposure import Exposure
 from slatewise.offline.tuning.findings import Findings, LogFacts
 from slatewise.offline.tuning.intervals import estimate, paired_sums
 from slatewise.offline.tuning.plan import BudgetOn, Objective, make_plan
-from slatewise.offline.tuning.trials import HalfResult, Trial
+from slatewise.offline.tuning.trials import HalfResult, Result, Trial
 
 BUDGET, K, CANDIDATES, POPULATION, LOGS = 0.02, 10, 50, 100, 100
 PLAN = make_plan(Setup(Policy(), K), ["mmr", "msd", "dpp", "ssd"])
@@ -55,13 +55,16 @@ def world(request):
 def tuned_on_a_new_log(world, random, requests):
     def half():
         times = random.multinomial(requests // 2, world.probabilities.ravel())
-        sums = paired_sums(np.repeat(world.measures.reshape(len(times), -1, len(MEASURES)), times, axis=0))
-        return [
-            HalfResult(dict(zip(MEASURES, map(estimate, row), strict=True)), Exposure(0, 0, 0))
-            for row in sums
-        ]
+        return paired_sums(np.repeat(world.measures.reshape(len(times), -1, len(MEASURES)), times, axis=0))
 
-    top_k, *trials = (Trial(*each, notes=()) for each in zip(PLAN.policies, half(), half(), strict=True))
+    def measures(sums):
+        return dict(zip(MEASURES, map(estimate, sums), strict=True))
+
+    def trial(policy, *halves):
+        results = [HalfResult(measures(sums), Exposure(0, 0, 0)) for sums in halves]
+        return Trial(policy, *results, Result(measures(sum(halves))), notes=())
+
+    top_k, *trials = map(trial, PLAN.policies, half(), half())
     facts = LogFacts("simulated", True, 0, requests // 2, requests // 2, requests, 0, False)
     return Findings(PLAN, BUDGET, BudgetOn.LABELS, Objective.DIVERSITY, facts, top_k, trials)
 
@@ -86,6 +89,10 @@ def test_the_true_loss_is_seldom_over_the_budget(world, requests):
     assert (losses > BUDGET).mean() <= 0.15
     assert (losses > 2 * BUDGET).mean() <= 0.05
     assert losses.mean() < naive.mean()
+    for advised in filter(None, (log.recommended for log in logs)):
+        ndcg = [half.measures["ndcg"] for half in (advised.choosing, advised.held_out)]
+        kept = sum(each.mean * each.requests for each in ndcg)
+        assert kept >= (1 - BUDGET) * sum(each.baseline * each.requests for each in ndcg)
 
 
 def test_a_large_log_gets_most_of_the_diversity_that_the_budget_can_buy(world):

@@ -1,7 +1,7 @@
 """One request under many policies that differ only in strategy and λ, as `tune` tries them.
 
 The slates are those of `pipeline.run`. But the request is checked, looked up and scored only once, and one
-kernel call, which lets other threads run, solves each strategy at all of its values of λ.
+kernel call, which lets other threads run, solves it under every policy.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.engine import diagnostics
-from slatewise.engine.compiled_policy import CompiledPolicy, compile_policy
+from slatewise.engine.compiled_policy import compile_policy
+from slatewise.engine.cost import Cost
 from slatewise.engine.ingest import attach_columns, attach_ids
 from slatewise.engine.kernels.context import EMPTY, OutOfWork
 from slatewise.engine.kernels.variants import FIRST_RULE, MEASURES, score_once, solve_variants
@@ -24,6 +25,8 @@ from slatewise.engine.request import Catalog, Request, check_request
 from slatewise.engine.workspace import Workspace
 from slatewise_client.model.errors import LimitExceeded
 from slatewise_client.model.slate import Note, NoteCode
+
+_UNSOLVED = -1
 
 
 class VariantSlates(NamedTuple):
@@ -44,33 +47,19 @@ class StrategyTooCostly(LimitExceeded):
         self.strategy = strategy
 
 
-class _Curve(NamedTuple):
-    """Adjacent policies that run the same kernels."""
-
-    strategy: str
-    rows: slice
-    addresses: NDArray[np.int64]
-    costliest: CompiledPolicy
-    """The one with the lowest λ, since a relevance floor may try the most values after it."""
-
-
 class Variants:
     """The policies, compiled. Any number of threads may run requests under them at once."""
 
     def __init__(self, policies: Sequence[Policy]) -> None:
         self._policies = policies
+        self._addresses = np.array([compile_policy(policy).address for policy in policies], np.int64)
         # The request is prepared for the policy that needs the most of it.
         self._neediest = max(policies, key=lambda policy: compile_policy(policy).compares)
-        self._curves: list[_Curve] = []
-        start = 0
-        for (strategy, _), group in groupby(
-            policies, lambda each: (each.strategy, each.relevance_weight < 1)
-        ):
-            compiled = [compile_policy(policy) for policy in group]
-            rows, addresses = slice(start, start + len(compiled)), [each.address for each in compiled]
-            costliest = min(compiled, key=lambda each: each.lambda_schedule[0])
-            self._curves.append(_Curve(strategy, rows, np.array(addresses, np.int64), costliest))
-            start = rows.stop
+        # A curve is a run of policies with the same kernels. Its lowest λ may cost the most, under a floor.
+        grouped = groupby(policies, lambda policy: (policy.strategy, policy.relevance_weight < 1))
+        curves = [list(curve) for _, curve in grouped]
+        self._curve_starts = np.cumsum([0, *map(len, curves)])
+        self._costliest = [min(curve, key=lambda policy: policy.relevance_weight) for curve in curves]
         solve_variants.compile()  # Threads that loaded kernels side by side would slow each other down.
         score_once.compile()
 
@@ -84,41 +73,37 @@ class Variants:
             attach_ids(workspace)
             fetched = NOTHING_FETCHED if catalog is None else look_up(workspace, catalog)
             attach_columns(workspace, fetched, catalog)
-            slots, rows = count_slots(workspace), len(self._policies)
+            slots, budget = count_slots(workspace), workspace.budget
             if workspace.compiled.draws:
                 prepare_draws(workspace, slots)
-            budget = workspace.budget
             budget.work -= score_once.call(workspace.address, workspace.comparable, slots, budget.work)
             diagnostics.note_selection(workspace)
+            return self._solve(workspace, slots)
 
-            picks, measures = np.full((rows, slots), EMPTY, np.int64), np.empty((rows, MEASURES))
-            counts = np.empty((rows, FIRST_RULE + 2 * len(workspace.compiled.rules)), np.int64)
-            for curve in self._curves:
-                tables = picks[curve.rows].ravel(), measures[curve.rows].ravel(), counts[curve.rows].ravel()
-                try:
-                    _solve(workspace, curve, slots, *tables)
-                except LimitExceeded as error:
-                    raise StrategyTooCostly(curve.strategy, error) from None
-            return VariantSlates(picks, measures, _notes(workspace, counts))
+    def _solve(self, workspace: Workspace, slots: int) -> VariantSlates:
+        rows, columns = len(self._policies), FIRST_RULE + 2 * len(workspace.compiled.rules)
+        picks, measures = np.full((rows, slots), EMPTY, np.int64), np.empty((rows, MEASURES))
+        counts = np.full((rows, columns), _UNSOLVED, np.int64)
+        charges = [_charge(workspace, policy, slots) for policy in self._costliest]
+        allowances = np.array([number for budget, cost in charges for number in (budget.work, *cost.prices)])
+        tables = picks.ravel(), measures.ravel(), counts.ravel()
+        try:
+            solve_variants.call(workspace.address, self._addresses, self._curve_starts, allowances, *tables)
+        except OutOfWork:
+            policy = self._policies[counts[:, 0].tolist().index(_UNSOLVED)]
+            budget, cost = _charge(workspace, policy, slots)
+            raise StrategyTooCostly(policy.strategy, budget.too_much_work(cost.worst)) from None
+        return VariantSlates(picks, measures, _notes(workspace, counts))
 
 
-def _solve(
-    workspace: Workspace,
-    curve: _Curve,
-    slots: int,
-    picks: NDArray[np.int64],
-    measures: NDArray[np.float64],
-    counts: NDArray[np.int64],
-) -> None:
+def _charge(workspace: Workspace, policy: Policy, slots: int) -> tuple[Budget, Cost]:
+    """A budget for one slate, less what the preparation took and the certain part of its own cost."""
     budget = Budget(workspace.budget.limits)
     budget.work, budget.memory = workspace.budget.work, workspace.budget.memory
-    cost = charge_budget(workspace, curve.costliest, slots, budget)
     try:
-        solve_variants.call(
-            workspace.address, curve.addresses, budget.work, cost.prices, picks, measures, counts
-        )
-    except OutOfWork:
-        raise budget.too_much_work(cost.worst) from None
+        return budget, charge_budget(workspace, compile_policy(policy), slots, budget)
+    except LimitExceeded as error:
+        raise StrategyTooCostly(policy.strategy, error) from None
 
 
 def _notes(workspace: Workspace, counts: NDArray[np.int64]) -> list[tuple[Note, ...]]:

@@ -97,7 +97,7 @@ class Context(Struct):
     refine_cost: float
     pair_cost: float
     cancelled: InBytes  # Another thread may set its one byte.
-    kept: Kept  # Set while `variants` tries one strategy at many values of λ.
+    kept: Kept  # Set only by `variants`, which tries each strategy at many values of λ.
 
     # What `scoring` derives once, whatever λ is.
     rules: Ints  # The address of each `ActiveRule`.

@@ -32,10 +32,9 @@ def score_once(address: int, comparable: bool, slots: int, work: float) -> float
 
 
 @inline
-def _copy_bytes(source: Bytes, target: Bytes) -> Bytes:
+def _copy_bytes(source: Bytes, target: Bytes) -> None:
     for index in range(len(source)):
         target[index] = source[index]
-    return target
 
 
 @inline
@@ -61,38 +60,46 @@ def _write_counts(context: Context, slots: int, retained: float, counts: Ints) -
         counts[column], counts[column + 1] = rule.noted, rule.relaxed
 
 
+@inline
+def _start_curve(context: Context, allowance: Floats) -> None:
+    context.work_left, context.rerun_cost, context.visit_cost = allowance[0], allowance[1], allowance[2]
+    context.refine_cost, context.pair_cost = allowance[3], allowance[4]
+    drop_kept(context)
+    lasting = open_arena(_KEPT_BLOCK_BYTES)
+    context.kept = new(lasting, Kept)
+    context.kept.arena = lasting
+
+
 @long_entry
 def solve_variants(
     address: int,
     policies: InInts,
-    work: float,
-    prices: tuple[float, float, float, float],
+    curve_starts: InInts,
+    allowances: Floats,
     picks: Ints,
     measures: Floats,
     counts: Ints,
 ) -> None:
-    """Fill a row of each flat table for each of the `policies`, which must share a strategy.
+    """Fill a row of each of the last three flat tables for each of the `policies`, in order.
 
-    Each may use so much `work`. After each, the context is put back as `score_once` left it.
+    A curve is a run of policies with one strategy, and the last of `curve_starts` is where they all end. A
+    curve's row of `allowances` has the work that each of its slates may use, and then the `Prices`.
     """
-    context, slots = at(address, Context), len(picks) // len(policies)
-    context.work_left = work
-    context.rerun_cost, context.visit_cost, context.refine_cost, context.pair_cost = prices
-    lasting = open_arena(_KEPT_BLOCK_BYTES)
-    context.kept = new(lasting, Kept)
-    context.kept.arena = lasting
-    fields = bytes_at(address, size_of(Context))
-    scored = _copy_bytes(fields, flags(context.arena, len(fields)))
-    gains = floats(context.arena, slots)
+    context, rows, curves = at(address, Context), len(policies), len(curve_starts) - 1
+    slots, fields = len(picks) // rows, bytes_at(address, size_of(Context))
+    scored, gains = flags(context.arena, len(fields)), floats(context.arena, slots)
     mark = mark_memory(context, True)
-    for row in range(len(policies)):
-        context.policy = at(policies[row], PolicyParams)
-        if not context.policy.stretches:
-            context.stretch, context.unrelated = 1.0, 0.0
-        _, retained, slate = build_slate(context, _row(picks, row, len(policies)), gains)
-        found = _row(measures, row, len(policies))
-        found[0], found[1], found[2] = diversity(context, slate), retained, _intent_coverage(context)
-        _write_counts(context, slots, retained, _row(counts, row, len(policies)))
-        rewind_memory(context, mark)
-        _copy_bytes(scored, fields)
-    drop_kept(context)
+    for curve in range(curves):
+        _start_curve(context, _row(allowances, curve, curves))
+        _copy_bytes(fields, scored)
+        for row in range(curve_starts[curve], curve_starts[curve + 1]):
+            context.policy = at(policies[row], PolicyParams)
+            if not context.policy.stretches:
+                context.stretch, context.unrelated = 1.0, 0.0
+            _, retained, slate = build_slate(context, _row(picks, row, rows), gains)
+            found = _row(measures, row, rows)
+            found[0], found[1], found[2] = diversity(context, slate), retained, _intent_coverage(context)
+            _write_counts(context, slots, retained, _row(counts, row, rows))
+            # The next policy must find the context as `score_once` left it.
+            rewind_memory(context, mark)
+            _copy_bytes(scored, fields)

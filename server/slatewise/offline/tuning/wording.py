@@ -74,8 +74,9 @@ def reason(findings: Findings) -> str:
             "items. Log all of the scorer's candidates, not only those that were shown, or lower -k."
         )
     if findings.too_few_labels:
+        rejection = f"{_rejection(findings, findings.rejected)} " if findings.rejected else ""
         return (
-            f"Too few items are liked to show that any policy loses under {budget} of nDCG. Use a longer "
+            f"{rejection}Too few items are liked to show that any policy loses under {budget} of nDCG. Use a longer "
             "log or a larger --budget. With --budget-on scores, the budget trusts the scorer instead."
         )
     if best is None and findings.rejected:
