@@ -5,8 +5,12 @@ import dataclasses
 import html
 import json
 import re
+import sys
+from contextlib import ExitStack
+from unittest import mock
 from xml.etree import ElementTree
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -14,6 +18,7 @@ import pytest
 from slatewise.catalog import CatalogConfig
 from slatewise.cli.progress import progress_bar
 from slatewise.engine.policy import Policy
+from slatewise.offline.report import painter
 from slatewise.offline.report.tuning import frontier, report_html
 from slatewise.offline.setup import Setup
 from slatewise.offline.tables.log import read_log
@@ -84,6 +89,24 @@ def test_a_plug_ins_name_is_text_in_a_plot(findings):
     ElementTree.fromstring(svg)
     assert html.escape(name[:-2]) in svg.decode()
     assert base64.b64encode(svg).decode() in report_html(findings, tuned_config(findings, StartingConfig()))
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_another_process_draws_the_same_chart_and_its_loss_does_no_harm(findings, monkeypatch, is_killed):
+    wanted, here = frontier(findings), mock.Mock(wraps=painter.paint_here)
+    monkeypatch.setattr(painter, "paint_here", here)
+    monkeypatch.setattr(painter, "cores", lambda: 2)
+    others = set(psutil.Process().children())
+    with ExitStack() as stack:
+        with mock.patch.dict(sys.modules):
+            del sys.modules["matplotlib"]
+            paint = stack.enter_context(painter.painter())
+        (child,) = set(psutil.Process().children()) - others
+        if is_killed:
+            child.kill()
+        assert [frontier(findings, "svg", paint) for _ in range(2)] == [wanted] * 2
+    assert here.called == is_killed
+    assert not child.is_running()
 
 
 def test_a_catalogs_password_is_only_in_the_config(findings):

@@ -52,7 +52,7 @@ def _checked(findings: Findings, start: StartingConfig) -> TunedConfig:
     catalogs, experiments = dict(before.catalogs), dict(before.experiments)
     if catalog := findings.plan.setup.catalog:
         catalogs[str(tuned.policies[start.policy_name].catalog)] = catalog
-    if (trial := tuned.experiment_name) in after.experiments:
+    if (trial := tuned.experiment_name) and trial in after.experiments:
         experiments[trial] = after.experiments[trial]
     wanted = catalogs, {**before.policies, **tuned.policies}, experiments, before.limits
     if (after.catalogs, after.policies, after.experiments, after.limits) != wanted:

@@ -1,6 +1,7 @@
 """The loop behind `engine.variants`: a context is scored once, and then solved under many policies."""
 
 import math
+from typing import Any
 
 from slatewise.engine.kernels.context import Context, PolicyParams, drop_kept
 from slatewise.engine.kernels.measures import diversity, measure_intents
@@ -38,7 +39,7 @@ def _copy_bytes(source: Bytes, target: Bytes) -> None:
 
 
 @inline
-def _row(table: Ints | Floats, row: int, rows: int) -> Ints | Floats:
+def _row(table: Any, row: int, rows: int) -> Any:
     width = len(table) // rows
     return table[row * width : (row + 1) * width]
 

@@ -1,4 +1,4 @@
-"""A chart of `tune` as plain data. It imports neither the engine nor Matplotlib, so either side can load it."""
+"""A chart of `tune` as plain data. Loading it loads neither the engine nor Matplotlib."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

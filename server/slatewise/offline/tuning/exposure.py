@@ -94,7 +94,7 @@ def _numbered(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.in
     """The distinct keys, and each key's row among them. Arrow hashes several times as fast as NumPy sorts."""
     as_bytes = pa.Array.from_buffers(pa.binary(16), len(keys), [None, pa.py_buffer(keys.ravel())])
     encoded = as_bytes.dictionary_encode()
-    numbers = np.from_dlpack(encoded.indices)
+    numbers = np.from_dlpack(encoded.indices).view(np.int32)
     distinct = np.empty((len(encoded.dictionary), 2), np.int64)
     distinct[numbers] = keys
     return distinct, numbers

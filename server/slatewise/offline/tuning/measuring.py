@@ -144,7 +144,7 @@ def _half_totals(
 ) -> HalfTotals:
     policies, keys = values.shape[1], block.ids.words
     # All of the half's slates side by side, with a row per policy.
-    own = [solved[request].picks for request in np.flatnonzero(in_half)]
+    own = [solved[request].picks for request in np.flatnonzero(in_half).tolist()]
     picks = np.hstack([np.empty((policies, 0), np.int64), *own])
     first_rows = np.repeat(block.bounds[:-1][in_half], [each.shape[1] for each in own])
     filled = picks != EMPTY

@@ -49,12 +49,13 @@ def tuned_config(findings: Findings, start: StartingConfig) -> TunedConfig:
     for catalog_name, fields in catalogs.items():
         if fields.get("path"):
             document.rewrite(["catalogs", catalog_name, "path"], fields["path"])
-    catalog = {}
-    if setup.catalog is not None:
-        catalog["catalog"] = _add_catalog(document, catalogs, str(setup.policy.catalog), setup.catalog)
+    catalog = setup.catalog and _add_catalog(document, catalogs, str(setup.policy.catalog), setup.catalog)
+
+    def served(trial: Trial) -> Policy:
+        return trial.policy.override({"catalog": catalog}) if catalog else trial.policy
 
     written = policies.get(name) or {}
-    tuned = {name: (findings.recommended or findings.top_k).policy.override(catalog)}
+    tuned = {name: served(findings.recommended or findings.top_k)}
     before, after = Policy.from_mapping(written).to_mapping(), tuned[name].to_mapping()
     for field in after | before:
         if after.get(field) != before.get(field) or (field in _TUNED_FIELDS and field not in written):
@@ -64,7 +65,7 @@ def tuned_config(findings: Findings, start: StartingConfig) -> TunedConfig:
     control, trial = f"{prefix}control", f"{prefix}trial"
     adds_trial = findings.recommended is not None and not {control, trial} & {*policies, *experiments}
     if adds_trial:
-        tuned[control] = findings.top_k.policy.override(catalog)
+        tuned[control] = served(findings.top_k)
         document.set(["policies", control], _policy_fields(tuned[control], written))
         arms = [{"policy": arm, "weight": 1} for arm in (name, control)]
         document.set(["experiments", trial], {"salt": trial, "arms": arms})

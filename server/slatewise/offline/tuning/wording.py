@@ -76,8 +76,9 @@ def reason(findings: Findings) -> str:
     if findings.too_few_labels:
         rejection = f"{_rejection(findings, findings.rejected)} " if findings.rejected else ""
         return (
-            f"{rejection}Too few items are liked to show that any policy loses under {budget} of nDCG. Use a longer "
-            "log or a larger --budget. With --budget-on scores, the budget trusts the scorer instead."
+            f"{rejection}Too few items are liked to show that any policy loses under {budget} of nDCG. "
+            "Use a longer log or a larger --budget. With --budget-on scores, the budget trusts the scorer "
+            "instead."
         )
     if best is None and findings.rejected:
         return f"{_rejection(findings, findings.rejected)} No other policy fits. Raise the budget or λ."

@@ -88,7 +88,7 @@ class Document:
         return sum(each is node for each in _walk(self._root))
 
     def _replace(self, mapping: MappingNode, key: str, value: Any) -> None:
-        """An anchor on the old value stays in place if nothing uses it. Otherwise it moves to its next use."""
+        """An anchor on the old value stays in place if nothing uses it, and else moves to its next use."""
         new, found = _node(value), _find(mapping, key)
         if found and found[0] is mapping and self._uses(found[1]) == 1:
             new.anchor = found[1].anchor
@@ -100,7 +100,7 @@ class Document:
         One that others use too is left as it is, anchor and all, and is merged into a new mapping.
         """
         holder, old = _find(parent, key) or (parent, None)
-        new = _compose("{}")
+        new: MappingNode = _compose("{}")
         if isinstance(old, MappingNode):
             if holder is parent and self._uses(old) == 1:
                 return old
@@ -133,7 +133,7 @@ def _find(mapping: Node, key: str) -> tuple[MappingNode, Any] | None:
     """A key's value and the mapping that it is written in, which may be one that was merged."""
     if not isinstance(mapping, MappingNode):
         return None
-    merged = []
+    merged: list[Node] = []
     for name, value in mapping.value:
         if name.tag == _MERGE:
             merged += value.value if isinstance(value, SequenceNode) else [value]
