@@ -76,6 +76,7 @@ class Document:
         """The file, with its changes."""
         writer, written = YAML(), io.StringIO()
         writer.indent(**self._indents)
+        writer.brace_single_entry_mapping_in_flow_sequence = True
         writer.width = 2**20  # No line is folded.
         writer.serialize(self._root, written)
         moved_to: dict[int, int] = {}
