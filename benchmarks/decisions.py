@@ -11,23 +11,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import slatewise
 from benchmarks.checkouts import variables_for
 from benchmarks.offline import SLATEWISE, peak_megabytes
 from benchmarks.serving import Workload, pinned_server
 from benchmarks.serving_load import Load, race_rates
 from benchmarks.timing import print_table, verdict
+from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.service.config import Config
-from slatewise.service.decision_log.files import RotatingFiles
 from slatewise.service.decision_log.recorder import DecisionLog
+from slatewise.service.encode import encode_slate
 from slatewise.service.heap import reuse_freed_memory
 from slatewise.service.metrics import Metrics
 from slatewise.service.options import ServerOptions
-from slatewise.service.provenance import Provenance
 from slatewise.service.routes import Routes
 from slatewise.service.served import Served
+from slatewise_client.model.slate import Measures
 from slatewise_client.v1 import rerank_pb2 as pb
-from tests.decisions.logs import experiment, write_records
+from tests.decisions.logs import experiment, sources_of, write_entries
 from tests.service.calls import build_catalog
 from tests.support.server import eventually
 
@@ -43,18 +45,13 @@ def uuids(random, count):
     return ["-".join(digits[at + a : at + b] for a, b in cuts) for at in range(0, 32 * count, 32)]
 
 
-def response_of(random, ids, arm):
-    diversity, baseline, retained = random.random(3)
-    return pb.RerankResponse(
-        indices=range(len(ids)),
-        numeric_ids=ids,
-        scores=random.random(len(ids)),
-        gains=random.random(len(ids)),
-        measures=pb.Measures(
-            diversity=diversity, baseline_diversity=baseline, relevance_retained=retained, overlap=0.6
-        ),
-        applied=pb.Applied(policy=arm, experiment="trial", config_version="0123456789ab"),
-    ).SerializeToString()
+def served_call(random, name, route):
+    """A request for 20 of 500 candidates, and an answer to it."""
+    ids, scores = random.integers(ITEMS, size=500), random.random(500, np.float32)
+    wire = pb.RerankRequest(candidates=pb.Items(numeric_ids=ids, scores=scores)).SerializeToString()
+    slate = slatewise.rerank(scores, random.normal(size=(500, 8)), ids=ids, k=SLOTS)
+    response = encode_slate(slate, Keys.of(ids), route, Budget())
+    return [Served(np.frombuffer(wire, np.uint8), name, f"user-{name[:8]}", 500, route, slate, response)]
 
 
 def server_seconds(folder, released, seconds, rounds):
@@ -88,12 +85,7 @@ def recorder_seconds(folder, candidates, rounds):
     """The log's CPU time per slate when all requests differ. Repeats of one would compress too well."""
     random, metrics = np.random.default_rng(0), Metrics()
     route = Routes(Config(), {}, metrics).find(pb.RerankRequest(), Budget())
-    calls = []
-    for name in uuids(random, DIFFERENT_CALLS):
-        items = pb.Items(numeric_ids=random.integers(ITEMS, size=500), scores=random.random(500, np.float32))
-        wire = np.frombuffer(pb.RerankRequest(candidates=items).SerializeToString(), np.uint8)
-        response = response_of(random, items.numeric_ids[:SLOTS], "default")
-        calls.append([Served(wire, name, f"user-{name[:8]}", 500, route, None, response)])
+    calls = [served_call(random, name, route) for name in uuids(random, DIFFERENT_CALLS)]
     options = ServerOptions(
         decision_log=str(folder / "varied"), decision_log_bytes=2**27, decision_log_candidates=candidates
     )
@@ -129,36 +121,34 @@ def print_cost(folder, released, seconds, rounds):
 
 def add_slates(folder, start, stop):
     """Generated slates of two arms, with a purchase on every third. Gives the revenue of each arm."""
-    random, config = np.random.default_rng(start), experiment({"a": 1, "b": 1})
-    origins = [Provenance.of(config, arm, "trial").to_json() for arm in "ab"]
-    ids = random.integers(ITEMS, size=(CHUNK, SLOTS))
-    responses = [response_of(random, row, "ab"[at % 2]) for at, row in enumerate(ids)]
-    files, revenue = RotatingFiles(folder / "log", 10 * 2**30), np.zeros(2)
+    random, revenue = np.random.default_rng(start), np.zeros(2)
+    sources = list(sources_of(experiment({"a": 1, "b": 1}, a={"relevance_weight": 1})).values())
     (folder / "purchases").mkdir(exist_ok=True)
     for first in range(start, stop, CHUNK):
-        names, began = uuids(random, CHUNK), time.time_ns()
+        names, ids, began = uuids(random, CHUNK), random.integers(ITEMS, size=(CHUNK, SLOTS)), time.time_ns()
         # A user's visits are spread over the whole log. Even users are in one arm, and odd ones in the other.
         users = 2 * random.integers(stop // VISITS // 2, size=CHUNK) + np.arange(CHUNK) % 2
-        records = [
+        rows = zip(names, users.tolist(), ids.tolist(), random.random((CHUNK, 3)).tolist(), strict=True)
+        entries = [
             (
                 began + 10**6 * at,
+                f"0123456789ab-{first + at}",
                 name,
-                f"user-{user}",
-                None,
-                response,
-                b"",
-                origins[at % 2],
-                f"s-{first + at}",
                 0,
+                f"user-{user}",
+                sources[at % 2],
+                shown,
+                True,
+                (),
+                Measures(*figures, 0.6),
             )
-            for at, (name, user, response) in enumerate(zip(names, users.tolist(), responses, strict=True))
+            for at, (name, user, shown, figures) in enumerate(rows)
         ]
-        write_records(files, records)
+        write_entries(folder / "log", entries)
         amounts = random.lognormal(2, 1, len(names[::3]))
         revenue += amounts[::2].sum(), amounts[1::2].sum()
         purchases = {"request_id": names[::3], "id": ids[::3, 0], "revenue": amounts}
         pq.write_table(pa.table(purchases), folder / "purchases" / f"{first}.parquet")
-    files.close()
     return revenue
 
 

@@ -10,9 +10,10 @@ from slatewise.service.config import Config
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import MOST_RECORDS
 from slatewise.service.decision_log.files import REQUESTS, SLATES, RotatingFiles
-from slatewise.service.provenance import Provenance, parse_provenance
+from slatewise.service.decision_log.slates import Source
+from slatewise.service.provenance import Provenance
 from slatewise_client import Client
-from slatewise_client.v1 import rerank_pb2 as pb
+from slatewise_client.model.slate import Measures
 from tests.support.server import running_server
 
 RELEASED = Path(__file__).parent / "released"
@@ -20,6 +21,7 @@ RELEASED = Path(__file__).parent / "released"
 
 Then user 0 got a page of three carousels, and user 39's call was retried.
 """
+NO_EXPERIMENT = Source("default", "", "", "")
 ITEMS = 60
 POLICIES = {
     "default": {"catalog": "items", "caps": [{"attribute": "genre", "max_count": 2}]},
@@ -59,38 +61,54 @@ def experiment(weights, salt="salt", **policies):
     )
 
 
-def record(name, size=0):
-    """A record with a request of so many bytes, which do not compress."""
-    request = np.random.default_rng(list(name.encode())).bytes(size)
-    return (0, name, "", request, b"", b"", Provenance.of(Config(), "default", "").to_json(), name, 0)
+def entry(name, user="", source=NO_EXPERIMENT, shown=(), time=0, measures=None):
+    """A slate as the log takes it. Its `name` is its request id."""
+    return (
+        time,
+        f"{name}-{time}",
+        name,
+        0,
+        user,
+        source,
+        shown,
+        True,
+        (),
+        measures or Measures(0.5, 0.5, 1, 1),
+    )
 
 
-def write_records(files, records):
-    """As a server does: each record's slate, and its whole request if it has one."""
-    for start in range(0, len(records), MOST_RECORDS):
-        part = records[start : start + MOST_RECORDS]
-        files.append(SLATES, slates.encode(part, lambda provenance: parse_provenance(provenance).design))
-        if whole := [record for record in part if record[requests.REQUEST] is not None]:
-            files.append(REQUESTS, requests.encode(whole))
+def write_whole(files, names, size=0):
+    """As a server does: a block of slates, and one of their requests, whose bytes do not compress."""
+    provenance, random = Provenance.of(Config(), "default", "").to_json(), np.random.default_rng(0)
+    files.append(SLATES, slates.encode(list(map(entry, names))))
+    records = [(0, name, "", random.bytes(size), b"", b"", provenance, f"{name}-0") for name in names]
+    files.append(REQUESTS, requests.encode(records))
+
+
+def sources_of(config):
+    """Of each arm of the experiment "trial"."""
+    return {
+        arm: Source(arm, "", "trial", Provenance.of(config, arm, "trial").design) for arm in config.policies
+    }
+
+
+def write_entries(folder, entries):
+    files = RotatingFiles(folder, 10 * 2**30)
+    for start in range(0, len(entries), MOST_RECORDS):
+        files.append(SLATES, slates.encode(entries[start : start + MOST_RECORDS]))
+    files.close()
 
 
 def write_slates(folder, config, served, start=0):
     """Log slates, each a (request id, user, arm, shown ids), as served one second apart."""
-    origins = {arm: Provenance.of(config, arm, "trial").to_json() for arm in config.policies}
-    records = []
-    for second, (request_id, user, arm, shown) in enumerate(served, start):
-        response = pb.RerankResponse(
-            indices=np.arange(len(shown)),
-            ids=shown,
-            measures=pb.Measures(diversity=0.5, relevance_retained=1),
-            applied=pb.Applied(policy=arm, experiment="trial"),
-        ).SerializeToString()
-        records.append(
-            (second * 10**9, request_id, user, None, response, b"", origins[arm], f"s-{second}", 0)
-        )
-    files = RotatingFiles(folder, 2**32)
-    write_records(files, records)
-    files.close()
+    sources, timed = sources_of(config), enumerate(served, start)
+    write_entries(
+        folder,
+        [
+            entry(name, user, sources[arm], list(shown), second * 10**9)
+            for second, (name, user, arm, shown) in timed
+        ],
+    )
 
 
 EVEN = experiment({"new": 1, "old": 1}, old={"relevance_weight": 1})

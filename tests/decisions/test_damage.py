@@ -10,7 +10,7 @@ import pytest
 from slatewise.decisions.reading import DecisionFolder
 from slatewise.service.decision_log import blocks
 from slatewise.service.decision_log.files import RotatingFiles
-from tests.decisions.logs import RELEASED, record, write_records
+from tests.decisions.logs import RELEASED, write_whole
 
 BLOCKS, RECORDS = 3, 2
 READERS = {
@@ -39,7 +39,7 @@ class Written(NamedTuple):
 def written(request, tmp_path):
     files, bounds = RotatingFiles(tmp_path, 2**30), [0]
     for block in range(BLOCKS):
-        write_records(files, [record(f"{block}-{at}", 10) for at in range(RECORDS)])
+        write_whole(files, [f"{block}-{at}" for at in range(RECORDS)], 10)
         (path,) = tmp_path.glob(f"*{request.param}")
         bounds.append(path.stat().st_size)
     files.close()
@@ -85,7 +85,7 @@ def test_blocks_are_found_again_after_bytes_are_removed_or_added(written):
 def test_a_later_format_is_refused_by_name(tmp_path, cli, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(blocks, "FORMAT", 3)
-        write_records(RotatingFiles(tmp_path, 2**30), [record("r")])
+        write_whole(RotatingFiles(tmp_path, 2**30), ["r"])
     assert (
         "has format 3, and this release reads formats 1 and 2" in cli("decisions", "replay", tmp_path).refusal
     )

@@ -8,7 +8,7 @@ import pytest
 
 from slatewise.decisions.reading import DecisionFolder
 from slatewise.service.decision_log.files import RotatingFiles
-from tests.decisions.logs import RELEASED, logged, logged_slates, record, write_records
+from tests.decisions.logs import RELEASED, logged, logged_slates, write_whole
 from tests.support.programs import ROOT, require
 
 ROOM = 2**20
@@ -25,7 +25,7 @@ def names(count, start=0):
 def test_whole_requests_go_before_any_slate(tmp_path):
     files = RotatingFiles(tmp_path, ROOM)
     for name in names(1000):
-        write_records(files, [record(name, 10_000)])
+        write_whole(files, [name], 10_000)
         assert size_of(tmp_path) <= ROOM
     assert sorted(each["request_id"] for each in logged_slates(tmp_path)) == sorted(names(1000))
     whole = sorted(int(each.request_id) for each in logged(tmp_path))
@@ -36,7 +36,7 @@ def test_whole_requests_go_before_any_slate(tmp_path):
 def test_a_folder_full_of_slates_keeps_the_newest_and_some_requests_to_replay(tmp_path):
     files = RotatingFiles(tmp_path, ROOM)
     for name in names(6000):
-        write_records(files, [record(name, 2000)])
+        write_whole(files, [name], 2000)
     assert 0.9 * ROOM < size_of(tmp_path) <= ROOM
     kept = sorted(int(each["request_id"]) for each in logged_slates(tmp_path))
     assert 0 < kept[0] < 3500
@@ -46,11 +46,11 @@ def test_a_folder_full_of_slates_keeps_the_newest_and_some_requests_to_replay(tm
 
 def test_replicas_share_the_bound_and_notice_when_their_file_is_deleted(tmp_path):
     busy, idle = RotatingFiles(tmp_path, ROOM), RotatingFiles(tmp_path, ROOM)
-    write_records(idle, [record("early")])
+    write_whole(idle, ["early"])
     for name in names(300):
-        write_records(busy, [record(name, 10_000)])
+        write_whole(busy, [name], 10_000)
         assert size_of(tmp_path) <= ROOM
-    write_records(idle, [record("late")])
+    write_whole(idle, ["late"])
     whole = {each.request_id for each in logged(tmp_path)}
     assert {"late", *names(300, 240)} <= whole
     assert not {"early", "0"} & whole
@@ -69,7 +69,7 @@ def test_only_files_that_a_server_wrote_are_deleted(tmp_path):
     kept = {path.name for path in tmp_path.iterdir()} - {older.name}
     files = RotatingFiles(tmp_path, ROOM)
     for name in names(300):
-        write_records(files, [record(name, 10_000)])
+        write_whole(files, [name], 10_000)
     assert kept <= {path.name for path in tmp_path.iterdir()}
     assert all((tmp_path / name).read_bytes() == content for name, content in others.items())
     assert not (tmp_path / older.name).exists()
@@ -81,11 +81,11 @@ def test_a_disk_smaller_than_the_bound_is_freed_and_logging_goes_on(tmp_path):
 import shutil, sys
 from pathlib import Path
 from slatewise.service.decision_log.files import RotatingFiles
-from tests.decisions.logs import record, write_records
+from tests.decisions.logs import write_whole
 disk, copy = map(Path, sys.argv[1:])
 files = RotatingFiles(disk / "log", 2**40)
 for number in range(600):
-    write_records(files, [record(str(number), 10_000)])
+    write_whole(files, [str(number)], 10_000)
     if number == 20:
         (disk / "other").write_bytes(bytes(2**19))
 shutil.copytree(disk / "log", copy)
@@ -101,15 +101,15 @@ shutil.copytree(disk / "log", copy)
 
 def test_a_record_too_large_for_the_folder_deletes_nothing(tmp_path):
     files = RotatingFiles(tmp_path, ROOM)
-    write_records(files, [record("small")])
+    write_whole(files, ["small"])
     with pytest.raises(OSError, match="over half of --decision-log-bytes"):
-        write_records(files, [record("huge", ROOM)])
+        write_whole(files, ["huge"], ROOM)
     assert [each.request_id for each in logged(tmp_path)] == ["small"]
 
 
 def test_a_folder_that_is_removed_comes_back(tmp_path):
     files = RotatingFiles(tmp_path / "log", ROOM)
-    write_records(files, [record("before")])
+    write_whole(files, ["before"])
     shutil.rmtree(tmp_path / "log")
-    write_records(files, [record("after")])
+    write_whole(files, ["after"])
     assert [each.request_id for each in logged(tmp_path / "log")] == ["after"]

@@ -13,6 +13,7 @@ import grpc
 import numpy as np
 import pytest
 
+import slatewise
 from slatewise.decisions.reading import DecisionFolder
 from slatewise.engine.limits import Budget
 from slatewise.service.config import Config
@@ -196,9 +197,10 @@ def test_a_stalled_disk_costs_whole_requests_first_and_then_slates(tmp_path, mon
     metrics = Metrics()
     log = recorder.DecisionLog(ServerOptions(decision_log=str(tmp_path)), metrics.registry)
     route = Routes(Config(), {}, metrics).find(pb.RerankRequest(), Budget())
+    slate = slatewise.rerank([])
     # Five of these fill three quarters of the queue, and five more slates without requests fill the rest.
     for _ in range(25):
-        log.record([Served(np.zeros(100_000, np.uint8), "r" * 25_000, "u" * 25_000, 0, route, None, b"")])
+        log.record([Served(np.zeros(100_000, np.uint8), "r" * 25_000, "u" * 25_000, 0, route, slate, b"")])
     released.set()
     log.close()
     counts = {

@@ -4,7 +4,7 @@ Damage that leaves a record well formed cannot be seen. All other damage is skip
 """
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,12 +16,16 @@ from google.protobuf.message import DecodeError
 from slatewise.engine.limits import Limits
 from slatewise.service.decision_log import requests
 from slatewise.service.decision_log.requests import Record
-from slatewise.service.decision_log.slates import DesignOf
+from slatewise.service.decision_log.slates import Entry, Source
 from slatewise.service.experiment_design import Design, digest
 from slatewise.service.provenance import parse_provenance
+from slatewise_client.model.slate import Measures
 from slatewise_client.v1 import rerank_pb2 as pb
 
 SCHEMA = requests.SCHEMA.remove(requests.SCHEMA.get_field_index("slate_id"))
+DesignOf = Callable[[str], str]
+"""From a record's provenance to its experiment's `Design`, as JSON. It is empty outside experiments."""
+
 _KEY_BYTES = 16
 _UNREADABLE = (pa.ArrowException, OSError, StopIteration, MemoryError, ValueError)
 
@@ -37,11 +41,8 @@ class StreamReader:
     def __iter__(self) -> Iterator[list[Record]]:
         tag = Path(self._file.name).stem.rpartition("-")[2]
         for batch in self.batches():
-            records: list[Any] = []
-            for number, row in enumerate(_rows(batch), self.known_records + 1):
-                if _is_sound(*row):
-                    # The format does not say which slates made a page, but only a retry has the same request.
-                    records.append((*row, f"{tag}-{number}", zlib.crc32(row[requests.REQUEST])))
+            rows = enumerate(_rows(batch), self.known_records + 1)
+            records: list[Any] = [(*row, f"{tag}-{number}") for number, row in rows if _is_sound(*row)]
             self.known_records += len(batch)
             self.sound_records += len(records)
             yield records
@@ -55,6 +56,21 @@ class StreamReader:
                 self.position = self._file.tell()
                 yield batch
         self.skipped_bytes = self.uncounted_bytes = max(self._size - self.position, 0)
+
+
+def entry_of(record: Record, design_of: DesignOf) -> Entry:
+    """A record's slate, as format 2 has it."""
+    time, request_id, key, request, response, _, provenance, slate_id = record
+    answered = pb.RerankResponse.FromString(response)
+    applied, found = answered.applied, answered.measures
+    source = Source(applied.policy, applied.config_version, applied.experiment, design_of(provenance))
+    after = found.diversity if found.HasField("diversity") else None
+    before = found.baseline_diversity if found.HasField("baseline_diversity") else None
+    measures = Measures(after, before, found.relevance_retained, found.overlap)
+    # The format does not say which slates made a page, but only a retry has the same request.
+    page_part, ids = zlib.crc32(request), answered.ids[:] or answered.numeric_ids[:]
+    picks = (ids or answered.indices[:], bool(ids), answered.probabilities[:])
+    return (time, slate_id, request_id, page_part, key, source, *picks, measures)
 
 
 def designs_in(paths: Iterable[Path]) -> DesignOf:

@@ -73,6 +73,11 @@ class Decision(NamedTuple):
         return np.frombuffer(self.withheld, "<i8").reshape(-1, 2)
 
 
+def shown_ids(response: pb.RerankResponse) -> list[str]:
+    """A slate's ids as text. A candidate without an id goes by its index in the request."""
+    return response.ids[:] or list(map(str, response.numeric_ids[:] or response.indices[:]))
+
+
 def nanoseconds_of(batch: pa.RecordBatch) -> NDArray[np.int64]:
     """The times of a batch of slates."""
     microseconds: NDArray[np.int64] = arrays.numbers(batch["time"].cast(pa.int64()), 0)
@@ -139,7 +144,7 @@ class DecisionFolder:
             for part in self._read(path, advance):
                 for row in requests.rows(requests.decode(part)) if isinstance(part, Block) else part:
                     if self.in_period(row[0]):
-                        yield Decision._make(row[: len(Decision._fields)])
+                        yield Decision._make(row)
 
     def slates(self, advance: Advance = lambda size: None) -> Iterator[pa.RecordBatch]:
         """Every slate, whatever its time, with the columns of `slates.SCHEMA`."""
@@ -162,7 +167,9 @@ class DecisionFolder:
         design_of = format_1.designs_in(older)
         for path in older:
             for records in filter(None, self._read(path, advance)):
-                yield partial(slates.parse, slates.json_lines(records, design_of))
+                yield partial(
+                    slates.parse, slates.json_lines([format_1.entry_of(each, design_of) for each in records])
+                )
         blocks = (block for path in self._paths(SLATES) for block in self._read(path, advance))
         for run in _runs(blocks):
             yield partial(_parse_blocks, run)

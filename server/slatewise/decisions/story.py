@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 
 import slatewise
 from slatewise.decisions.export import candidate_scores
-from slatewise.decisions.reading import Advance, Decision, DecisionFolder, moment
+from slatewise.decisions.reading import Advance, Decision, DecisionFolder, moment, shown_ids
 from slatewise.decisions.rerun import Rerunner
 from slatewise.engine.policy import Policy
 from slatewise.offline.rerank import counted, effect
-from slatewise.service.decision_log.slates import shown_ids
 from slatewise.service.decode import decode_policy
 from slatewise_client.model.errors import SlatewiseError, quoted
 from slatewise_client.v1 import rerank_pb2 as pb

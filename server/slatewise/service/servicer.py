@@ -111,7 +111,7 @@ def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> S
     served = Served(wire, message.request_id, message.experiment_key, request.count, route, slate, response)
     if batch is not None:
         served.withheld = batch.withheld.tobytes()
-        slate.ids, slate.explanations = None, ()  # A batch holds its slates to the end, and these are large.
+        slate.explanations = ()  # A batch holds its slates to the end, and these are large.
     return served
 
 

@@ -9,14 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from slatewise.decisions.reading import Decision
+from slatewise.decisions.reading import Decision, shown_ids
 from slatewise.decisions.replay.barring import barred_by_rule
 from slatewise.decisions.replay.shares import ValueShares
 from slatewise.decisions.replay.totals import Outcome, PolicyTotals, rescaled_by_config, rescaled_by_release
 from slatewise.decisions.rerun import Rerun, Rerunner
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
-from slatewise.service.decision_log.slates import shown_ids
 from slatewise_client.model.errors import SlatewiseError, Unavailable
 from slatewise_client.v1 import rerank_pb2 as pb
 

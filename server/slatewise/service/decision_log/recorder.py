@@ -8,14 +8,15 @@ import random
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from time import monotonic, time_ns
 
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import MOST_RECORDS, Block
 from slatewise.service.decision_log.files import REQUESTS, SLATES, FileKind, RotatingFiles
-from slatewise.service.decision_log.requests import REQUEST, Record
+from slatewise.service.decision_log.requests import Record
+from slatewise.service.decision_log.slates import Entry, Source
 from slatewise.service.logs import log
 from slatewise.service.options import ServerOptions
 from slatewise.service.provenance import parse_provenance
@@ -32,7 +33,10 @@ REQUESTS_SHARE_OF_QUEUE = 0.75
 CLOSE_SECONDS = 5
 COMPLAINT_SECONDS = 60
 
-_RECORD_OVERHEAD_BYTES = 400
+_SLATE_BYTES, _PICK_BYTES = 600, 80
+"""About what Python's objects take for a queued slate, and for each of its picks."""
+
+_Queued = tuple[Entry, Record | None]
 
 
 class DecisionLog:
@@ -53,7 +57,7 @@ class DecisionLog:
             "slatewise_decision_requests_dropped", "Whole requests that the log should have kept, and lost."
         )
         self._lock = threading.Lock()  # It guards the next three, and is never held during a write.
-        self._records: list[Record] = []
+        self._records: list[_Queued] = []
         self._sizes: list[int] = []
         self._held_bytes = 0
         self._wake = threading.Event()
@@ -76,16 +80,33 @@ class DecisionLog:
         if whole and self._held_bytes >= REQUESTS_SHARE_OF_QUEUE * QUEUE_BYTES:
             self._requests_lost.add()
             whole = False
-        request_id, key, response = served.request_id, served.experiment_key, served.response
-        request, withheld = (served.request.tobytes(), served.withheld) if whole else (None, b"")
-        provenance, slate_id = served.route.provenance, next(self._slate_ids)
-        record = (time_ns(), request_id, key, request, response, withheld, provenance, slate_id, page_part)
-        size = len(request or b"") + len(response) + len(withheld) + len(request_id) + len(key)
-        size += _RECORD_OVERHEAD_BYTES
+        request_id, key, route, slate = served.request_id, served.experiment_key, served.route, served.slate
+        now, slate_id = time_ns(), next(self._slate_ids)
+        source = _source(route.name, route.config_version, route.experiment, route.provenance)
+        ids = slate.ids or slate.indices.tolist()
+        drawn = () if slate.drawn_with is None else slate.drawn_with.tolist()
+        entry = (
+            now,
+            slate_id,
+            request_id,
+            page_part,
+            key,
+            source,
+            ids,
+            bool(slate.ids),
+            drawn,
+            slate.measures,
+        )
+        size = _SLATE_BYTES + _PICK_BYTES * len(ids) + len(request_id) + len(key) + len(served.response)
+        record = None
+        if whole:
+            request, withheld = served.request.tobytes(), served.withheld
+            record = (now, request_id, key, request, served.response, withheld, route.provenance, slate_id)
+            size += len(request) + len(withheld)
         with self._lock:
             held = self._held_bytes
             if held < QUEUE_BYTES:
-                self._records.append(record)
+                self._records.append((entry, record))
                 self._sizes.append(size)
                 self._held_bytes = held + size
         if held >= QUEUE_BYTES:
@@ -120,12 +141,12 @@ class DecisionLog:
         except OSError as error:
             self._complain(error)
 
-    def _write(self, records: Sequence[Record]) -> None:
-        is_written = self._append(SLATES, partial(slates.encode, records, _design_of))
-        whole = [record for record in records if record[REQUEST] is not None]
+    def _write(self, queued: Sequence[_Queued]) -> None:
+        is_written = self._append(SLATES, partial(slates.encode, [entry for entry, _ in queued]))
+        whole = [record for _, record in queued if record]
         if whole and not (is_written and self._append(REQUESTS, partial(requests.encode, whole))):
             self._requests_lost.add_many(len(whole))
-        (self._written if is_written else self._failed).add_many(len(records))
+        (self._written if is_written else self._failed).add_many(len(queued))
 
     def _append(self, kind: FileKind, encode: Callable[[], Block]) -> bool:
         try:
@@ -142,8 +163,9 @@ class DecisionLog:
             log("decision_log_failed", logging.ERROR, error=cause)
 
 
-def _design_of(provenance: str) -> str:
-    return parse_provenance(provenance).design
+@lru_cache(1024)
+def _source(policy: str, config_version: str, experiment: str, provenance: str) -> Source:
+    return Source(policy, config_version, experiment, parse_provenance(provenance).design)
 
 
 def sampling_point(key: str) -> float:

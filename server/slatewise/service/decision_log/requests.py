@@ -21,15 +21,11 @@ SCHEMA = pa.schema(
         "slate_id": pa.large_string(),
     }
 )
-Record = tuple[int, str, str, bytes | None, bytes, bytes, str, str, int]
-"""The columns of `SCHEMA`, and the slate's `page_part`. The request is None if it is not to be kept.
-
-Every call makes one, and a named tuple takes ten times as long.
-"""
-REQUEST = SCHEMA.get_field_index("request")
+Record = tuple[int, str, str, bytes, bytes, bytes, str, str]
+"""A value for each column of `SCHEMA`. Every call makes one, and a named tuple takes ten times as long."""
 
 # Scores and vectors hardly compress, and at a negative level Zstandard wastes little time on them.
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -5), use_threads=False)
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", -20), use_threads=False)
 
 
 def encode(records: Sequence[Record]) -> Block:
@@ -59,7 +55,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 def _to_batch(records: Sequence[Record]) -> pa.RecordBatch:
     """`pa.array` is avoided, because it imports pandas wherever that is installed."""
-    times, request_ids, keys, requests, responses, withheld, provenances, slate_ids, _ = zip(
+    times, request_ids, keys, requests, responses, withheld, provenances, slate_ids = zip(
         *records, strict=True
     )
     distinct = {text: index for index, text in enumerate(dict.fromkeys(provenances))}

@@ -6,7 +6,8 @@ writer has closed it, and loses every row with its last bytes.
 """
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,8 @@ from isal import isal_zlib
 from pydantic_core import to_json
 
 from slatewise.service.decision_log.blocks import FIELD_BYTES, Block
-from slatewise.service.decision_log.requests import Record
 from slatewise.service.experiment_design import design_version
-from slatewise_client.v1 import rerank_pb2 as pb
+from slatewise_client.model.slate import Measures
 
 _GZIP_HEADER = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff"  # RFC 1952: deflate, with an extra field and no time.
 MARKER = _GZIP_HEADER + struct.pack("<H2sH", FIELD_BYTES + 4, b"SW", FIELD_BYTES)
@@ -34,65 +34,74 @@ SCHEMA = pa.schema(
         "experiment": pa.string(),
         "design_version": pa.string(),
         "design": pa.string(),
-        "ids": pa.list_(pa.string()),
         "has_ids": pa.bool_(),
         "probabilities": pa.list_(pa.float64()),
         "diversity": pa.float64(),
         "baseline_diversity": pa.float64(),
         "relevance_retained": pa.float64(),
         "overlap": pa.float64(),
+        "ids": pa.list_(pa.string()),
     }
 )
 
-DesignOf = Callable[[str], str]
-"""From a record's provenance to its experiment's `Design`, as JSON. It is empty outside experiments."""
+
+class Source(NamedTuple):
+    """What served a slate. Text that does not apply is empty."""
+
+    policy: str
+    config_version: str
+    experiment: str
+    design: str
+    """The experiment's `Design`, as JSON."""
 
 
-def shown_ids(response: pb.RerankResponse) -> list[str]:
-    """A slate's ids as text. A candidate without an id goes by its index in the request."""
-    return response.ids[:] or list(map(str, response.numeric_ids[:] or response.indices[:]))
+Entry = tuple[int, str, str, int, str, Source, Sequence[Any], bool, Sequence[float], Measures]
+"""One slate: its time in nanoseconds, slate id, request id, page part, experiment key, source, ids or else
+indices, whether they are ids, probabilities if it was drawn, and measures. It is a plain tuple for speed.
+"""
 
 
-def json_lines(records: Sequence[Record], design_of: DesignOf) -> bytes:
-    """A line for each record. Only the first of each design spells that design out."""
-    times = np.datetime_as_string(np.array([each[0] for each in records], "M8[ns]"), "us", "UTC").tolist()
-    lines, described = [], set()
-    for time, (_, request_id, key, _, response, _, provenance, slate_id, page_part) in zip(
-        times, records, strict=True
-    ):
-        answered, design = pb.RerankResponse.FromString(response), design_of(provenance)
-        applied, measures, ids = answered.applied, answered.measures, shown_ids(answered)
+def json_lines(entries: Sequence[Entry]) -> bytes:
+    """A line for each slate. Only the first of each design spells that design out."""
+    times = np.datetime_as_string(np.array([each[0] for each in entries], "M8[ns]"), "us", "UTC").tolist()
+    lines, described = [], {""}
+    for time, entry in zip(times, entries, strict=True):
+        _, slate_id, request_id, page_part, key, source, ids, has_ids, probabilities, measures = entry
+        policy, config_version, experiment, design = source
         row = {
             "time": time,
             "slate_id": slate_id,
             "request_id": request_id or None,
             "page_part": page_part,
             "experiment_key": key or None,
-            "policy": applied.policy,
-            "config_version": applied.config_version,
-            "experiment": applied.experiment or None,
+            "policy": policy,
+            "config_version": config_version,
+            "experiment": experiment or None,
             "design_version": design_version(design) if design else None,
-            "design": design if design and design not in described else None,
-            "ids": ids,
-            "has_ids": bool(answered.numeric_ids or answered.ids or not ids),
-            "probabilities": answered.probabilities[:] or None,
-            "diversity": measures.diversity if measures.HasField("diversity") else None,
-            "baseline_diversity": (
-                measures.baseline_diversity if measures.HasField("baseline_diversity") else None
-            ),
+            "design": None if design in described else design,
+            "has_ids": has_ids or not ids,
+            "probabilities": probabilities or None,
+            "diversity": measures.diversity,
+            "baseline_diversity": measures.baseline_diversity,
             # An empty slate's 1 would flatter any mean of these two.
             "relevance_retained": measures.relevance_retained if ids else None,
             "overlap": measures.overlap if ids else None,
         }
         described.add(design)
-        lines.append(to_json(row, inf_nan_mode="null"))
-    return b"\n".join([*lines, b""])
+        lines.append(b'%b,"ids":%b}\n' % (to_json(row, inf_nan_mode="null")[:-1], _as_texts(ids)))
+    return b"".join(lines)
 
 
-def encode(records: Sequence[Record], design_of: DesignOf) -> Block:
-    """A block of these records' slates."""
-    member = isal_zlib.compress(json_lines(records, design_of), 1, _WITH_GZIP_FRAME)
-    return Block(len(records), member[len(_GZIP_HEADER) :])
+def _as_texts(ids: Sequence[Any]) -> bytes:
+    """A JSON list of strings. Numbers are quoted afterwards, which is four times as fast as `str` on each."""
+    listed = to_json(ids)
+    return listed if not ids or isinstance(ids[0], str) else b'["%b"]' % listed[1:-1].replace(b",", b'","')
+
+
+def encode(entries: Sequence[Entry]) -> Block:
+    """A block of these slates."""
+    member = isal_zlib.compress(json_lines(entries), 1, _WITH_GZIP_FRAME)
+    return Block(len(entries), member[len(_GZIP_HEADER) :])
 
 
 def decompress(block: Block) -> bytes:
