@@ -21,6 +21,7 @@ from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.service.config import Config
 from slatewise.service.decision_log.recorder import DecisionLog
+from slatewise.service.decision_log.slates import Entry
 from slatewise.service.encode import encode_slate
 from slatewise.service.heap import reuse_freed_memory
 from slatewise.service.metrics import Metrics
@@ -60,15 +61,17 @@ def server_seconds(folder, released, seconds, rounds):
     build_catalog(folder / "catalog", dict(enumerate(workload.table)))
     request, flags = workload.request("numbers"), ("--catalog", folder / "catalog")
     request.request_id, request.experiment_key = "8d1f5c0e-7a52-4c1b-9a55-3f2b6f0e4d17", "user-1234567"
-    # The bound is small, so that the cost of rotating and deleting files is included.
-    log_flags = ("--decision-log", folder / "live", "--decision-log-bytes", 2**27)
     with ExitStack() as stack:
-        servers = {
-            "off": stack.enter_context(pinned_server(*flags)),
-            "on": stack.enter_context(pinned_server(*flags, *log_flags)),
-        }
+
+        def server(log=None, env=None):
+            # The bound is small, so that the cost of rotating and deleting files is included.
+            log_flags = ("--decision-log", folder / log, "--decision-log-bytes", 2**27) if log else ()
+            return stack.enter_context(pinned_server(*flags, *log_flags, env=env))
+
+        servers = {"off": server(), "on": server("live")}
         if released:
-            servers["released"] = stack.enter_context(pinned_server(*flags, env=variables_for(released)))
+            env = variables_for(released)
+            servers |= {"released": server(env=env), "released on": server("released", env)}
         rates = race_rates(
             {name: Load(each.address, request) for name, each in servers.items()}, seconds, rounds
         )
@@ -108,6 +111,8 @@ def print_cost(folder, released, seconds, rounds):
         "the log alone, on requests that all differ": recorder_seconds(folder, 1, rounds),
         "the same with --decision-log-candidates 0": recorder_seconds(folder, 0, rounds),
     }
+    if released:
+        costs["the released server with its log, less one without"] = served["released on"] - base
     print_table(
         f"The log's cost by id at 500 x 128, beside the {1e6 * base:.0f} µs of a call to "
         f"{'the released' if released else 'this'} server",
@@ -130,7 +135,7 @@ def add_slates(folder, start, stop):
         users = 2 * random.integers(stop // VISITS // 2, size=CHUNK) + np.arange(CHUNK) % 2
         rows = zip(names, users.tolist(), ids.tolist(), random.random((CHUNK, 3)).tolist(), strict=True)
         entries = [
-            (
+            Entry(
                 began + 10**6 * at,
                 f"0123456789ab-{first + at}",
                 name,

@@ -10,7 +10,7 @@ from slatewise.service.config import Config
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import MOST_RECORDS
 from slatewise.service.decision_log.files import REQUESTS, SLATES, RotatingFiles
-from slatewise.service.decision_log.slates import Source
+from slatewise.service.decision_log.slates import Entry, Source
 from slatewise.service.provenance import Provenance
 from slatewise_client import Client
 from slatewise_client.model.slate import Measures
@@ -63,18 +63,8 @@ def experiment(weights, salt="salt", **policies):
 
 def entry(name, user="", source=NO_EXPERIMENT, shown=(), time=0, measures=None):
     """A slate as the log takes it. Its `name` is its request id."""
-    return (
-        time,
-        f"{name}-{time}",
-        name,
-        0,
-        user,
-        source,
-        shown,
-        True,
-        (),
-        measures or Measures(0.5, 0.5, 1, 1),
-    )
+    measures = measures or Measures(0.5, 0.5, 1, 1)
+    return Entry(time, f"{name}-{time}", name, 0, user, source, shown, True, (), measures)
 
 
 def write_whole(files, names, size=0):

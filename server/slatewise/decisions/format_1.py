@@ -70,7 +70,7 @@ def entry_of(record: Record, design_of: DesignOf) -> Entry:
     # The format does not say which slates made a page, but only a retry has the same request.
     page_part, ids = zlib.crc32(request), answered.ids[:] or answered.numeric_ids[:]
     picks = (ids or answered.indices[:], bool(ids), answered.probabilities[:])
-    return (time, slate_id, request_id, page_part, key, source, *picks, measures)
+    return Entry(time, slate_id, request_id, page_part, key, source, *picks, measures)
 
 
 def designs_in(paths: Iterable[Path]) -> DesignOf:

@@ -47,6 +47,7 @@ class DecisionLog:
         self._files = RotatingFiles(Path(options.decision_log), options.decision_log_bytes)
         self._rate = options.decision_log_rate
         self._request_rate = self._rate * options.decision_log_candidates
+        self._samples = self._rate < 1 or 0 < self._request_rate < 1
         self._slate_ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
         self._written = registry.counter("slatewise_decisions_logged", "Slates written to the decision log.")
         self._overflowed, self._failed = (
@@ -72,7 +73,7 @@ class DecisionLog:
         for served in call:
             request_id = served.request_id
             part = parts[request_id] = parts.get(request_id, -1) + 1 if request_id else 0
-            point = sampling_point(served.experiment_key or request_id) if self._request_rate < 1 else 0
+            point = sampling_point(served.experiment_key or request_id) if self._samples else 0
             if point < self._rate:
                 self._queue(served, part, point < self._request_rate)
 
@@ -85,18 +86,8 @@ class DecisionLog:
         source = _source(route.name, route.config_version, route.experiment, route.provenance)
         ids = slate.ids or slate.indices.tolist()
         drawn = () if slate.drawn_with is None else slate.drawn_with.tolist()
-        entry = (
-            now,
-            slate_id,
-            request_id,
-            page_part,
-            key,
-            source,
-            ids,
-            bool(slate.ids),
-            drawn,
-            slate.measures,
-        )
+        picks = ids, bool(slate.ids), drawn
+        entry = Entry(now, slate_id, request_id, page_part, key, source, *picks, slate.measures)
         size = _SLATE_BYTES + _PICK_BYTES * len(ids) + len(request_id) + len(key) + len(served.response)
         record = None
         if whole:

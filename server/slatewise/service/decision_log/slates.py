@@ -55,15 +55,27 @@ class Source(NamedTuple):
     """The experiment's `Design`, as JSON."""
 
 
-Entry = tuple[int, str, str, int, str, Source, Sequence[Any], bool, Sequence[float], Measures]
-"""One slate: its time in nanoseconds, slate id, request id, page part, experiment key, source, ids or else
-indices, whether they are ids, probabilities if it was drawn, and measures. It is a plain tuple for speed.
-"""
+class Entry(NamedTuple):
+    """One slate, before it is encoded."""
+
+    time: int
+    """In nanoseconds."""
+    slate_id: str
+    request_id: str
+    page_part: int
+    experiment_key: str
+    source: Source
+    ids: Sequence[Any]
+    """Or indices, if the candidates had no ids."""
+    has_ids: bool
+    probabilities: Sequence[float]
+    """Empty unless the slate was drawn at random."""
+    measures: Measures
 
 
 def json_lines(entries: Sequence[Entry]) -> bytes:
     """A line for each slate. Only the first of each design spells that design out."""
-    times = np.datetime_as_string(np.array([each[0] for each in entries], "M8[ns]"), "us", "UTC").tolist()
+    times = np.datetime_as_string(np.array([each.time for each in entries], "M8[ns]"), "us", "UTC").tolist()
     lines, described = [], {""}
     for time, entry in zip(times, entries, strict=True):
         _, slate_id, request_id, page_part, key, source, ids, has_ids, probabilities, measures = entry
