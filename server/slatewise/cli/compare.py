@@ -13,7 +13,7 @@ from slatewise.cli.decision_options import FolderArgument, SinceOption, UntilOpt
 from slatewise.cli.flags import ForceOption, with_flags
 from slatewise.cli.log_options import cleaning_up_on_sigterm
 from slatewise.cli.progress import progress_bar
-from slatewise.offline.files import first_bytes, require_replaceable, whole_file
+from slatewise.cli.report_folder import ReportKind, write_report
 from slatewise.offline.reading import DEFAULT_NAMES, Spelling
 from slatewise_client.model.errors import InvalidInput
 
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False)
 
-OUTPUT_MARKS = {"report.html": "<title>Experiment ", "figures.json": '"split_p_value":'}
-"""The files in --out, each with text near its start that shows that this command wrote it."""
+REPORT = ReportKind("compare", "<title>Experiment ", '"split_p_value":')
 
 
 def _column_option(text: str) -> Any:
@@ -86,20 +85,11 @@ def compare(
 
     if cap is not None and not 0 < cap < math.inf:
         raise InvalidInput(f"--cap: must be a number above 0, not {cap:g}")
-    for name in OUTPUT_MARKS:
-        require_replaceable(out / name, "compare", _is_own_output, force)
+    REPORT.require_replaceable(out, force)
     names = OutcomeNames(label_column or [DEFAULT_NAMES.label_column], request_column, id_column, key_column)
     question = Question(experiment, baseline, fixed_horizon, cap, lower_is_better or ())
     result = _judge(DecisionFolder(folder, since, until), labels, names, Spelling(**spelling), question)
-    out.mkdir(parents=True, exist_ok=True)
-    for name, text in zip(OUTPUT_MARKS, (report_html(result), figures_json(result)), strict=True):
-        with whole_file(out / name) as file:
-            file.write(text.encode())
-    _print_summary(result, out)
-
-
-def _is_own_output(path: Path) -> bool:
-    return OUTPUT_MARKS[path.name].encode() in first_bytes(path, 2**14)
+    _print_summary(result, write_report(out, report_html(result), figures_json(result)))
 
 
 def _judge(
@@ -123,7 +113,7 @@ def _judge(
             return compare_arms(bench, logged, outcomes, question, folder.warnings)
 
 
-def _print_summary(result: "Comparison", out: Path) -> None:
+def _print_summary(result: "Comparison", written: list[str]) -> None:
     from rich.console import Console
 
     from slatewise.cli.slate_tables import FILE_WIDTH, text_table
@@ -146,5 +136,4 @@ def _print_summary(result: "Comparison", out: Path) -> None:
     print("\n".join(map(harmless, filter(None, verdict))))
     Console(width=None if sys.stdout.isatty() else FILE_WIDTH).print(text_table(columns))
     lines = [f"Note: {note}" for note in notes(result)]
-    lines += [f"Report:  {out / 'report.html'}", f"Figures: {out / 'figures.json'}"]
-    print("\n".join(map(harmless, lines)))
+    print("\n".join(map(harmless, lines + written)))

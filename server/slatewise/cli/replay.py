@@ -15,14 +15,13 @@ from slatewise.cli.decision_options import (
 )
 from slatewise.cli.flags import ForceOption
 from slatewise.cli.progress import progress_bar
-from slatewise.offline.files import first_bytes, require_replaceable, whole_file
+from slatewise.cli.report_folder import ReportKind, write_report
 
 if TYPE_CHECKING:
     from slatewise.decisions.replay.figures import Figures
     from slatewise.decisions.rerun import Rerunner
 
-OUTPUT_MARKS = {"report.html": "<title>Replay of a decision log", "figures.json": '"newly_refused":'}
-"""The files in --out, each with text near its start that shows that this command wrote it."""
+REPORT = ReportKind("decisions replay", "<title>Replay of a decision log", '"newly_refused":')
 
 
 def replay(
@@ -55,23 +54,14 @@ def replay(
     from slatewise.offline.shown import harmless
 
     if out:
-        for name in OUTPUT_MARKS:
-            require_replaceable(out / name, "decisions replay", _is_own_output, force)
+        REPORT.require_replaceable(out, force)
     figures = _run(folder, since, until, open_rerunner(config, catalog), by or [], examples, max_requests)
     print(summary(figures))
     if out:
-        out.mkdir(parents=True, exist_ok=True)
-        for name, text in zip(OUTPUT_MARKS, (report_html(figures), figures.to_json()), strict=True):
-            with whole_file(out / name) as file:
-                file.write(text.encode())
-        lines = ["", f"Report:  {out / 'report.html'}", f"Figures: {out / 'figures.json'}"]
+        lines = ["", *write_report(out, report_html(figures), figures.to_json())]
         print("\n".join(map(harmless, lines)))
     if not figures.passed:
         raise typer.Exit(1)
-
-
-def _is_own_output(path: Path) -> bool:
-    return OUTPUT_MARKS[path.name].encode() in first_bytes(path)
 
 
 def _run(
