@@ -127,7 +127,7 @@ def print_cost(folder, released, seconds, rounds):
 def add_slates(folder, start, stop):
     """Generated slates of two arms, with a purchase on every third. Gives the revenue of each arm."""
     random, revenue = np.random.default_rng(start), np.zeros(2)
-    sources = list(sources_of(experiment({"a": 1, "b": 1}, a={"relevance_weight": 1})).values())
+    sources = sources_of(experiment({"a": 1, "b": 1}, a={"relevance_weight": 1}))
     (folder / "purchases").mkdir(exist_ok=True)
     for first in range(start, stop, CHUNK):
         names, ids, began = uuids(random, CHUNK), random.integers(ITEMS, size=(CHUNK, SLOTS)), time.time_ns()
@@ -141,7 +141,7 @@ def add_slates(folder, start, stop):
                 name,
                 0,
                 f"user-{user}",
-                sources[at % 2],
+                sources["ab"[at % 2]],
                 shown,
                 True,
                 (),
