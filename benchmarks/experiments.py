@@ -17,12 +17,21 @@ def print_false_winners(runs):
     for sizes in SIZES:
         for name, tail in TAILS.items():
             default, classic = (false_claims(sizes, tail, fixed, runs) for fixed in (False, True))
-            rates = (default.any(axis=1).mean(), classic[:, -1].mean(), classic.any(axis=1).mean())
+            buyers = false_claims(sizes, tail, False, runs, only_buyers=True)
+            rates = [each.any(axis=1).mean() for each in (default, buyers, classic[:, -1:], classic)]
             split = " and ".join(f"{size:,}" for size in sizes)
-            rows.append([split, name, *(f"{rate:.1%}" for rate in rates), verdict(max(rates[:2]) <= ALPHA)])
+            rows.append([split, name, *(f"{rate:.1%}" for rate in rates), verdict(max(rates[:3]) <= ALPHA)])
     print_table(
         f"False winners in {runs:,} experiments with equal arms, over {DAYS} days. The target is at most 5%",
-        ["users", "revenue's tail", "default, daily", "--fixed-horizon, once", "--fixed-horizon, daily", ""],
+        [
+            "users",
+            "revenue's tail",
+            "default, daily",
+            "only buyers known",
+            "--fixed-horizon, once",
+            "and daily",
+            "",
+        ],
         rows,
     )
 

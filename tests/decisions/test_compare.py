@@ -40,7 +40,9 @@ def test_each_click_counts_once_for_the_user_who_was_shown_its_item(compare, tmp
     assert [figures["arms"]["old"]["means"]["per_user"][end] for end in ("low", "high")] == pytest.approx(
         expected
     )
-    assert [re.match(r"left out: (\d+ \w+ \w+ \w+ \w+)", note)[1] for note in figures["notes"]] == [
+    *left_out, blank = figures["notes"]
+    assert blank == "a blank in clicks counts as 0, in 1 row"
+    assert [re.match(r"left out: (\d+ \w+ \w+ \w+ \w+)", note)[1] for note in left_out] == [
         "1 slate followed by another",
         "60 clicks on items that",
         "1 outcome on items that",
@@ -98,6 +100,7 @@ def test_labels_that_cannot_be_used_are_refused_with_the_cause(compare, tmp_path
     write_slates(tmp_path / "log", EVEN, slates_of("new", 5) + slates_of("old", 5))
     assert "no outcome has the request_id" in compare(["other,x,1"])
     assert "no outcome is on an item that its slate showed" in compare(["new0-0,q,1"])
+    assert "has no rows" in compare([])
     assert "every label is 0" in compare(["new0-0,x,0"])
     assert "row 2 (line 3): 'often' is not a finite number" in compare(["new0-0,x,1", "new0-1,x,often"])
     assert "--request-column" in compare(["new0,x,1"], header="user_id,id,label")
@@ -117,6 +120,16 @@ def test_labels_that_cannot_be_used_are_refused_with_the_cause(compare, tmp_path
     ]
     (tmp_path / "out" / "report.html").write_text("mine")
     assert "--force" in compare(["new0-0,x,1"])
+
+
+def test_a_row_of_totals_is_refused_and_a_real_user_with_that_much_is_not(compare, tmp_path):
+    write_slates(tmp_path / "log", EVEN, slates_of("new", 30, 1) + slates_of("old", 30, 1))
+    users = [f"{arm}{user}" for arm in ("new", "old") for user in range(1, 30)]
+    rows, by_key = [f"{user},0.333" for user in users], {"header": "experiment_key,label"}
+    assert "the row 'Gesamt' is the sum of all others" in compare([*rows, "Gesamt,19.314"], **by_key)
+    assert compare([*rows, "new0,19.314"], **by_key)["arms"]
+    by_request = [*(f"{user}-0,2" for user in users), "Total,116"]
+    assert "one row is the sum of all others" in compare(by_request, header="request_id,label")
 
 
 def test_rows_are_all_clicks_only_if_no_column_could_say_otherwise(compare, tmp_path):

@@ -6,7 +6,7 @@ from scipy import stats
 
 from slatewise.decisions.compare.inference import Confidence, ratio_of_sums, split_p_value
 from slatewise.decisions.compare.verdict import Verdict, judge
-from tests.support.simulated_experiments import false_claims, mean_per_user
+from tests.support.simulated_experiments import false_claims, mean_per_user, total_per_user
 
 CLASSIC, ANY_TIME = Confidence(fixed_horizon=True), Confidence(fixed_horizon=False)
 
@@ -58,9 +58,28 @@ def test_equal_arms_seldom_differ_in_thirty_daily_looks(sizes, tail):
     assert false_claims(sizes, tail, False, 120).any(axis=1).mean() <= 0.05
 
 
+@pytest.mark.parametrize("sizes", [(1500, 1500), (2700, 300), (300, 2700)], ids=str)
+def test_equal_arms_seldom_differ_when_only_their_buyers_are_known(sizes):
+    assert false_claims(sizes, 1, False, 120, only_buyers=True).any(axis=1).mean() <= 0.05
+
+
 @pytest.mark.parametrize("sizes", [(1500, 1500), (2700, 300)], ids=str)
 def test_classic_intervals_hold_for_one_look(sizes):
     assert false_claims(sizes, 1.5, True, 200)[:, -1].mean() <= 0.05
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_totals_over_shares_have_the_variance_that_random_assignment_gives_their_difference(share):
+    random = np.random.default_rng(4)
+    amounts = random.choice([0.0, 9, 11], 2000)
+    leads = [
+        total_per_user(amounts[is_in], 2000 * share).minus(
+            total_per_user(amounts[~is_in], 2000 * (1 - share))
+        )
+        for is_in in random.random((2000, 2000)) < share
+    ]
+    stated = np.mean([lead.variance for lead in leads])
+    assert np.var([lead.value for lead in leads]) == pytest.approx(stated, rel=0.1)
 
 
 def test_classic_intervals_fail_the_daily_looks():

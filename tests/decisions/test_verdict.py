@@ -5,12 +5,14 @@ import shutil
 import numpy as np
 import pytest
 
+from slatewise.decisions.format_1 import entry_of
 from slatewise.service.decision_log.recorder import sampling_point
 from tests.decisions.logs import (
     EVEN,
     RELEASED,
     clicks_on,
     experiment,
+    logged,
     logging_server,
     slates_of,
     write_slates,
@@ -116,7 +118,7 @@ def test_a_clear_loss_in_a_guardrail_is_in_the_headline(compare, tmp_path):
     assert figures["arms"]["new"]["guardrail_losses"] == ["minutes", "complaints"]
     assert figures["arms"]["new"]["differences"]["guardrail:minutes"]["value"] == pytest.approx(-2)
     assert figures["out"].startswith(
-        "new wins on revenue, but does worse on minutes and complaints. "
+        "new wins on revenue, but does worse on minutes (-17%) and complaints (+200%). "
         "Ship it only if 50% more revenue per user than old is worth that.\n"
     )
     assert "new raises complaints, a guardrail: +0.200" in judged("complaints")["summary"]
@@ -184,6 +186,46 @@ def test_outcomes_by_key_count_for_users_with_no_logged_slate(compare, tmp_path)
     assert "the outcomes of 20 users with no slate in the log count" in figures["notes"][0]
 
 
+@pytest.mark.parametrize("kept", [600, 3000])
+def test_a_table_of_buyers_is_judged_per_user_after_the_oldest_slates_were_deleted(compare, tmp_path, kept):
+    """Twice as many of new's users buy, and each spends less. A mean per buyer would have old win."""
+    random, slates = np.random.default_rng(2), visits(12_000, 1)
+    write_slates(tmp_path / "log", EVEN, slates[-kept:])
+    buying = {"new": (0.4, 8), "old": (0.2, 12)}
+    bought = [(user, arm) for _, user, arm, _ in slates if random.random() < buying[arm][0]]
+    figures = compare([f"{user},{buying[arm][1]}" for user, arm in bought], **BY_KEY)
+    assert (claims(figures), figures["withheld"]) == (("new", ["new"], []), None)
+    assert per_user(figures) == pytest.approx({"new": 3.2, "old": 2.4}, rel=0.15)
+    totals = {name: sum(arm == name for _, arm in bought) * buying[name][1] for name in buying}
+    assert per_user(figures)["new"] / per_user(figures)["old"] == pytest.approx(totals["new"] / totals["old"])
+    assert "in neither the log nor the table" in figures["notes"][1]
+
+
+def test_a_table_of_all_users_gives_their_plain_means_however_few_were_logged(compare, tmp_path):
+    slates = visits(3000, 1)
+    write_slates(tmp_path / "log", EVEN, [each for each in slates if sampling_point(each[1]) < 0.02])
+    figures = compare([f"{user},{(arm == 'new') + 20}" for _, user, arm, _ in slates], **BY_KEY)
+    assert (figures["winner"], per_user(figures)) == ("new", {"new": 21, "old": 20})
+
+
+def test_the_rate_is_that_of_the_period_that_is_judged(compare, tmp_path):
+    random, slates = np.random.default_rng(3), visits(20_000, 1)
+    write_slates(tmp_path / "log", EVEN, [(f"trial-{name}", *rest) for name, *rest in slates[:500]])
+    write_slates(tmp_path / "log", EVEN, [each for each in slates if sampling_point(each[1]) < 0.1], 86_400)
+    clicks = clicks_on(each for each in slates if random.random() < {"new": 0.3, "old": 0.15}[each[2]])
+    figures = compare(clicks, "--since", "1970-01-02")
+    assert (figures["winner"], figures["log_rate"]) == ("new", pytest.approx(0.1, rel=0.01))
+
+
+def test_unmatched_outcomes_that_could_hide_a_winner_withhold_the_verdict(compare, tmp_path):
+    """New earns half as much again, and a third of its clicks are on calls that the log lacks."""
+    new, old = slates_of("new", 1000, 1), slates_of("old", 1000, 1)
+    write_slates(tmp_path / "log", EVEN, new + old)
+    even, lost = clicks_on(new[:400] + old[:400]), [f"lost{at},x,1" for at in range(200)]
+    assert compare(even + lost)["withheld"] == "unmatched_outcomes"
+    assert compare(even + lost[:20])["summary"].startswith("No clear winner")
+
+
 @pytest.mark.parametrize("spelled", ["{}", "{}.0", " {}.00\xa0"])
 def test_whole_numbers_match_however_a_table_spells_them(compare, tmp_path, spelled):
     arm_of = EVEN.experiments["trial"].policy_for
@@ -230,6 +272,14 @@ def test_edits_to_a_ban_that_both_arms_share_do_not_split_the_experiment(compare
     figures = compare([f"r{user},a,1" for user in range(1000)])
     assert sum(arm["slates"] for arm in figures["arms"].values()) == 1000
     assert (per_user(figures), figures["notes"]) == ({"control": 1, "diverse": 1}, [])
+
+
+def test_format_1_tells_equal_requests_of_a_distinct_page_from_a_retry():
+    first = logged(RELEASED)[0]
+    parts = [
+        entry_of(first._replace(withheld=keys), lambda _: "").page_part for keys in (b"", b"", bytes(16))
+    ]
+    assert parts[0] == parts[1] != parts[2]
 
 
 def test_a_folder_may_mix_formats_1_and_2(cli, compare, tmp_path):

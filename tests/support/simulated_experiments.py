@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from slatewise.decisions.compare.inference import Confidence, ratio_of_sums
+from slatewise.decisions.compare.inference import Confidence, ratio_of_sums, total_over
 from slatewise.decisions.compare.verdict import Verdict, are_too_few, judge
 
 DAYS = 30
@@ -28,18 +28,31 @@ def mean_per_user(totals):
     return ratio_of_sums(lambda: [rows])
 
 
-def false_claims(sizes, tail, fixed_horizon, runs):
-    """For each run of equal arms, whether each day's verdict says that they differ."""
-    days = (daily_verdicts(np.random.default_rng(seed), sizes, tail, fixed_horizon) for seed in range(runs))
+def false_claims(sizes, tail, fixed_horizon, runs, only_buyers=False):
+    """For each run of equal arms, whether each day's verdict says that they differ.
+
+    With `only_buyers`, the log covers few users and the table has only those who bought, so the arms' sizes
+    must be taken from their shares.
+    """
+    days = (
+        daily_verdicts(np.random.default_rng(seed), sizes, tail, fixed_horizon, only_buyers)
+        for seed in range(runs)
+    )
     return np.array([[verdict != Verdict() for verdict in run] for run in days])
 
 
-def daily_verdicts(random, sizes, tail, fixed_horizon):
+def daily_verdicts(random, sizes, tail, fixed_horizon, only_buyers):
     """The first arm is the baseline."""
-    arms = [daily_totals(random, size, tail) for size in sizes]
+    shares = np.divide(sizes, sum(sizes))
+    arms = [daily_totals(random, size, tail) for size in random.multinomial(sum(sizes), shares)]
     for day in zip(*arms, strict=True):
-        if are_too_few(list(map(len, day)), sum(map(np.count_nonzero, day))):
+        users = shares * sum(map(len, day)) if only_buyers else list(map(len, day))
+        if are_too_few(users, sum(map(np.count_nonzero, day))):
             yield Verdict()
-        else:
-            means = {str(arm): mean_per_user(totals) for arm, totals in enumerate(day)}
-            yield judge(means, "0", Confidence(fixed_horizon, len(sizes) - 1))
+            continue
+        means = map(total_per_user, day, users) if only_buyers else map(mean_per_user, day)
+        yield judge(dict(enumerate(means)), 0, Confidence(fixed_horizon, len(sizes) - 1))
+
+
+def total_per_user(totals, users):
+    return total_over(users, lambda: [totals[totals != 0, None]])

@@ -108,9 +108,9 @@ def _judge(
         with progress_bar("Reading the outcomes", None):
             outcomes = read_outcomes(bench, labels, names, spelling)
         with progress_bar("Reading the slates", folder.slate_bytes) as advance:
-            logged = read_slates(bench, folder, advance)
+            phases = read_slates(bench, folder, advance)
         with progress_bar("Comparing", None):
-            return compare_arms(bench, logged, outcomes, question, folder.warnings)
+            return compare_arms(bench, phases, outcomes, question, folder.warnings)
 
 
 def _print_summary(result: "Comparison", written: list[str]) -> None:

@@ -60,15 +60,15 @@ class StreamReader:
 
 def entry_of(record: Record, design_of: DesignOf) -> Entry:
     """A record's slate, as format 2 has it."""
-    time, request_id, key, request, response, _, provenance, slate_id = record
+    time, request_id, key, request, response, withheld, provenance, slate_id = record
     answered = pb.RerankResponse.FromString(response)
     applied, found = answered.applied, answered.measures
     source = Source(applied.policy, applied.config_version, applied.experiment, design_of(provenance))
     after = found.diversity if found.HasField("diversity") else None
     before = found.baseline_diversity if found.HasField("baseline_diversity") else None
     measures = Measures(after, before, found.relevance_retained, found.overlap)
-    # The format does not say which slates made a page, but only a retry has the same request.
-    page_part, ids = zlib.crc32(request), answered.ids[:] or answered.numeric_ids[:]
+    # The format does not say which slates made a page, but only a retry repeats the request and its batch.
+    page_part, ids = zlib.crc32(request + withheld), answered.ids[:] or answered.numeric_ids[:]
     picks = (ids or answered.indices[:], bool(ids), answered.probabilities[:])
     return Entry(time, slate_id, request_id, page_part, key, source, *picks, measures)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from slatewise.decisions.compare import exposure
 from slatewise.decisions.compare.inference import MISMATCH_ALPHA, Confidence, Mean, split_p_value
 from slatewise.decisions.compare.joined import AMBIGUOUS, COUNTED, NOT_SHOWN, Matching, match_outcomes
-from slatewise.decisions.compare.logged import Logged, Phase, choose_phase
+from slatewise.decisions.compare.logged import Phase, choose_phase
 from slatewise.decisions.compare.outcomes import Outcomes
 from slatewise.decisions.compare.users import Coverage, Users
 from slatewise.decisions.compare.verdict import Verdict, Withheld, are_too_few, judge
@@ -50,8 +50,7 @@ class ArmResult(NamedTuple):
     """The settings that set it apart from the other arms."""
     share: float
     users: int
-    sampled_users: int
-    """Those of the `users` whom the log's rate covers. Only they can show whether the split is sound."""
+    logged_users: int
     slates: int
     empty_slates: int
     clickers: int
@@ -102,10 +101,15 @@ class Comparison:
         """The intervals of differences, which hold for all arms together."""
         return Confidence(self.question.fixed_horizon, len(self.arms) - 1)
 
+    @property
+    def counted_users(self) -> dict[str, int]:
+        """The arms' sizes, by which to test the split. Sizes taken from the shares would prove nothing."""
+        are_estimates = self.coverage.unseen_users > 0
+        return {name: arm.logged_users if are_estimates else arm.users for name, arm in self.arms.items()}
+
     @cached_property
     def split_p_value(self) -> float:
-        users = {name: arm.sampled_users for name, arm in self.arms.items()}
-        return split_p_value(users, {name: arm.share for name, arm in self.arms.items()})
+        return split_p_value(self.counted_users, {name: arm.share for name, arm in self.arms.items()})
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -119,9 +123,10 @@ class Comparison:
 
     def doubt(self, ahead: str, behind: str) -> float:
         """How much of a lead would go if the outcomes that were left out counted, the worst way for it."""
-        users = {name: max(self.arms[name].sampled_users, 1) for name in (ahead, behind)}
+        users = {name: self.arms[name].users for name in (ahead, behind)}
         not_shown = {name: self.matching.not_shown[name] / users[name] for name in users}
-        return self.matching.unplaced / users[behind] + max(not_shown[behind] - not_shown[ahead], 0)
+        unplaced = self.matching.unplaced / max(self.arms[behind].logged_users, 1)
+        return unplaced + max(not_shown[behind] - not_shown[ahead], 0)
 
     def difference(self, measure: str, arm: str, other: str | None = None) -> Mean | None:
         """An arm's mean less that of another, which by default is the baseline."""
@@ -146,37 +151,33 @@ class Comparison:
 
 
 def compare_arms(
-    bench: Workbench, logged: Logged, outcomes: Outcomes, question: Question, warnings: list[str]
+    bench: Workbench, phases: list[Phase], outcomes: Outcomes, question: Question, warnings: list[str]
 ) -> Comparison:
     """Judge an experiment. The `bench` must have the log's slates and the outcomes."""
-    phase, guardrails = choose_phase(logged.phases, question.experiment), _guardrails(outcomes, question)
+    phase, guardrails = choose_phase(phases, question.experiment), _guardrails(outcomes, question)
     design, names = phase.design, _baseline_first(phase, question.baseline)
-    matching = match_outcomes(bench, phase, outcomes, logged.rate)
-    users = Users(bench, phase, len(outcomes.labels), logged.rate, question.cap)
+    matching = match_outcomes(bench, phase, outcomes)
+    users = Users(bench, phase, len(outcomes.labels), question.cap)
     _require_matches(users, matching, phase)
+    with_slates = users.total("count(*) FILTER (slates > 0)")
     counts = [
         users.total(aggregate)
         for aggregate in (
-            "sum(weight)",
-            "count(*) FILTER (is_sampled)",
             "sum(slates)",
             "sum(slates - relevance_retained_slates)",
             "count(*) FILTER (label0 <> 0)",
         )
     ]
-    with_slates = users.total("count(*) FILTER (slates > 0)")
     group_users = (
         0 if users.coverage.without_ids else exposure.group_size(with_slates[name] for name in names)
     )
     exposures = exposure.exposures(bench, names, group_users) if group_users else {}
     arms = {}
     for name in names:
-        means = {key: users.mean(name, *ratio) for key, ratio in _ratios(outcomes, guardrails).items()}
-        known = {key: mean for key, mean in means.items() if mean} | exposures.get(name, {})
-        arms[name] = ArmResult._make(
-            (design.differences[name], design.shares[name], *(count[name] for count in counts), known)
-        )
-    served = sum(each.slates for each in logged.phases if each.experiment == phase.experiment)
+        known = _means(users, name, outcomes, guardrails) | exposures.get(name, {})
+        sizes = (round(users.sizes[name]), with_slates[name], *(count[name] for count in counts))
+        arms[name] = ArmResult._make((design.differences[name], design.shares[name], *sizes, known))
+    served = sum(each.slates for each in phases if each.experiment == phase.experiment)
     ((is_part_of_log,),) = bench.fetch("SELECT NOT bool_and(in_period) FROM logged")
     return Comparison(
         experiment=phase.experiment,
@@ -186,7 +187,7 @@ def compare_arms(
         arms=arms,
         matching=matching,
         coverage=users.coverage,
-        log_rate=logged.rate,
+        log_rate=phase.rate,
         other_phase_slates=served - phase.slates,
         is_part_of_log=is_part_of_log,
         group_users=group_users,
@@ -194,11 +195,9 @@ def compare_arms(
     )
 
 
-def _ratios(outcomes: Outcomes, guardrails: list[Guardrail]) -> dict[str, tuple[str, str]]:
-    """Each measure's numerator and denominator, as expressions over the table `users`."""
-    per_user = [DECIDING, *(each.measure for each in guardrails)]
-    return {
-        **{measure: (f"weight * label{at}", "weight") for at, measure in enumerate(per_user)},
+def _means(users: Users, arm: str, outcomes: Outcomes, guardrails: list[Guardrail]) -> dict[str, Mean]:
+    """A ratio's numerator and denominator are expressions over the table `users`."""
+    ratios = {
         "slates_per_user": ("slates", "least(slates, 1)"),
         "per_slate": ("label0", "slates"),
         "clicks": ("clicks", "slates"),
@@ -206,6 +205,10 @@ def _ratios(outcomes: Outcomes, guardrails: list[Guardrail]) -> dict[str, tuple[
         "diversity": ("diversity", "diversity_slates"),
         "relevance_retained": ("relevance_retained", "relevance_retained_slates"),
     }
+    per_user = [DECIDING, *(each.measure for each in guardrails)]
+    means = {key: users.per_user(arm, f"label{at}") for at, key in enumerate(per_user)}
+    means |= {key: users.mean(arm, *ratio) for key, ratio in ratios.items()}
+    return {key: mean for key, mean in means.items() if mean}
 
 
 def _guardrails(outcomes: Outcomes, question: Question) -> list[Guardrail]:

@@ -119,6 +119,20 @@ def ratio_of_sums(users: UserTotals) -> Mean | None:
     return Mean(float(mean), squares * (count - 1) / count, count - 1, count, fall, rise)
 
 
+def total_over(users: float, known: UserTotals) -> Mean:
+    """An arm's total, divided by the number of `users` that its share gives it. `known` has their amounts.
+
+    The divisor does not follow chance, so the variance is that of a Horvitz-Thompson estimate: it has the
+    amounts' squares, and not those of their distances from the mean.
+    """
+    total, squares, highest, lowest = 0.0, 0.0, 0.0, 0.0
+    for rows in known():
+        amounts = rows[:, 0] / users
+        total, squares = total + float(amounts.sum()), squares + float(amounts @ amounts)
+        highest, lowest = float(amounts.max(initial=highest)), float(amounts.min(initial=lowest))
+    return Mean(total, squares, max(users - 1, 1), math.ceil(users), highest, -lowest)
+
+
 def mean_of_groups(values: list[float], users: int) -> Mean:
     """The mean of a figure that was taken on each of several random groups, of so many users in all."""
     return Mean(float(np.mean(values)), float(np.var(values, ddof=1)) / len(values), len(values) - 1, users)

@@ -8,6 +8,7 @@ from slatewise.decisions.compare.logged import Phase
 from slatewise.decisions.compare.outcomes import Outcomes
 from slatewise.decisions.compare.workbench import Workbench
 from slatewise.offline.tables.source import literal
+from slatewise_client.model.errors import InvalidInput, quoted
 
 COUNTED, ELSEWHERE, UNMATCHED, AMBIGUOUS, NOT_SHOWN = (
     "counted",
@@ -27,6 +28,8 @@ _FATE = f"""CASE
     ELSE '{COUNTED}'
 END"""
 _CHANCE_DEVIATIONS = 2
+_FEWEST_ROWS_OF_A_TOTAL = 20
+_ROUNDING = 1e-4
 
 
 class Matching(NamedTuple):
@@ -42,7 +45,7 @@ class Matching(NamedTuple):
     """By arm, the amount on items that the request's slates did not show."""
 
 
-def match_outcomes(bench: Workbench, phase: Phase, outcomes: Outcomes, rate: float) -> Matching:
+def match_outcomes(bench: Workbench, phase: Phase, outcomes: Outcomes) -> Matching:
     """From `given` and `logged`, make `matched`: each outcome with its `fate`, `user` and `slate`."""
     bench.derive("outcomes", _merged_outcomes(outcomes))
     bench.define(
@@ -70,7 +73,8 @@ def match_outcomes(bench: Workbench, phase: Phase, outcomes: Outcomes, rate: flo
         "if(is_keyed, outcome.user, owner) AS user, arm, sampled_by, slate FROM outcomes AS outcome "
         "LEFT JOIN requests USING (request) LEFT JOIN shown USING (request, item)",
     )
-    return _summary(bench, rate)
+    _refuse_total(bench)
+    return _summary(bench, phase.rate)
 
 
 def _merged_outcomes(outcomes: Outcomes) -> str:
@@ -88,6 +92,20 @@ def _merged_outcomes(outcomes: Outcomes) -> str:
         f"if({is_one_item}, ({totals[0]} > 0)::BIGINT, count(*) FILTER (label0 > 0)) AS clicks "
         "FROM given GROUP BY request, item, user"
     )
+
+
+def _refuse_total(bench: Workbench) -> None:
+    """A pivot table ends in a row of totals, which would count as one user with half of everything."""
+    ((total, rows),) = bench.fetch("SELECT sum(label0), count(*) FROM matched")
+    if not total or rows < _FEWEST_ROWS_OF_A_TOTAL:
+        return
+    is_half = f"sampled_by IS NULL AND abs(2 * label0 / {total!r}::DOUBLE - 1) < {_ROUNDING}"
+    for key, user in bench.fetch(f"SELECT key, coalesce(user, 0) FROM matched WHERE {is_half}"):
+        if not (user and bench.fetch(f"SELECT 1 FROM logged WHERE user = {user} LIMIT 1")):
+            row = f"the row {quoted(key)}" if key else "one row"
+            raise InvalidInput(
+                f"--labels: {row} is the sum of all others, and not in the log; remove that total"
+            )
 
 
 def _summary(bench: Workbench, rate: float) -> Matching:

@@ -1,10 +1,12 @@
 """The log's slates as a table of numbers, with the experiments that served them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from slatewise.decisions.compare.ids import hashed
 from slatewise.decisions.compare.workbench import Workbench
@@ -37,7 +39,7 @@ _SCHEMA = pa.schema(
 )
 _MOST_POINTS = 20_000
 _LATER_POINTS = 20
-"""The rate is worked out from so many users at the start of the log, and a few of each later batch."""
+"""The rate is worked out from so many of a design's first users, and a few of each later batch."""
 _UNLIKELY = 1e-3
 
 
@@ -48,6 +50,8 @@ class Phase(NamedTuple):
     version: str
     design: Design
     slates: int
+    rate: float
+    """The share of the users that the log then covered."""
 
     @property
     def sql(self) -> str:
@@ -56,27 +60,20 @@ class Phase(NamedTuple):
         return f"(in_period AND (experiment, design_version) IS NOT DISTINCT FROM {names})"
 
 
-class Logged(NamedTuple):
-    """What the log holds."""
-
-    phases: list[Phase]
-    rate: float
-    """The share of the users that it covers."""
-
-
-def read_slates(bench: Workbench, folder: DecisionFolder, advance: Advance) -> Logged:
+def read_slates(bench: Workbench, folder: DecisionFolder, advance: Advance) -> list[Phase]:
     """Save every slate as `logged`. Those outside the period are kept, since they explain their outcomes."""
     designs: dict[str, str] = {}
-    points: set[float] = set()
+    points = defaultdict[str, set[float]](set)
 
     def tables() -> Iterator[pa.RecordBatch]:
         for batch in folder.slates(advance):
             described = batch.select(["design_version", "design"]).drop_null()
             designs.update(zip(*described.to_pydict().values(), strict=True))
-            points.update(
-                _sampling_points(batch, _MOST_POINTS if len(points) < _MOST_POINTS else _LATER_POINTS)
+            numbers = _as_numbers(batch, folder)
+            _add_points(
+                points, batch.select(["design_version", "experiment_key"]).filter(numbers["in_period"])
             )
-            yield _as_numbers(batch, folder)
+            yield numbers
 
     bench.save("logged", _SCHEMA, tables())
     served = bench.fetch(
@@ -85,10 +82,10 @@ def read_slates(bench: Workbench, folder: DecisionFolder, advance: Advance) -> L
     )
     if not served:
         raise folder.refusal("no experiment served a slate")
-    phases = [
-        Phase(name, version, Design.from_json(designs[version]), count) for name, version, count in served
+    return [
+        Phase(name, version, Design.from_json(designs[version]), count, _rate(points[version]))
+        for name, version, count in served
     ]
-    return Logged(phases, _rate(points))
 
 
 def choose_phase(phases: Sequence[Phase], experiment: str | None) -> Phase:
@@ -122,9 +119,15 @@ def _as_numbers(batch: pa.RecordBatch, folder: DecisionFolder) -> pa.RecordBatch
     return pa.RecordBatch.from_arrays(columns, schema=_SCHEMA)
 
 
-def _sampling_points(batch: pa.RecordBatch, most: int) -> Iterator[float]:
-    keys = batch["experiment_key"][:most].drop_null().to_pylist()
-    return map(sampling_point, keys)
+def _add_points(points: dict[str, set[float]], slates_in_period: pa.RecordBatch) -> None:
+    """Add some users' sampling points to those of their design. The rate may have differed at other times."""
+    versions, keys = slates_in_period.columns
+    for version in versions.unique().drop_null():
+        known = points[version.as_py()]
+        most = _MOST_POINTS if len(known) < _MOST_POINTS else _LATER_POINTS
+        known.update(
+            map(sampling_point, keys.filter(pc.equal(versions, version))[:most].drop_null().to_pylist())
+        )
 
 
 def _rate(points: set[float]) -> float:

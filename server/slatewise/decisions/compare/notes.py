@@ -18,7 +18,17 @@ def notes(result: Comparison) -> Iterator[str]:
         yield f"the log covers about {result.log_rate:.1%} of the users"
     if coverage.unlogged_users:
         users = counted(coverage.unlogged_users, "user")
-        yield f"the outcomes of {users} with no slate in the log count for the arms that their keys give"
+        yield (
+            f"the outcomes of {users} with no slate in the log count for the arms that their keys give; "
+            "take out any who were never served, since they dilute the difference"
+        )
+    if coverage.unseen_users:
+        yield (
+            f"about {counted(coverage.unseen_users, 'user')} must be in neither the log nor the table, so "
+            "each arm gets its share of an estimated total; an error in that scales all arms' figures alike"
+        )
+    if blanks := result.outcomes.blanks:
+        yield f"a blank in {result.label} counts as 0, in {counted(blanks, 'row')}"
     if coverage.untimed_outcomes and (result.other_phase_slates or result.is_part_of_log):
         outcomes = counted(coverage.untimed_outcomes, "outcome")
         yield f"no slate dates {outcomes}, so cut the table to the period that is judged"

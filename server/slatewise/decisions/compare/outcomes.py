@@ -1,5 +1,6 @@
 """A team's table of outcomes: clicks, revenue or any other numbers, by user or by request."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,8 @@ class Outcomes(NamedTuple):
 
     labels: list[Label]
     has_items: bool
+    blanks: int
+    """Rows in which the deciding label is missing."""
     generated_by: str | None
 
 
@@ -59,9 +62,11 @@ def read_outcomes(bench: Workbench, path: Path, names: OutcomeNames, spelling: S
             f"label{at}": cells.number(table, each) if each else "1::DOUBLE" for at, each in enumerate(labels)
         }
         has_amounts = np.zeros(len(labels), np.bool_)
+        seen = Counter[str]()
 
         def checked() -> Iterator[pa.RecordBatch]:
             for batch in table.scan(fields | numbers, ROW_GROUP_ROWS, None):
+                seen.update(rows=len(batch), blanks=batch["label0"].null_count)
                 for field, column in zip(numbers, labels, strict=True):
                     if column:
                         ColumnCheck(table, column, batch, field).numbers(
@@ -85,10 +90,13 @@ def read_outcomes(bench: Workbench, path: Path, names: OutcomeNames, spelling: S
 
         schema = pa.schema(_IDS | dict.fromkeys(numbers, pa.float64()))
         bench.save("given", schema, checked())
+        if not seen["rows"]:
+            raise table.error("has no rows")
         marked = table.find(GENERATED_COLUMN)
         return Outcomes(
             [_label(column, bool(amounts)) for column, amounts in zip(labels, has_amounts, strict=True)],
             "request" in ids and "id" in ids,
+            seen["blanks"],
             next(iter(table.head(marked)), None) if marked else None,
         )
 

@@ -1,7 +1,9 @@
 """An experiment's slates and outcomes, added up by user."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.decisions.compare.ids import hashed
-from slatewise.decisions.compare.inference import Mean, ratio_of_sums
+from slatewise.decisions.compare.inference import Mean, ratio_of_sums, total_over
 from slatewise.decisions.compare.joined import COUNTED
 from slatewise.decisions.compare.logged import Phase
 from slatewise.decisions.compare.workbench import Workbench
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.source import literal
 from slatewise.service.config import Arm, Experiment
-from slatewise.service.decision_log.recorder import sampling_point
 
-_UNLOGGED = pa.schema({"user": pa.int64(), "arm": pa.string(), "is_sampled": pa.bool_()})
+_UNLOGGED = pa.schema({"user": pa.int64(), "arm": pa.string()})
 
 
 class Coverage(NamedTuple):
@@ -32,6 +33,8 @@ class Coverage(NamedTuple):
     """Slates that a later one replaced: one for the same user, request id and part of a page."""
     unlogged_users: int
     """Users who have outcomes by key, and no slate in the log."""
+    unseen_users: int
+    """An estimate of the users who are neither in the log nor in the table, or 0 if too few to matter."""
     other_phase_users: int
     """Users who have outcomes by key, and slates only in another design or period."""
     untimed_outcomes: int
@@ -41,26 +44,31 @@ class Coverage(NamedTuple):
 class Users:
     """The table `users`. It needs `logged` and `matched`.
 
-    A user whose outcomes name their key counts even if the log has sampled them out. Users without outcomes
-    are known only from the log, so each of those then has the `weight` of 1 / rate users.
+    A user whose outcomes name their key counts even if the log lacks them. A table that has only buyers then
+    hides how many users each arm had, and a mean over the known users would be a mean per buyer. So each
+    arm is then taken to have its share of all users.
     """
 
-    def __init__(self, bench: Workbench, phase: Phase, labels: int, rate: float, cap: float | None) -> None:
+    def __init__(self, bench: Workbench, phase: Phase, labels: int, cap: float | None) -> None:
         self._bench = bench
         self._add_slates(phase)
         self._add_outcomes(labels, cap)
-        self._add_unlogged(phase, rate)
-        ((unlogged, sampled_out),) = bench.fetch(
-            "SELECT count(*), count(*) FILTER (NOT is_sampled) FROM unlogged"
-        )
+        self._add_unlogged(phase)
         totals = ("clicks", "clicked", *(f"label{at}" for at in range(labels)))
         bench.derive(
             "users",
             f"SELECT known.*, {', '.join(f'coalesce({name}, 0) AS {name}' for name in totals)}, "
-            f"if(is_keyed, 1, {1 / rate if sampled_out else 1}::DOUBLE) AS weight "
+            "earned.clicks IS NOT NULL AS is_listed "
             "FROM (FROM served UNION ALL BY NAME SELECT * EXCLUDE (row), 0 AS slates FROM unlogged) AS known "
             "LEFT JOIN earned USING (user)",
         )
+        known = self.total("count(*)")
+        unlogged = self.total("count(*) FILTER (slates = 0)").total()
+        unseen = _unseen(known.total(), unlogged, self.total("count(*) FILTER (NOT is_listed)").total())
+        self.sizes: dict[str, float] = {
+            arm: share * (known.total() + unseen) if unseen else known[arm]
+            for arm, share in phase.design.shares.items()
+        }
         (of_slates,) = bench.fetch(
             "SELECT min(time), max(time), count(*) FILTER (NOT has_ids), count(*) FILTER (request = 0), "
             "(SELECT count(*) FROM retried) FROM ours"
@@ -69,23 +77,28 @@ class Users:
             "SELECT (SELECT count(*) FROM earned ANTI JOIN users USING (user)), "
             "(SELECT count(*) FROM matched WHERE is_keyed AND sampled_by IS NULL AND copies > 0)"
         )
-        self.coverage = Coverage._make((*of_slates, unlogged, *of_outcomes))
+        self.coverage = Coverage._make((*of_slates, unlogged, unseen, *of_outcomes))
 
     def total(self, aggregate: str) -> Counter[str]:
         """An aggregate over each arm's users."""
         rows = self._bench.fetch(f"SELECT arm, {aggregate} FROM users GROUP BY arm")
         return Counter({arm: round(total or 0) for arm, total in rows})
 
+    def per_user(self, arm: str, label: str) -> Mean | None:
+        """The mean of a label over all of an arm's users."""
+        if self.coverage.unseen_users:
+            return total_over(self.sizes[arm], partial(self._rows, arm, label, "1"))
+        return self.mean(arm, label, "1")
+
     def mean(self, arm: str, numerator: str, denominator: str) -> Mean | None:
         """The ratio of two sums over an arm's users, among those who add to the denominator."""
+        return ratio_of_sums(partial(self._rows, arm, numerator, denominator))
+
+    def _rows(self, arm: str, numerator: str, denominator: str) -> Iterator[NDArray[np.float64]]:
         columns = f"({numerator})::DOUBLE, ({denominator})::DOUBLE"
         query = f"SELECT {columns} FROM users WHERE arm = {literal(arm)} AND {denominator} > 0"
-
-        def totals() -> Iterator[NDArray[np.float64]]:
-            for batch in self._bench.stream(query):
-                yield np.column_stack([np.from_dlpack(column) for column in batch.columns])
-
-        return ratio_of_sums(totals)
+        for batch in self._bench.stream(query):
+            yield np.column_stack([np.from_dlpack(column) for column in batch.columns])
 
     def _add_slates(self, phase: Phase) -> None:
         """Make `slates`, without those that were retried, and each user's totals of them in `served`."""
@@ -108,7 +121,7 @@ class Users:
         )
         bench.derive(
             "served",
-            "SELECT user, min(policy) AS arm, true AS is_sampled, count(*) AS slates, "
+            "SELECT user, min(policy) AS arm, count(*) AS slates, "
             f"{', '.join(measures)} FROM slates GROUP BY user",
         )
 
@@ -119,13 +132,13 @@ class Users:
             totals[0] = f"least({totals[0]}, {cap!r}::DOUBLE)"
         self._bench.derive(
             "earned",
-            "SELECT user, any_value(key) AS key, bool_or(is_keyed) AS is_keyed, "
+            "SELECT user, any_value(key) AS key, "
             "sum(clicks)::BIGINT AS clicks, count(DISTINCT slate) FILTER (label0 > 0) AS clicked, "
             f"{', '.join(f'{total} AS label{at}' for at, total in enumerate(totals))} "
             f"FROM matched WHERE fate = '{COUNTED}' GROUP BY user",
         )
 
-    def _add_unlogged(self, phase: Phase, rate: float) -> None:
+    def _add_unlogged(self, phase: Phase) -> None:
         """Make `unlogged`. Those users' arms follow from their keys, as they do in the server."""
         design = phase.design
         split = Experiment(design.salt, tuple(Arm(name, share) for name, share in design.shares.items()))
@@ -136,7 +149,15 @@ class Users:
             for batch in self._bench.stream(f"FROM unserved ANTI JOIN {seen} USING (user)"):
                 keys = list(map(hashed(batch["key"]).texts.__getitem__, range(len(batch))))
                 arms = arrays.of_texts(map(split.policy_for, keys))
-                is_sampled = arrays.of_flags(np.array([sampling_point(key) < rate for key in keys]))
-                yield pa.RecordBatch.from_arrays([batch["user"], arms, is_sampled], schema=_UNLOGGED)
+                yield pa.RecordBatch.from_arrays([batch["user"], arms], schema=_UNLOGGED)
 
         self._bench.save("unlogged", _UNLOGGED, assigned())
+
+
+def _unseen(known: int, unlogged: int, unlisted: int) -> int:
+    """By capture and recapture: the table is taken to miss as many unlogged users as logged ones, by share.
+
+    Chance alone moves an arm's size by about the root of the number of users, so fewer than that are ignored.
+    """
+    unseen = unlogged * unlisted / max(known - unlogged - unlisted, 1)
+    return round(unseen) if unseen > math.sqrt(known) else 0

@@ -44,14 +44,17 @@ def judge(
     A winner implies a claim about the baseline, so false claims of all three kinds add up to at most 5%.
     """
     verdict = _verdict(means, baseline, confidence, lambda ahead, behind: 0)
-    if verdict != _verdict(means, baseline, confidence, doubt):
-        return Verdict(withheld=Withheld.UNMATCHED_OUTCOMES)
-    return verdict
+    if verdict == Verdict():  # The outcomes that were left out may hide a lead.
+        doubted = _verdict(means, baseline, confidence, lambda ahead, behind: -doubt(behind, ahead))
+    else:
+        doubted = _verdict(means, baseline, confidence, doubt)
+    return verdict if verdict == doubted else Verdict(withheld=Withheld.UNMATCHED_OUTCOMES)
 
 
 def _verdict(means: Mapping[str, Mean], baseline: str, confidence: Confidence, doubt: Doubt) -> Verdict:
     def beats(ahead: str, behind: str) -> bool:
-        return confidence.shows_gain(means[ahead].minus(means[behind]), doubt(ahead, behind))
+        lead = means[ahead].minus(means[behind])
+        return ahead != behind and confidence.shows_gain(lead, doubt(ahead, behind))
 
     best, *rest = ranked = sorted(means, key=lambda arm: -means[arm].value)
     return Verdict(

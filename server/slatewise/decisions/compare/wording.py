@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from slatewise.decisions.compare.comparison import DECIDING, Comparison
+from slatewise.decisions.compare.comparison import DECIDING, Comparison, Guardrail
 from slatewise.decisions.compare.joined import AMBIGUOUS, NOT_SHOWN, UNMATCHED
 from slatewise.decisions.compare.measures import measures_of
 from slatewise.decisions.compare.verdict import FEWEST_USERS, FEWEST_WITH_OUTCOME, Withheld
@@ -62,9 +62,9 @@ def reasons(result: Comparison) -> list[str]:
 
 def split(result: Comparison) -> str:
     """The check of the arms' sizes."""
-    users = sum(arm.sampled_users for arm in result.arms.values())
+    users = result.counted_users
     sizes = ", ".join(
-        f"{name} has {arm.sampled_users / users:.1%} of the users for a share of {arm.share:.1%}"
+        f"{name} has {users[name] / sum(users.values()):.1%} of the users for a share of {arm.share:.1%}"
         for name, arm in result.arms.items()
     )
     p_value = "p < 0.0001" if result.split_p_value < 1e-4 else f"p = {result.split_p_value:.2g}"
@@ -98,7 +98,7 @@ def _advice_to_ship(result: Comparison) -> str:
     else:
         found = f"{_listed(better)} {'both' if len(better) == 2 else 'all'} beat {baseline}"
     gain, it = _gain(result, arm, baseline), "it" if verdict.winner or len(better) == 1 else arm
-    if losses := [each.name for each in result.guardrail_losses(arm)]:
+    if losses := [_sized(result, each, arm) for each in result.guardrail_losses(arm)]:
         subject = "" if it == "it" else f"{arm} "
         return (
             f"{found} on {result.label}, but {subject}does worse on {_listed(losses)}. "
@@ -107,25 +107,33 @@ def _advice_to_ship(result: Comparison) -> str:
     return f"{found}. Ship {it}: it brings {gain}."
 
 
+def _sized(result: Comparison, guardrail: Guardrail, arm: str) -> str:
+    """For example, "minutes (-17%)"."""
+    ours, theirs = (result.arms[name].means[guardrail.measure].value for name in (arm, result.baseline))
+    if theirs > 0:
+        return f"{guardrail.name} ({'+' if ours > theirs else '-'}{_percent(abs(ours / theirs - 1))})"
+    return f"{guardrail.name} ({measures_of(result)[guardrail.measure].change(ours - theirs)} per user)"
+
+
+def _percent(share: float) -> str:
+    return f"{share:,.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
 def _gain(result: Comparison, ahead: str, behind: str) -> str:
     """For example, "31% more clicks per user than control"."""
     ours, theirs = (result.arms[name].means[DECIDING].value for name in (ahead, behind))
-    if theirs > 0:
-        lift = ours / theirs - 1
-        amount = f"{lift:,.0%}" if lift >= 0.1 else f"{100 * lift:.2g}%"
-    else:
-        amount = measures_of(result)[DECIDING].level(ours - theirs)
+    amount = _percent(ours / theirs - 1) if theirs > 0 else measures_of(result)[DECIDING].level(ours - theirs)
     return f"{amount} more {result.label} per user than {behind}"
 
 
 def _change(result: Comparison, key: str, name: str, arm: str, other: str) -> str:
-    """For example, "+0.52 clicks per user, or +31.0% (95% interval +0.41 to +0.63)"."""
+    """For example, "+0.52 clicks per user (95% interval +0.41 to +0.63), or +31.0%"."""
     measure, difference = measures_of(result)[key], result.difference(key, arm, other)
     assert difference is not None
     base = result.arms[other].means[key].value
     relative = f", or {difference.value / base:+z,.1%}" if base > 0 else ""
     interval = measure.interval(difference, result.of_differences, of_change=True)
-    return f"{measure.change(difference.value)} {name} per user{relative} (95% interval {interval})"
+    return f"{measure.change(difference.value)} {name} per user (95% interval {interval}){relative}"
 
 
 def _against_baseline(result: Comparison, arm: str) -> str:
@@ -183,7 +191,7 @@ def _unmatched(result: Comparison) -> str:
         f", more than a log of {result.log_rate:.0%} of the users explains" if result.log_rate < 1 else ""
     )
     return (
-        f"{outcomes} could not be matched to a slate{sampled}. They could undo one arm's lead. That happens "
+        f"{outcomes} could not be matched to a slate{sampled}. They could make or undo a lead. That happens "
         "when an arm's calls fail, and its users click on fallback slates, which the log lacks. It also "
         "happens when the table covers more time or more pages than the log; if so, cut the table to match."
     )
