@@ -219,6 +219,40 @@ def test_a_replay_that_checks_nothing_fails(replay, tmp_path):
     assert "a catalog cannot be opened" in replay().status
 
 
+def test_a_catalog_that_fails_most_requests_fails_the_change(cli, tmp_path):
+    """Only a tenth of the requests bring the attribute that the new catalog lacks."""
+    build_shop(tmp_path / "shop")
+    build_catalog(tmp_path / "bare", {item: [1, item] for item in range(ITEMS)})
+    config, policies = tmp_path / "config.yaml", {"default": {"catalog": "shop", "caps": [TWO_PER_BRAND]}}
+    write_config(config, {"catalogs": {"shop": {"path": "shop"}}, "policies": policies})
+    with logging_server(tmp_path / "log", config) as (_, client):
+        for number in range(20):
+            client.rerank([2, 1], ids=[1, 2], attributes={} if number % 10 else {"brand": ["a", "b"]})
+    write_config(config, {"catalogs": {"shop": {"path": "bare"}}, "policies": policies})
+    outcome = cli("decisions", "replay", tmp_path / "log", "--config", config)
+    assert outcome.refusal == 1
+    assert outcome.out.startswith("18 requests could not be checked, which is too many for 'default'.")
+
+
+def test_a_config_or_a_catalog_that_empties_the_slates_fails(cli, shop, replay, tmp_path):
+    headline = f"{REQUESTS} requests would newly get an empty slate, which is too many for 'default', 'rare'."
+    result = replay(min_score=100)
+    assert (result.status, result.out.splitlines()[0]) == (1, headline)
+    assert "the config leaves no candidate" in result.out
+    build_shop(tmp_path / "copy", lambda item: item == ITEMS)
+    without_config = cli("decisions", "replay", shop.log, "--catalog", tmp_path / "copy")
+    for status, out in ((replay().status, replay().out), (without_config.refusal, without_config.out)):
+        assert (status, out.splitlines()[0]) == (1, headline)
+        assert "today's catalog leaves no candidate" in out
+
+
+def test_a_few_empty_slates_are_named_and_pass(shop, replay, tmp_path):
+    build_shop(tmp_path / "copy", lambda item: item not in shop.rankings["r0"])
+    result = replay()
+    assert result.status is None
+    assert "1 request would newly get an empty slate.\n  1 of 'default', such as r0" in result.out
+
+
 def test_max_requests_samples_the_whole_log_and_every_policy(replay):
     result = replay("--max-requests", 12, "--examples", REQUESTS, filters=[], caps=[], relevance_weight=0)
     figures = result.figures

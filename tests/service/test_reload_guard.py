@@ -63,7 +63,7 @@ def test_a_misspelt_attribute_is_refused_and_the_old_config_serves(tmp_path):
     catalogs = {name: {"path": str(tmp_path / name)} for name in ("shop", "bare")}
     typo = needing("instock_flag", catalog="shop")
     with serving(catalogs, default=needing("in_stock", catalog="shop")) as live:
-        assert "no request for 'default' has come yet" in live.reload(default=typo)
+        assert "no request with the policy_name 'default' has come yet" in live.reload(default=typo)
         live.call()
         assert live.reload(default=typo).endswith(
             "policies.default.filters[0]: needs 'instock_flag', but the catalog 'shop' lacks it "

@@ -35,7 +35,7 @@ def unmet_need(current: Routes, config: Config, catalogs: Mapping[str, HeldCatal
                     requests = (
                         f"over {MOST_LACKING:.0%} of the recent requests for {quoted(name)} lack it"
                         if recent
-                        else f"no request for {quoted(name)} has come yet to show that callers send it"
+                        else f"no request with the policy_name {quoted(name)} has come yet to bring it"
                     )
                     need = f"policies.{arm}.{readers(policy)[attribute]}: needs {quoted(attribute)}"
                     return f"{need}, but {_no_source(policy, attribute, catalogs)}, and {requests}"

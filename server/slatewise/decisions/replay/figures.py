@@ -82,6 +82,8 @@ class Figures:
     no_longer_refused: list[Refusal]
     unchecked: list[Refusal]
     unchecked_policies: list[str]
+    emptied: list[Refusal]
+    emptied_policies: list[str]
     policies_without_requests: list[str]
     policies_with_several_versions: list[str]
     log_warnings: list[str]
@@ -117,6 +119,8 @@ def figures_of(replay: Replay, logged: int, log_warnings: list[str]) -> Figures:
         no_longer_refused=_refusals(replay.no_longer_refused),
         unchecked=_refusals(replay.unchecked),
         unchecked_policies=replay.unchecked_policies,
+        emptied=_refusals(replay.emptied),
+        emptied_policies=replay.emptied_policies,
         policies_without_requests=[
             name
             for name, policy in configured.items()

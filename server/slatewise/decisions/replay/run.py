@@ -22,11 +22,14 @@ from slatewise_client.v1 import rerank_pb2 as pb
 MOST_REASONS = 20
 """For each policy. A reason may quote an item, so there is no end to them."""
 
+TOLERATED_SHARE, TOLERATED_COUNT = 0.05, 3
+"""So many of a policy's requests may go unchecked or come out empty, as when a pinned item sells out."""
+
 _MISSING = (pb.NOTE_CODE_EMBEDDINGS_MISSING, pb.NOTE_CODE_ATTRIBUTES_MISSING)
 
 
 class Reason(NamedTuple):
-    """Why some of a logged policy's requests were not compared."""
+    """Why some of a logged policy's requests were not compared, or came out empty."""
 
     policy: str
     text: str
@@ -85,6 +88,8 @@ class Replay:
         self.unchecked = Reasons()
         """Those that say nothing of the change."""
         self.no_longer_refused = Reasons()
+        self.emptied = Reasons()
+        """Those that were served with items, and would get none."""
         self.policies = defaultdict[PolicyPair, PolicyTotals](PolicyTotals)
         self.shares = [ValueShares(attribute) for attribute in dict.fromkeys(by)]
         self.reached: set[str] = set()
@@ -117,13 +122,26 @@ class Replay:
 
     @property
     def unchecked_policies(self) -> list[str]:
-        """Those of whose requests none could be checked."""
-        return [name for name, count in self.requests.items() if self.unchecked.by_policy[name] == count]
+        """Those with too many requests that could not be checked."""
+        return self._with_many(self.unchecked)
+
+    @property
+    def emptied_policies(self) -> list[str]:
+        """Those with too many slates that would be newly empty."""
+        return self._with_many(self.emptied)
 
     @property
     def passed(self) -> bool:
         """Whether the change may ship, as far as a replay can tell."""
-        return bool(self.requests) and not self.refused and not self.unchecked_policies
+        return bool(self.requests) and not (self.refused or self.unchecked_policies or self.emptied_policies)
+
+    def _with_many(self, reasons: Reasons) -> list[str]:
+        """A policy with few requests has many if they are all that it has."""
+        return [
+            name
+            for name, total in self.requests.items()
+            if reasons.by_policy[name] > min(max(TOLERATED_SHARE * total, TOLERATED_COUNT), total - 1)
+        ]
 
     def _replay(self, decision: Decision) -> None:
         served = decision.answered
@@ -149,6 +167,9 @@ class Replay:
             self.unchecked.add(name, "the catalog has none of the items that were served", decision.name)
         else:
             self._compare(decision.name, pair, old, before, new, after)
+            if served.indices and not after.indices:
+                cause = "the config" if self.config and before.indices else "today's catalog"
+                self.emptied.add(name, f"{cause} leaves no candidate", decision.name)
 
     def _old_side(
         self, decision: Decision, new: Rerun, after: pb.RerankResponse | str

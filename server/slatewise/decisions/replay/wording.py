@@ -29,21 +29,25 @@ class Table(NamedTuple):
 
 def findings(figures: Figures) -> list[Finding]:
     """What a reader must know, with whatever fails the replay first."""
-    found = []
+    found: list[Finding] = []
+    lesser: list[Finding] = []
     if figures.newly_refused:
         requests = f"{figures.newly_refused:,} of {counted(figures.replayed, 'request')}"
         found.append(Finding(f"{requests} would be newly refused.", _reasons(figures.refusals), fails=True))
-    unchecked = f"{counted(_total(figures.unchecked), 'request')} could not be checked"
-    if figures.unchecked_policies:
-        sentence = f"{unchecked}, among them all of those that {_names(figures.unchecked_policies)} served."
-        found.append(Finding(sentence, _reasons(figures.unchecked), fails=True))
+    for cases, too_many, what in (
+        (figures.emptied, figures.emptied_policies, "would newly get an empty slate"),
+        (figures.unchecked, figures.unchecked_policies, "could not be checked"),
+    ):
+        if cases:
+            excess = f", which is too many for {_names(too_many)}" if too_many else ""
+            sentence = f"{counted(_total(cases), 'request')} {what}{excess}."
+            (found if too_many else lesser).append(Finding(sentence, _reasons(cases), fails=bool(too_many)))
     if figures.compared:
         found.append(Finding(_changes(figures), []))
     if figures.with_barred_picks:
         slates = _share(figures.with_barred_picks, figures.compared, "would show")
         found.append(Finding(f"{slates} picks that the old hard rules bar.", list(_barred(figures))))
-    if figures.unchecked and not figures.unchecked_policies:
-        found.append(Finding(f"{unchecked}.", _reasons(figures.unchecked)))
+    found += lesser
     if figures.no_longer_refused:
         requests = counted(_total(figures.no_longer_refused), "request")
         sentence = f"{requests} would be served that the old policy now refuses, and so cannot be compared."
