@@ -1,5 +1,7 @@
 """The log's folder: its bound, the order in which files go, and the files that are not its own."""
 
+import errno
+import os
 import shutil
 import subprocess
 import sys
@@ -97,6 +99,25 @@ shutil.copytree(disk / "log", copy)
     folder = DecisionFolder(tmp_path / "log")
     assert "599" in {each.request_id for each in folder.decisions()}
     assert not folder.warnings
+
+
+def test_a_disk_that_deleting_does_not_free_costs_little_of_the_log(tmp_path, monkeypatch):
+    files = RotatingFiles(tmp_path, 16 * ROOM)
+    for name in names(800):
+        write_whole(files, [name], 10_000)
+    before = size_of(tmp_path)
+
+    def refuse(*_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", refuse)
+        for name in names(100):
+            with pytest.raises(OSError, match="quota"):
+                write_whole(files, [name])
+    assert size_of(tmp_path) > 0.85 * before
+    write_whole(files, ["after"])
+    assert {each["request_id"] for each in logged_slates(tmp_path)} == {*names(800), "after"}
 
 
 def test_a_record_too_large_for_the_folder_deletes_nothing(tmp_path):

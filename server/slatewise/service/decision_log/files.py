@@ -23,6 +23,9 @@ _LISTING_SECONDS = 0.2
 _MOST_SPARE_BYTES = 4 * 2**20
 """The folder is listed again after so much time or so many bytes, since other replicas fill it too."""
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_FIRST_PAUSE_SECONDS = 10
+_OVERHEAD_BYTES = 2**16
+"""What a file system may need for a write, beyond the bytes that are written."""
 _WRITTEN_NAME = re.compile(r"decisions-\d{8}T\d{6}Z-[0-9a-f]{12}\.[a-z.]+")
 _START_BYTES = 512
 
@@ -104,6 +107,7 @@ class RotatingFiles:
         self._synced = self._listed = time.monotonic()
         self._room = most_bytes
         self._spare = 0
+        self._deletes_from, self._pause = 0.0, _FIRST_PAUSE_SECONDS
 
     @property
     def file_bytes(self) -> int:
@@ -112,18 +116,11 @@ class RotatingFiles:
 
     def append(self, kind: FileKind, block: Block) -> None:
         """Write a block, or raise `OSError`."""
-        size = HEADER_BYTES + len(block.body)
-        if size > self._spare or time.monotonic() - self._listed >= _LISTING_SECONDS:
-            self._make_room(size)
-        self._spare -= size
-        while True:
-            try:
-                return self._file_for(kind).append(block)
-            except OSError as error:
-                self._close(kind)
-                if error.errno not in _OUT_OF_ROOM or not (stored := self._stored()):
-                    raise
-                self._delete_one(stored)
+        if time.monotonic() < self._deletes_from:
+            self._write(kind, block)
+        else:
+            self._write_making_room(kind, block)
+        self._deletes_from, self._pause = 0, _FIRST_PAUSE_SECONDS
 
     def sync(self) -> None:
         """Now and then, make what was written safe from a loss of power too."""
@@ -137,6 +134,30 @@ class RotatingFiles:
         """End this process's files."""
         for kind in list(self._open):
             self._close(kind)
+
+    def _write(self, kind: FileKind, block: Block) -> None:
+        try:
+            self._file_for(kind).append(block)
+        except OSError:
+            self._close(kind)
+            raise
+
+    def _write_making_room(self, kind: FileKind, block: Block) -> None:
+        """Deleting may free nothing, as on a disk with snapshots. It then pauses, for longer each time."""
+        size, freed = HEADER_BYTES + len(block.body), 0
+        if size > self._spare or time.monotonic() - self._listed >= _LISTING_SECONDS:
+            self._make_room(size)
+        self._spare -= size
+        while True:
+            try:
+                return self._write(kind, block)
+            except OSError as error:
+                if error.errno not in _OUT_OF_ROOM or not (stored := self._stored()):
+                    raise
+                if freed > size + _OVERHEAD_BYTES:
+                    self._deletes_from, self._pause = time.monotonic() + self._pause, 2 * self._pause
+                    raise
+                freed += self._delete_one(stored).size
 
     def _close(self, kind: FileKind) -> None:
         if file := self._open.pop(kind, None):
@@ -168,7 +189,7 @@ class RotatingFiles:
             self._delete_one(stored)
         self._spare = min(self._room - _total(stored), _MOST_SPARE_BYTES)
 
-    def _delete_one(self, stored: list[_Stored]) -> None:
+    def _delete_one(self, stored: list[_Stored]) -> _Stored:
         """Delete the oldest file of whole requests or, once those are down to their share, of slates."""
         with_requests = [each for each in stored if each.has_requests]
         others = [each for each in stored if not each.has_requests]
@@ -177,6 +198,7 @@ class RotatingFiles:
         (self._folder / oldest.name).unlink(missing_ok=True)
         stored.remove(oldest)
         self._close_deleted()
+        return oldest
 
     def _stored(self) -> list[_Stored]:
         """The files that servers wrote. Any other is neither counted nor deleted, whatever its name."""
