@@ -198,6 +198,15 @@ def test_only_the_tuned_lines_change_and_additions_go_above_the_next_heading(tun
     assert "\n\n# Live tests.\nexperiments:\n" in written
 
 
+def test_comments_on_aliased_items_stay_on_their_lines(tune, write):
+    shared = (
+        "policies:\n  a:\n    filters:\n      - &f {attribute: genre, any_of: [x], negate: true}\n"
+        "  b:\n    filters:\n      # Legal asks for this.\n      - *f  # why\n"
+        "  c:\n    filters:\n      - *f  # and why here\n"
+    )
+    assert shared in tune(write(f"{shared}  home: {{}}\n", "live.yaml"), "home").read_text()
+
+
 def test_scalars_keep_their_spelling(tune, write):
     written = tune(write(SCALARS, "live.yaml"), "home").read_text()
     assert SCALARS[SCALARS.index("  codes:") : SCALARS.index("experiments:")] in written

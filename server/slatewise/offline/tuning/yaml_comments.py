@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.tokens import ScalarToken
 
 _COMMENT = re.compile(r"[ \t]*(#.*)?$")
+_ALIASED_ITEM = re.compile(r" *- +\*\S+")
 
 
 class Line(NamedTuple):
@@ -43,6 +44,7 @@ def split_comments(text: str) -> list[Line]:
 def with_comments(text: str, old: list[Line], moved_to: Mapping[int, int]) -> str:
     """Add the comments of the `old` lines to `text`. Those of a line that is gone go above the next one."""
     new = text.split("\n")[:-1]
+    moved_to = {**_moved_aliases([line.code for line in old], new), **moved_to}
     above: defaultdict[int, list[str]] = defaultdict(list)
     waiting: list[str] = []
     for number, (code, comment) in enumerate(old):
@@ -57,6 +59,16 @@ def with_comments(text: str, old: list[Line], moved_to: Mapping[int, int]) -> st
             waiting.append(" " * _indent(code) + comment.lstrip())
     lines = [each for place, line in enumerate(new) for each in (*above[place], line)]
     return "".join(f"{line}\n" for line in (*lines, *waiting))
+
+
+def _moved_aliases(old: list[str], new: list[str]) -> dict[int, int]:
+    """Where each line such as `- *rule` went. It has no node of its own to follow, but keeps its order."""
+    places: defaultdict[str, list[int]] = defaultdict(list)
+    for number, code in enumerate(new):
+        if _ALIASED_ITEM.fullmatch(code):
+            places[code.split()[1]].append(number)
+    aliases = ((number, code.split()[1]) for number, code in enumerate(old) if _ALIASED_ITEM.fullmatch(code))
+    return {number: places[alias].pop(0) for number, alias in aliases if places[alias]}
 
 
 def _indent(line: str) -> int:
