@@ -101,20 +101,24 @@ shutil.copytree(disk / "log", copy)
     assert not folder.warnings
 
 
-def test_a_disk_that_deleting_does_not_free_costs_little_of_the_log(tmp_path, monkeypatch):
+@pytest.mark.parametrize("most_bytes", [0, 1000])
+def test_a_disk_that_deleting_does_not_free_costs_little_of_the_log(tmp_path, monkeypatch, most_bytes):
+    """Small writes may still succeed, in what is left of a file's last block."""
     files = RotatingFiles(tmp_path, 16 * ROOM)
     for name in names(800):
         write_whole(files, [name], 10_000)
     before = size_of(tmp_path)
 
-    def refuse(*_):
-        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+    def refuse(descriptor, data, write=os.write):
+        if len(data) > most_bytes:
+            raise OSError(errno.EDQUOT, "Disk quota exceeded")
+        return write(descriptor, data)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "write", refuse)
         for name in names(100):
             with pytest.raises(OSError, match="quota"):
-                write_whole(files, [name])
+                write_whole(files, [name], 10_000)
     assert size_of(tmp_path) > 0.85 * before
     write_whole(files, ["after"])
     assert {each["request_id"] for each in logged_slates(tmp_path)} == {*names(800), "after"}

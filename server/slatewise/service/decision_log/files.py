@@ -108,6 +108,7 @@ class RotatingFiles:
         self._room = most_bytes
         self._spare = 0
         self._deletes_from, self._pause = 0.0, _FIRST_PAUSE_SECONDS
+        self._written_since_pause = 0
 
     @property
     def file_bytes(self) -> int:
@@ -120,7 +121,9 @@ class RotatingFiles:
             self._write(kind, block)
         else:
             self._write_making_room(kind, block)
-        self._deletes_from, self._pause = 0, _FIRST_PAUSE_SECONDS
+        self._written_since_pause += len(block.body)
+        if self._written_since_pause > _OVERHEAD_BYTES:  # A few bytes may fit on a disk that is still full.
+            self._deletes_from, self._pause = 0, _FIRST_PAUSE_SECONDS
 
     def sync(self) -> None:
         """Now and then, make what was written safe from a loss of power too."""
@@ -156,6 +159,7 @@ class RotatingFiles:
                     raise
                 if freed > size + _OVERHEAD_BYTES:
                     self._deletes_from, self._pause = time.monotonic() + self._pause, 2 * self._pause
+                    self._written_since_pause = 0
                     raise
                 freed += self._delete_one(stored).size
 
