@@ -128,6 +128,9 @@ def test_a_row_of_totals_is_refused_and_a_real_user_with_that_much_is_not(compar
     rows, by_key = [f"{user},0.333" for user in users], {"header": "experiment_key,label"}
     assert "the row 'Gesamt' is the sum of all others" in compare([*rows, "Gesamt,19.314"], **by_key)
     assert compare([*rows, "new0,19.314"], **by_key)["arms"]
+    assert compare([*(f"{user},0" for user in users), "new0,1", "stranger,1"], **by_key)["arms"]
+    votes = [f"{user},{(-1) ** at}" for at, user in enumerate(users)]
+    assert compare([*votes, "stranger,1", "other,1"], **by_key)["arms"]
     by_request = [*(f"{user}-0,2" for user in users), "Total,116"]
     assert "one row is the sum of all others" in compare(by_request, header="request_id,label")
 

@@ -50,7 +50,8 @@ class ArmResult(NamedTuple):
     """The settings that set it apart from the other arms."""
     share: float
     users: int
-    logged_users: int
+    known_users: int
+    """Those in the log or in the table. If some are in neither, `users` is an estimate."""
     slates: int
     empty_slates: int
     clickers: int
@@ -103,9 +104,11 @@ class Comparison:
 
     @property
     def counted_users(self) -> dict[str, int]:
-        """The arms' sizes, by which to test the split. Sizes taken from the shares would prove nothing."""
-        are_estimates = self.coverage.unseen_users > 0
-        return {name: arm.logged_users if are_estimates else arm.users for name, arm in self.arms.items()}
+        """The arms' sizes for the test of the split. Unseen users may fill up an arm that is short."""
+        return {
+            name: min(max(arm.users, arm.known_users), arm.known_users + self.coverage.unseen_users)
+            for name, arm in self.arms.items()
+        }
 
     @cached_property
     def split_p_value(self) -> float:
@@ -125,7 +128,9 @@ class Comparison:
         """How much of a lead would go if the outcomes that were left out counted, the worst way for it."""
         users = {name: self.arms[name].users for name in (ahead, behind)}
         not_shown = {name: self.matching.not_shown[name] / users[name] for name in users}
-        unplaced = self.matching.unplaced / max(self.arms[behind].logged_users, 1)
+        # Once outcomes by key count for unlogged users, so should those users' other outcomes.
+        sampled_out = self.matching.sampled_out if self.coverage.unlogged_users else 0
+        unplaced = (self.matching.unplaced + sampled_out) / users[behind]
         return unplaced + max(not_shown[behind] - not_shown[ahead], 0)
 
     def difference(self, measure: str, arm: str, other: str | None = None) -> Mean | None:
@@ -163,6 +168,7 @@ def compare_arms(
     counts = [
         users.total(aggregate)
         for aggregate in (
+            "count(*)",
             "sum(slates)",
             "sum(slates - relevance_retained_slates)",
             "count(*) FILTER (label0 <> 0)",
@@ -175,7 +181,7 @@ def compare_arms(
     arms = {}
     for name in names:
         known = _means(users, name, outcomes, guardrails) | exposures.get(name, {})
-        sizes = (round(users.sizes[name]), with_slates[name], *(count[name] for count in counts))
+        sizes = (round(users.sizes[name]), *(count[name] for count in counts))
         arms[name] = ArmResult._make((design.differences[name], design.shares[name], *sizes, known))
     served = sum(each.slates for each in phases if each.experiment == phase.experiment)
     ((is_part_of_log,),) = bench.fetch("SELECT NOT bool_and(in_period) FROM logged")

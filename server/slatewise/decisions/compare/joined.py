@@ -41,6 +41,8 @@ class Matching(NamedTuple):
     """Second clicks on one item of one request, which add nothing."""
     unplaced: float
     """The amount that belongs to logged users of unknown arms."""
+    sampled_out: float
+    """The amount without a key that belongs to users whom the log's rate left out."""
     not_shown: Counter[str]
     """By arm, the amount on items that the request's slates did not show."""
 
@@ -96,16 +98,17 @@ def _merged_outcomes(outcomes: Outcomes) -> str:
 
 def _refuse_total(bench: Workbench) -> None:
     """A pivot table ends in a row of totals, which would count as one user with half of everything."""
-    ((total, rows),) = bench.fetch("SELECT sum(label0), count(*) FROM matched")
+    ((total, rows),) = bench.fetch("SELECT sum(label0), count(*) FILTER (label0 <> 0) FROM matched")
     if not total or rows < _FEWEST_ROWS_OF_A_TOTAL:
         return
-    is_half = f"sampled_by IS NULL AND abs(2 * label0 / {total!r}::DOUBLE - 1) < {_ROUNDING}"
-    for key, user in bench.fetch(f"SELECT key, coalesce(user, 0) FROM matched WHERE {is_half}"):
-        if not (user and bench.fetch(f"SELECT 1 FROM logged WHERE user = {user} LIMIT 1")):
-            row = f"the row {quoted(key)}" if key else "one row"
-            raise InvalidInput(
-                f"--labels: {row} is the sum of all others, and not in the log; remove that total"
-            )
+    (key, user, is_matched, largest), (*_, second) = bench.fetch(
+        "SELECT key, user, sampled_by IS NOT NULL, label0 FROM matched ORDER BY abs(label0) DESC LIMIT 2"
+    )
+    if is_matched or abs(largest) == abs(second) or not math.isclose(2 * largest, total, rel_tol=_ROUNDING):
+        return
+    if not (user and bench.fetch(f"SELECT 1 FROM logged WHERE user = {user} LIMIT 1")):
+        row = f"the row {quoted(key)}" if key else "one row"
+        raise InvalidInput(f"--labels: {row} is the sum of all others, and not in the log; remove that total")
 
 
 def _summary(bench: Workbench, rate: float) -> Matching:
@@ -118,8 +121,8 @@ def _summary(bench: Workbench, rate: float) -> Matching:
         repeats += round(repeated)
         if fate == NOT_SHOWN:
             not_shown[arm] += amount
-    unplaced = _beyond_sampling(bench, amounts[UNMATCHED], rate) + amounts[AMBIGUOUS]
-    return Matching(rows, repeats, unplaced, not_shown)
+    excess = _beyond_sampling(bench, amounts[UNMATCHED], rate)
+    return Matching(rows, repeats, excess + amounts[AMBIGUOUS], amounts[UNMATCHED] - excess, not_shown)
 
 
 def _beyond_sampling(bench: Workbench, unmatched: float, rate: float) -> float:

@@ -24,8 +24,9 @@ def notes(result: Comparison) -> Iterator[str]:
         )
     if coverage.unseen_users:
         yield (
-            f"about {counted(coverage.unseen_users, 'user')} must be in neither the log nor the table, so "
-            "each arm gets its share of an estimated total; an error in that scales all arms' figures alike"
+            "some users are in neither the log nor the table, so each arm gets its share of an estimated "
+            "total. The verdict and the percentages do not depend on that estimate. The amounts per user "
+            "do, and their intervals leave out its error"
         )
     if blanks := result.outcomes.blanks:
         yield f"a blank in {result.label} counts as 0, in {counted(blanks, 'row')}"

@@ -20,6 +20,7 @@ from slatewise.offline.tables.source import literal
 from slatewise.service.config import Arm, Experiment
 
 _UNLOGGED = pa.schema({"user": pa.int64(), "arm": pa.string()})
+_NEGLIGIBLE_ERRORS = 0.25
 
 
 class Coverage(NamedTuple):
@@ -64,7 +65,7 @@ class Users:
         )
         known = self.total("count(*)")
         unlogged = self.total("count(*) FILTER (slates = 0)").total()
-        unseen = _unseen(known.total(), unlogged, self.total("count(*) FILTER (NOT is_listed)").total())
+        unseen = self._unseen(known.total(), unlogged, min(phase.design.shares.values()))
         self.sizes: dict[str, float] = {
             arm: share * (known.total() + unseen) if unseen else known[arm]
             for arm, share in phase.design.shares.items()
@@ -93,6 +94,16 @@ class Users:
     def mean(self, arm: str, numerator: str, denominator: str) -> Mean | None:
         """The ratio of two sums over an arm's users, among those who add to the denominator."""
         return ratio_of_sums(partial(self._rows, arm, numerator, denominator))
+
+    def _unseen(self, known: int, unlogged: int, smallest_share: float) -> int:
+        """By capture and recapture: the table misses the same share of all users as of the logged ones."""
+        unlisted = self.total("count(*) FILTER (NOT is_listed)").total()
+        # A small log may by chance have only buyers. Rows of 0 show that the table has others too.
+        has_zeros = self.total("count(*) FILTER (is_listed AND label0 = 0)").total() > 0
+        odds = max(unlisted, 0 if has_zeros else 0.5) / max(known - unlogged - unlisted, 1)
+        # If they were all in the smallest arm, they would move its mean by at most so many standard errors.
+        errors = unlogged * math.sqrt(odds / (smallest_share * known))
+        return math.ceil(unlogged * odds) if errors > _NEGLIGIBLE_ERRORS else 0
 
     def _rows(self, arm: str, numerator: str, denominator: str) -> Iterator[NDArray[np.float64]]:
         columns = f"({numerator})::DOUBLE, ({denominator})::DOUBLE"
@@ -152,12 +163,3 @@ class Users:
                 yield pa.RecordBatch.from_arrays([batch["user"], arms], schema=_UNLOGGED)
 
         self._bench.save("unlogged", _UNLOGGED, assigned())
-
-
-def _unseen(known: int, unlogged: int, unlisted: int) -> int:
-    """By capture and recapture: the table is taken to miss as many unlogged users as logged ones, by share.
-
-    Chance alone moves an arm's size by about the root of the number of users, so fewer than that are ignored.
-    """
-    unseen = unlogged * unlisted / max(known - unlogged - unlisted, 1)
-    return round(unseen) if unseen > math.sqrt(known) else 0

@@ -44,11 +44,11 @@ def judge(
     A winner implies a claim about the baseline, so false claims of all three kinds add up to at most 5%.
     """
     verdict = _verdict(means, baseline, confidence, lambda ahead, behind: 0)
-    if verdict == Verdict():  # The outcomes that were left out may hide a lead.
-        doubted = _verdict(means, baseline, confidence, lambda ahead, behind: -doubt(behind, ahead))
-    else:
-        doubted = _verdict(means, baseline, confidence, doubt)
-    return verdict if verdict == doubted else Verdict(withheld=Withheld.UNMATCHED_OUTCOMES)
+    doubted = [_verdict(means, baseline, confidence, doubt)]
+    if not (verdict.winner or verdict.beat_baseline):  # The outcomes that were left out may hide a lead.
+        doubted.append(_verdict(means, baseline, confidence, lambda ahead, behind: -doubt(behind, ahead)))
+    is_sure = all(each == verdict for each in doubted)
+    return verdict if is_sure else Verdict(withheld=Withheld.UNMATCHED_OUTCOMES)
 
 
 def _verdict(means: Mapping[str, Mean], baseline: str, confidence: Confidence, doubt: Doubt) -> Verdict:

@@ -43,7 +43,8 @@ def reasons(result: Comparison) -> list[str]:
     if withheld is Withheld.BROKEN_SPLIT:
         return [
             f"This is a sample-ratio mismatch: {split(result)} Some users' slates are missing from the log, "
-            "which biases every figure. Look for an arm whose calls fail, and for dropped records."
+            "which biases the figures. Look for an arm whose calls fail, for dropped records, and for a log "
+            "that has lost its oldest files."
         ]
     if withheld is Withheld.TOO_FEW_USERS:
         return [
@@ -187,9 +188,8 @@ def _unmatched(result: Comparison) -> str:
     outcomes = counted(
         sum(result.matching.rows[fate] for fate in (UNMATCHED, AMBIGUOUS, NOT_SHOWN)), "outcome"
     )
-    sampled = (
-        f", more than a log of {result.log_rate:.0%} of the users explains" if result.log_rate < 1 else ""
-    )
+    is_beyond_rate = result.log_rate < 1 and not result.coverage.unlogged_users
+    sampled = f", more than a log of {result.log_rate:.0%} of the users explains" if is_beyond_rate else ""
     return (
         f"{outcomes} could not be matched to a slate{sampled}. They could make or undo a lead. That happens "
         "when an arm's calls fail, and its users click on fallback slates, which the log lacks. It also "
