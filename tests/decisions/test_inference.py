@@ -48,7 +48,7 @@ def test_the_variance_is_that_of_leaving_out_one_user_at_a_time():
     without = np.array([np.delete(clicks, user).sum() / np.delete(slates, user).sum() for user in range(40)])
     mean = clicks.sum() / slates.sum()
     variance = 39 / 40 * ((without - mean) ** 2).sum()
-    expected = (mean, variance, 39, 40, mean - without.min(), without.max() - mean)
+    expected = (mean, variance, 39, 40, mean - without.min(), without.max() - mean, 0)
     assert mean_of(clicks, slates) == pytest.approx(expected)
 
 

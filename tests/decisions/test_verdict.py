@@ -214,6 +214,15 @@ def test_a_table_of_all_users_gives_their_plain_means_however_few_were_logged(co
     assert (figures["winner"], per_user(figures)) == ("new", pytest.approx(means))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_arms_interval_allows_for_a_rough_estimate_of_the_users(compare, tmp_path, seed):
+    random, slates = np.random.default_rng(seed), visits(20_000, 1)
+    write_slates(tmp_path / "log", EVEN, [each for each in slates if sampling_point(each[1]) < 0.01])
+    figures = compare([f"{user},10" for _, user, *_ in slates if random.random() < 0.2], **BY_KEY)
+    for arm in figures["arms"].values():
+        assert 0.5 < arm["means"]["per_user"]["low"] < 2 < arm["means"]["per_user"]["high"] < 4
+
+
 def test_a_small_log_of_only_buyers_does_not_prove_that_all_users_buy(compare, tmp_path):
     """Old's buyers spend 5% more, but a twelfth of its users buy nothing."""
     buyers = [each for at, each in enumerate(visits(4000, 1)) if each[2] == "new" or at % 12]

@@ -30,6 +30,8 @@ class Mean(NamedTuple):
     largest_fall: float = 0
     largest_rise: float = 0
     """The most that leaving out one user lowers the estimate, and raises it."""
+    scale_error: float = 0
+    """The relative standard error of a factor that all arms share. It has no bearing on which arm leads."""
 
     def minus(self, other: "Mean") -> "Mean":
         """The difference from another arm's mean, with the larger of Welch's and the pooled variance.
@@ -62,7 +64,8 @@ class Confidence(NamedTuple):
     def margin(self, mean: Mean) -> float:
         """Half the width of the interval."""
         student = float(special.stdtrit(mean.freedom, 1 - self._alpha / 2))
-        return student * self.widening(mean.users) * math.sqrt(mean.variance)
+        error = math.hypot(math.sqrt(mean.variance), mean.scale_error * mean.value)
+        return student * self.widening(mean.users) * error
 
     def widening(self, users: float) -> float:
         """How many times as wide as the classic interval it is.

@@ -25,8 +25,7 @@ def notes(result: Comparison) -> Iterator[str]:
     if coverage.unseen_users:
         yield (
             "some users are in neither the log nor the table, so each arm gets its share of an estimated "
-            "total. The verdict and the percentages do not depend on that estimate. The amounts per user "
-            "do, and their intervals leave out its error"
+            "total. That estimate scales the amounts per user, but not the verdict or the percentages"
         )
     if blanks := result.outcomes.blanks:
         yield f"a blank in {result.label} counts as 0, in {counted(blanks, 'row')}"

@@ -65,7 +65,8 @@ class Users:
         )
         known = self.total("count(*)")
         unlogged = self.total("count(*) FILTER (slates = 0)").total()
-        unseen = self._unseen(known.total(), unlogged, min(phase.design.shares.values()))
+        unseen, error = self._unseen(known.total(), unlogged, min(phase.design.shares.values()))
+        self._scale_error = error / (known.total() + unseen)
         self.sizes: dict[str, float] = {
             arm: share * (known.total() + unseen) if unseen else known[arm]
             for arm, share in phase.design.shares.items()
@@ -88,22 +89,28 @@ class Users:
     def per_user(self, arm: str, label: str) -> Mean | None:
         """The mean of a label over all of an arm's users."""
         if self.coverage.unseen_users:
-            return total_over(self.sizes[arm], partial(self._rows, arm, label, "1"))
+            mean = total_over(self.sizes[arm], partial(self._rows, arm, label, "1"))
+            return mean._replace(scale_error=self._scale_error)
         return self.mean(arm, label, "1")
 
     def mean(self, arm: str, numerator: str, denominator: str) -> Mean | None:
         """The ratio of two sums over an arm's users, among those who add to the denominator."""
         return ratio_of_sums(partial(self._rows, arm, numerator, denominator))
 
-    def _unseen(self, known: int, unlogged: int, smallest_share: float) -> int:
-        """By capture and recapture: the table misses the same share of all users as of the logged ones."""
-        unlisted = self.total("count(*) FILTER (NOT is_listed)").total()
+    def _unseen(self, known: int, unlogged: int, smallest_share: float) -> tuple[int, float]:
+        """How many users are in neither the log nor the table, and the standard error of that.
+
+        It goes by capture and recapture: the table misses the same share of all users as of the logged ones.
+        """
+        found = self.total("count(*) FILTER (NOT is_listed)").total()
         # A small log may by chance have only buyers. Rows of 0 show that the table has others too.
         has_zeros = self.total("count(*) FILTER (is_listed AND label0 = 0)").total() > 0
-        odds = max(unlisted, 0 if has_zeros else 0.5) / max(known - unlogged - unlisted, 1)
+        listed, unlisted = max(known - unlogged - found, 1), max(found, 0 if has_zeros else 0.5)
         # If they were all in the smallest arm, they would move its mean by at most so many standard errors.
-        errors = unlogged * math.sqrt(odds / (smallest_share * known))
-        return math.ceil(unlogged * odds) if errors > _NEGLIGIBLE_ERRORS else 0
+        if unlogged * math.sqrt(unlisted / listed / (smallest_share * known)) <= _NEGLIGIBLE_ERRORS:
+            return 0, 0
+        unseen = math.ceil(unlogged * unlisted / listed)
+        return unseen, unseen * math.sqrt(1 / listed + 1 / unlisted + 1 / unlogged)
 
     def _rows(self, arm: str, numerator: str, denominator: str) -> Iterator[NDArray[np.float64]]:
         columns = f"({numerator})::DOUBLE, ({denominator})::DOUBLE"
