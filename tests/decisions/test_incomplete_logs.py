@@ -1,6 +1,5 @@
 """What `compare` concludes when the log is sampled, has lost its oldest files, or lacks failed calls."""
 
-
 import numpy as np
 import pytest
 
