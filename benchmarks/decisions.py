@@ -17,17 +17,17 @@ from benchmarks.offline import SLATEWISE, peak_megabytes
 from benchmarks.serving import Workload, pinned_server
 from benchmarks.serving_load import Load, race_rates
 from benchmarks.timing import print_table, verdict
+from slatewise.config.file import Config
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
-from slatewise.service.config import Config
 from slatewise.service.decision_log.recorder import DecisionLog
 from slatewise.service.decision_log.slates import Entry
-from slatewise.service.encode import encode_slate
 from slatewise.service.heap import reuse_freed_memory
-from slatewise.service.metrics import Metrics
 from slatewise.service.options import ServerOptions
 from slatewise.service.routes import Routes
 from slatewise.service.served import Served
+from slatewise.service.telemetry.metrics import Metrics
+from slatewise.service.wire.encode import encode_slate
 from slatewise_client.model.slate import Measures
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.decisions.logs import experiment, sources_of, write_entries
@@ -51,7 +51,7 @@ def served_call(random, name, route):
     ids, scores = random.integers(ITEMS, size=500), random.random(500, np.float32)
     wire = pb.RerankRequest(candidates=pb.Items(numeric_ids=ids, scores=scores)).SerializeToString()
     slate = slatewise.rerank(scores, random.normal(size=(500, 8)), ids=ids, k=SLOTS)
-    response = encode_slate(slate, Keys.of(ids), route, Budget())
+    response = encode_slate(slate, Keys.of(ids), route.applied(slate.relevance_weight), Budget())
     return [Served(np.frombuffer(wire, np.uint8), name, f"user-{name[:8]}", 500, route, slate, response)]
 
 

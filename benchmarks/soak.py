@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks.serving import Workload
 from benchmarks.timing import print_table, verdict
-from slatewise.service.wire import delimited
+from slatewise.service.wire.fields import delimited
 from slatewise_client.response import STATUS_CODES
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing

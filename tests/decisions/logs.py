@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from slatewise.config.file import Config
+from slatewise.config.provenance import Provenance
 from slatewise.decisions.reading import DecisionFolder
-from slatewise.service.config import Config
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import MOST_RECORDS
 from slatewise.service.decision_log.files import REQUESTS, SLATES, RotatingFiles
 from slatewise.service.decision_log.slates import Entry, Source
-from slatewise.service.provenance import Provenance
 from slatewise_client import Client
 from slatewise_client.model.slate import Measures
 from tests.support.server import running_server

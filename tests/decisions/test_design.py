@@ -2,7 +2,7 @@
 
 import pytest
 
-from slatewise.service.provenance import Provenance
+from slatewise.config.provenance import Provenance
 from tests.decisions.logs import experiment
 
 CAP = {"attribute": "creator", "max_count": 1}

@@ -14,15 +14,15 @@ import numpy as np
 import pytest
 
 import slatewise
+from slatewise.config.file import Config
 from slatewise.decisions.reading import DecisionFolder
 from slatewise.engine.limits import Budget
-from slatewise.service.config import Config
 from slatewise.service.decision_log import recorder
 from slatewise.service.decision_log.files import RotatingFiles
-from slatewise.service.metrics import Metrics
 from slatewise.service.options import ServerOptions
 from slatewise.service.routes import Routes
 from slatewise.service.served import Served
+from slatewise.service.telemetry.metrics import Metrics
 from slatewise_client import Client, InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.decisions.logs import logged, logged_slates, logging_server

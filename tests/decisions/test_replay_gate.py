@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from slatewise.service.config import Experiment
+from slatewise.config.file import Experiment
 from tests.decisions.logs import logging_server
 from tests.service.calls import build_catalog
 from tests.support.server import write_config

@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 
-from slatewise.service.config import load_config
+from slatewise.config.file import load_config
 from slatewise.service.options import ServerOptions
 from tests.deploy.node import image_env, image_instructions
 from tests.deploy.support import (

@@ -10,7 +10,7 @@ import yaml
 
 import slatewise
 from slatewise import Policy
-from slatewise.service.config import load_config
+from slatewise.config.file import load_config
 
 RULES = {
     "filters": [{"attribute": "price", "at_most": 0.9}],

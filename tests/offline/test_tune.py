@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from slatewise.service.config import load_config
+from slatewise.config.file import load_config
 from slatewise_client import Client
 from tests.support.reference_scores import Tier
 from tests.support.server import running_server

@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from slatewise.service.config import load_config
+from slatewise.config.file import load_config
 
 LIVE_CONFIG = """
 catalogs:

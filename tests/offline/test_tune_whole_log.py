@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from slatewise.service.config import load_config
+from slatewise.config.file import load_config
 from tests.offline.test_tune import figures_in, is_held_out
 
 REQUESTS = range(1200)

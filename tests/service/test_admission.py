@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from slatewise.service.admission import QUEUE_FULL, TOO_LATE, Call, Lanes
+from slatewise.service.transport.admission import QUEUE_FULL, TOO_LATE, Call, Lanes
 
 
 def queue_up(timeouts, max_queue=10):

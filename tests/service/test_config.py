@@ -1,8 +1,8 @@
 import pytest
 
+from slatewise.config.file import load_config, parse_config
 from slatewise.engine.policy import Policy
 from slatewise.engine.rules.caps import Cap
-from slatewise.service.config import load_config, parse_config
 from slatewise_client.model.errors import InvalidInput
 
 FULL = """

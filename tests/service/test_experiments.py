@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from grpc import StatusCode
 
-from slatewise.service.config import Experiment
+from slatewise.config.file import Experiment
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import connected, refusal, request
 from tests.support.server import running_server

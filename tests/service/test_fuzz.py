@@ -17,16 +17,16 @@ import yaml
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
+from slatewise.config.file import parse_config
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
-from slatewise.service.columns import CandidateColumns
-from slatewise.service.config import parse_config
-from slatewise.service.decode import parse_request
-from slatewise.service.metrics import Metrics
 from slatewise.service.routes import Routes
 from slatewise.service.servicer import describe
-from slatewise.service.size_precheck import charge_parsing
-from slatewise.service.wire import delimited, text_keys
+from slatewise.service.telemetry.metrics import Metrics
+from slatewise.service.wire.columns import CandidateColumns
+from slatewise.service.wire.decode import parse_request
+from slatewise.service.wire.fields import delimited, text_keys
+from slatewise.service.wire.size_precheck import charge_parsing
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing

@@ -9,7 +9,7 @@ from grpc import StatusCode
 import slatewise
 from slatewise.engine.limits import Limits
 from slatewise.engine.policy import Policy
-from slatewise.service.wire import delimited
+from slatewise.service.wire.fields import delimited
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import BATCH, RERANK, TWINS, connected, refusal, request
 from tests.support.server import running_server

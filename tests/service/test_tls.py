@@ -6,7 +6,7 @@ import signal
 import grpc
 import pytest
 
-from slatewise.service.tls import Certificates
+from slatewise.service.transport.tls import Certificates
 from slatewise_client.model.errors import InvalidInput
 from tests.service.calls import TIMEOUT, connected, request, under_load
 from tests.support.certificates import make_certificate

@@ -62,7 +62,7 @@ def _compile_in_child(level: Level) -> Level:
 def _compile_here() -> None:
     """Compile every kernel, and run none: this CPU may be of a lower level."""
     for module in pkgutil.walk_packages(slatewise.__path__, "slatewise."):
-        needs_extra = module.name == "slatewise.service.spans"
+        needs_extra = module.name == "slatewise.service.telemetry.spans"
         if module.name.split(".")[1] in ("engine", "catalog", "service") and not needs_extra:
             importlib.import_module(module.name)
     slatewise.warm_up()

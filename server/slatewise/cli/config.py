@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from slatewise.config.file import Config, load_config
 from slatewise.engine.policy import Policy, field_of
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES, is_plug_in
-from slatewise.service.config import Config, load_config
 from slatewise_client.model.errors import InvalidInput
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
@@ -32,7 +32,7 @@ def check(
     ] = None,
 ) -> None:
     """Check a file and its rules against their catalogs, and show what it means."""
-    from slatewise.service.config_check import check_config  # loads the engine
+    from slatewise.config.check import check_config  # loads the engine
 
     loaded = load_config(file)
     try:

@@ -28,8 +28,8 @@ CatalogOption = Annotated[
 
 def open_rerunner(config: Path | None, catalog: str | None) -> "Rerunner":
     """For the flags --config and --catalog."""
+    from slatewise.config.file import load_config
     from slatewise.decisions.rerun import Rerunner
-    from slatewise.service.config import load_config
 
     loaded = load_config(config) if config else None
     if loaded and not loaded.catalogs:

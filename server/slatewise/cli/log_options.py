@@ -120,7 +120,7 @@ def opened_log(
 
 
 def _named(path: Path, name: str, k: int | None) -> Setup:
-    from slatewise.service.config import load_config
+    from slatewise.config.file import load_config
 
     config = load_config(path)
     if name not in config.policies:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import slatewise
-from slatewise.service.logs import without_secrets
+from slatewise.service.telemetry.logs import without_secrets
 from slatewise_client.model.errors import SlatewiseError
 
 COMMANDS = {

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ruamel.yaml.error import YAMLError
 
+from slatewise.config.file import Config, parse_config, read_config
+from slatewise.config.strict_yaml import parse_yaml
 from slatewise.offline.tuning.findings import Findings
 from slatewise.offline.tuning.outputs import StartingConfig, TunedConfig, tuned_config
 from slatewise.offline.tuning.yaml_document import as_yaml
-from slatewise.service.config import Config, parse_config, read_config
-from slatewise.service.strict_yaml import parse_yaml
 from slatewise_client.model.errors import InvalidInput
 
 LAYOUT_LOST = "the config could not be edited as it is written, so its copy has no comments or anchors"

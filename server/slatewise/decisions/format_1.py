@@ -13,12 +13,12 @@ from typing import IO, Any
 import pyarrow as pa
 from google.protobuf.message import DecodeError
 
+from slatewise.config.experiment_design import Design, digest
+from slatewise.config.provenance import parse_provenance
 from slatewise.engine.limits import Limits
 from slatewise.service.decision_log import requests
 from slatewise.service.decision_log.requests import Record
 from slatewise.service.decision_log.slates import Entry, Source
-from slatewise.service.experiment_design import Design, digest
-from slatewise.service.provenance import parse_provenance
 from slatewise_client.model.slate import Measures
 from slatewise_client.v1 import rerank_pb2 as pb
 

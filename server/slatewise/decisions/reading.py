@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from slatewise.config.provenance import Provenance, parse_provenance
 from slatewise.decisions import format_1
 from slatewise.offline.rerank import counted
 from slatewise.offline.tables import arrays
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import Block, BlockReader
 from slatewise.service.decision_log.files import FORMAT_1, REQUESTS, SLATES, FileKind, kind_of
-from slatewise.service.decode import decode_policy
-from slatewise.service.provenance import Provenance, parse_provenance
+from slatewise.service.wire.decode import decode_policy
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slatewise.catalog import CatalogConfig
+from slatewise.config.file import DEFAULT, Config
+from slatewise.config.provenance import Provenance, parse_provenance, redis_layout
 from slatewise.decisions.reading import Decision
 from slatewise.engine import pipeline
 from slatewise.engine.keys import Keys
@@ -14,13 +16,11 @@ from slatewise.engine.limits import Budget, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.request import Request
 from slatewise.offline.setup import patient, require_reachable
-from slatewise.service.columns import CandidateColumns
-from slatewise.service.config import DEFAULT, Config
-from slatewise.service.decode import decode_request, parse_request
-from slatewise.service.encode import encode_slate
-from slatewise.service.metrics import Metrics
-from slatewise.service.provenance import Provenance, parse_provenance, redis_layout
 from slatewise.service.routes import HeldCatalog, Route, Routes
+from slatewise.service.telemetry.metrics import Metrics
+from slatewise.service.wire.columns import CandidateColumns
+from slatewise.service.wire.decode import decode_request, parse_request
+from slatewise.service.wire.encode import encode_slate
 from slatewise_client.model.errors import Unavailable, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -57,7 +57,8 @@ class Rerun(NamedTuple):
             slate = pipeline.run(self.request, route.policy, route.catalog, budget)
         finally:  # Neither a slate nor a refusal says anything of the policy if the catalog was missing.
             require_reachable(route.catalog)
-        return pb.RerankResponse.FromString(encode_slate(slate, self.request.candidates.ids, route, budget))
+        applied = route.applied(slate.relevance_weight)
+        return pb.RerankResponse.FromString(encode_slate(slate, self.request.candidates.ids, applied, budget))
 
 
 class Rerunner:

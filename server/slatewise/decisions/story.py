@@ -13,7 +13,7 @@ from slatewise.decisions.reading import Advance, Decision, DecisionFolder, momen
 from slatewise.decisions.rerun import Rerunner
 from slatewise.engine.policy import Policy
 from slatewise.offline.rerank import counted, effect
-from slatewise.service.decode import decode_policy
+from slatewise.service.wire.decode import decode_policy
 from slatewise_client.model.errors import SlatewiseError, quoted
 from slatewise_client.v1 import rerank_pb2 as pb
 

@@ -11,10 +11,10 @@ from grpc import StatusCode
 from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget, Limits
 from slatewise.engine.request import Catalog, Found
-from slatewise.service.admission import Call
-from slatewise.service.logs import log_bug
-from slatewise.service.metrics import Metrics, RpcMetrics
-from slatewise.service.tracing import Tracing
+from slatewise.service.telemetry.logs import log_bug
+from slatewise.service.telemetry.metrics import Metrics, RpcMetrics
+from slatewise.service.telemetry.tracing import Tracing
+from slatewise.service.transport.admission import Call
 from slatewise.service.workers import Workers
 from slatewise_client.model.errors import NotFound, SlatewiseError, Unavailable
 from slatewise_client.response import DETAIL_KEY

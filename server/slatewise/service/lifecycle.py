@@ -16,16 +16,16 @@ import slatewise
 from slatewise.engine.loading import warm_up
 from slatewise.jit.kernel import stop_compiler_leak
 from slatewise.service.calls import Method
-from slatewise.service.health import HealthAndReflection
 from slatewise.service.heap import keep_returning_freed_memory, reuse_freed_memory
-from slatewise.service.logs import log, start_logging
-from slatewise.service.metrics import Metrics, RpcMetrics
 from slatewise.service.options import ServerOptions
-from slatewise.service.ports import AdminServer, GrpcPort, grpc_server
 from slatewise.service.reload import Reloader, prepare_policies
 from slatewise.service.servicer import SERVICE
-from slatewise.service.streams import Streams
-from slatewise.service.tracing import Tracing
+from slatewise.service.telemetry.logs import log, start_logging
+from slatewise.service.telemetry.metrics import Metrics, RpcMetrics
+from slatewise.service.telemetry.tracing import Tracing
+from slatewise.service.transport.health import HealthAndReflection
+from slatewise.service.transport.ports import AdminServer, GrpcPort, grpc_server
+from slatewise.service.transport.streams import Streams
 from slatewise.service.workers import Workers
 
 RECONNECT_SECONDS = 2

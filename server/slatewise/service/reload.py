@@ -14,14 +14,14 @@ from slatewise.catalog import CatalogConfig
 from slatewise.catalog.contradictions import contradictions
 from slatewise.catalog.rule_attributes import lacking_attributes
 from slatewise.catalog.rule_values import check_policies
+from slatewise.config.file import Config, parse_config, read_config
 from slatewise.engine.compiled_policy import compile_policy
-from slatewise.service.config import Config, parse_config, read_config
-from slatewise.service.logs import log, log_bug
-from slatewise.service.metrics import Metrics, catalog_metrics
 from slatewise.service.options import ServerOptions
 from slatewise.service.reload_guard import unmet_need
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.servicer import Servicer
+from slatewise.service.telemetry.logs import log, log_bug
+from slatewise.service.telemetry.metrics import Metrics, catalog_metrics
 from slatewise_client.model.errors import InvalidInput, SlatewiseError, quoted
 
 SETTLE_SECONDS = 0.1
@@ -47,7 +47,9 @@ class Reloader(Collector):
         self.servicer = Servicer(Routes(config, catalogs, metrics), metrics)
         self.certificates = None
         if options.tls_cert and options.tls_key:
-            from slatewise.service.tls import Certificates  # Only a server with TLS loads cryptography.
+            from slatewise.service.transport.tls import (
+                Certificates,  # Only a server with TLS loads cryptography.
+            )
 
             self.certificates = Certificates(options.tls_cert, options.tls_key, options.tls_client_ca)
 

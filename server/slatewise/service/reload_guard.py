@@ -6,9 +6,9 @@ Requests are judged by the `policy_name` that they send, so an arm takes its exp
 from collections.abc import Mapping
 
 from slatewise.catalog.rule_attributes import readers, suggestion
+from slatewise.config.file import Config
 from slatewise.engine.compiled_policy import compile_policy
 from slatewise.engine.policy import Policy
-from slatewise.service.config import Config
 from slatewise.service.recent_requests import MOST_LACKING
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise_client.model.errors import quoted

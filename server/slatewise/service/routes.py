@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from slatewise.catalog import CatalogConfig, open_catalog
+from slatewise.config.file import DEFAULT, Config
+from slatewise.config.provenance import Provenance, config_version
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
 from slatewise.service.calls import CatalogOutOfReach, TimedCatalog
-from slatewise.service.config import DEFAULT, Config
-from slatewise.service.decode import decode_policy
 from slatewise.service.hard_rules import for_fallback
-from slatewise.service.metrics import REQUEST_RULES, Metrics
-from slatewise.service.provenance import Provenance, config_version
 from slatewise.service.recent_requests import RecentRequests
+from slatewise.service.telemetry.metrics import REQUEST_RULES, Metrics
+from slatewise.service.wire.decode import decode_policy
 from slatewise_client.model.errors import InvalidInput, NotFound, SlatewiseError, Unavailable, quoted, unknown
 from slatewise_client.response import digest_of
 from slatewise_client.v1 import rerank_pb2 as pb

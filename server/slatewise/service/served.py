@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from slatewise.service.routes import Route
-from slatewise.service.wire import Wire
+from slatewise.service.wire.fields import Wire
 from slatewise_client.model.slate import Slate
 
 

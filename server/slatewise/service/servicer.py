@@ -11,16 +11,16 @@ from slatewise.engine import pipeline
 from slatewise.engine.limits import Budget
 from slatewise.engine.pipeline import Batch
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
-from slatewise.service.admission import Call
 from slatewise.service.calls import Answer, CallBudget, CallEnded, Reply
-from slatewise.service.columns import CandidateColumns
-from slatewise.service.decode import decode_request, parse_request
-from slatewise.service.encode import encode_error, encode_result, encode_slate
-from slatewise.service.metrics import Metrics
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.served import Served
-from slatewise.service.size_precheck import SMALL_MESSAGE, charge_parsing
-from slatewise.service.wire import Wire, pinned_ids, split_batch
+from slatewise.service.telemetry.metrics import Metrics
+from slatewise.service.transport.admission import Call
+from slatewise.service.wire.columns import CandidateColumns
+from slatewise.service.wire.decode import decode_request, parse_request
+from slatewise.service.wire.encode import encode_error, encode_result, encode_slate
+from slatewise.service.wire.fields import Wire, pinned_ids, split_batch
+from slatewise.service.wire.size_precheck import SMALL_MESSAGE, charge_parsing
 from slatewise_client.model.errors import SlatewiseError
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -107,7 +107,7 @@ def _slate(wire: Wire, routes: Routes, budget: Budget, batch: Batch | None) -> S
             slate = batch.run(request, route.policy, route.timed_catalog)
     except SlatewiseError as error:
         raise routes.explained(error, message) from None
-    response = encode_slate(slate, request.candidates.ids, route, budget)
+    response = encode_slate(slate, request.candidates.ids, route.applied(slate.relevance_weight), budget)
     served = Served(wire, message.request_id, message.experiment_key, request.count, route, slate, response)
     if batch is not None:
         served.withheld = batch.withheld.tobytes()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from slatewise.service.admission import Call, Lanes
+from slatewise.service.transport.admission import Call, Lanes
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from slatewise.config.experiment_design import Design
 from slatewise.decisions.compare.ids import hashed
 from slatewise.decisions.compare.workbench import Workbench
 from slatewise.decisions.reading import Advance, DecisionFolder, nanoseconds_of
@@ -15,7 +16,6 @@ from slatewise.offline.tables import arrays
 from slatewise.offline.tables.source import literal
 from slatewise.service.decision_log import slates
 from slatewise.service.decision_log.recorder import sampling_point
-from slatewise.service.experiment_design import Design
 from slatewise_client.model.errors import InvalidInput, NotFound, quoted, unknown
 
 _COPIED = (

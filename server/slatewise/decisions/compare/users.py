@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from slatewise.config.file import Arm, Experiment
 from slatewise.decisions.compare.ids import hashed
 from slatewise.decisions.compare.inference import Mean, ratio_of_sums, total_over
 from slatewise.decisions.compare.joined import COUNTED
@@ -17,7 +18,6 @@ from slatewise.decisions.compare.logged import Phase
 from slatewise.decisions.compare.workbench import Workbench
 from slatewise.offline.tables import arrays
 from slatewise.offline.tables.source import literal
-from slatewise.service.config import Arm, Experiment
 
 _UNLOGGED = pa.schema({"user": pa.int64(), "arm": pa.string()})
 _NEGLIGIBLE_ERRORS = 0.25

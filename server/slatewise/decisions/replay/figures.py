@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import slatewise
+from slatewise.config.file import DEFAULT
 from slatewise.decisions.replay.barring import RuleKey
 from slatewise.decisions.replay.run import Example, PolicyPair, Reasons, Replay
 from slatewise.decisions.replay.shares import Share
 from slatewise.decisions.replay.totals import OWN_RULES, PolicyTotals
 from slatewise.engine.policy import Policy
 from slatewise.engine.settings import Settings
-from slatewise.service.config import DEFAULT
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,16 @@ from functools import lru_cache, partial
 from pathlib import Path
 from time import monotonic, time_ns
 
+from slatewise.config.provenance import parse_provenance
 from slatewise.service.decision_log import requests, slates
 from slatewise.service.decision_log.blocks import MOST_RECORDS, Block
 from slatewise.service.decision_log.files import REQUESTS, SLATES, FileKind, RotatingFiles
 from slatewise.service.decision_log.requests import Record
 from slatewise.service.decision_log.slates import Entry, Source
-from slatewise.service.logs import log
 from slatewise.service.options import ServerOptions
-from slatewise.service.provenance import parse_provenance
 from slatewise.service.served import Served
-from slatewise.service.tally import SeriesRegistry
+from slatewise.service.telemetry.logs import log
+from slatewise.service.telemetry.tally import SeriesRegistry
 
 WRITE_SECONDS = 0.25
 BATCH_BYTES = 4 * 2**20

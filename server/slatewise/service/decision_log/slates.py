@@ -14,8 +14,8 @@ import pyarrow as pa
 from isal import isal_zlib
 from pydantic_core import to_json
 
+from slatewise.config.experiment_design import design_version
 from slatewise.service.decision_log.blocks import FIELD_BYTES, Block
-from slatewise.service.experiment_design import design_version
 from slatewise_client.model.slate import Measures
 
 _GZIP_HEADER = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff"  # RFC 1952: deflate, with an extra field and no time.

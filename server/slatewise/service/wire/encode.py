@@ -15,8 +15,7 @@ from slatewise.engine.keys import Keys
 from slatewise.engine.limits import Budget
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InFloats, InInts, InIntTable
-from slatewise.service.routes import Route
-from slatewise.service.wire import DELIMITED, FIXED64, delimited, put_double, put_varint
+from slatewise.service.wire.fields import DELIMITED, FIXED64, delimited, put_double, put_varint
 from slatewise_client.model.slate import Explanation, Slate
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -31,8 +30,8 @@ _MAX_OTHER_BYTES = 5 * 6 + 4 * 9  # Five headers and four measures.
 _WORK_PER_EXPLANATION = 2000
 
 
-def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -> bytes:
-    """The response for a slate that `route` produced from candidates with these `ids`."""
+def encode_slate(slate: Slate, ids: Keys | None, applied: bytes, budget: Budget) -> bytes:
+    """The response for a slate of candidates with these `ids`. `applied` holds the fields about its policy."""
     indices, chosen, measures = slate.indices, slate.ids, slate.measures
     texts = chosen if chosen and isinstance(chosen[0], str) else None
     words = NO_KEYS if ids is None or texts else ids.words
@@ -43,7 +42,7 @@ def encode_slate(slate: Slate, ids: Keys | None, route: Route, budget: Budget) -
     size = _write_numbers.call(
         out, indices, words, slate.scores, slate.gains, after, before, retained, overlap
     )
-    response = out[:size].tobytes() + route.applied(slate.relevance_weight)
+    response = out[:size].tobytes() + applied
     if slate.drawn_with is not None:
         response += delimited(_PROBABILITIES, slate.drawn_with.tobytes())
     if slate.rule_counts:

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 import slatewise
 from slatewise.catalog import OpenCatalog
-from slatewise.service.tally import Count, Histogram, Labelling, SeriesRegistry
+from slatewise.service.telemetry.tally import Count, Histogram, Labelling, SeriesRegistry
 from slatewise_client.model.slate import NoteCode, Slate
 
 _MICROSECONDS = [50, 100, 150, 250, 500, 750, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000]

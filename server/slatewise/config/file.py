@@ -14,6 +14,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BeforeValidator
 
 from slatewise.catalog import CatalogConfig
+from slatewise.config.strict_yaml import MAX_BYTES, parse_yaml
 from slatewise.engine.limits import DEFAULT_LIMITS, Limits
 from slatewise.engine.policy import Policy
 from slatewise.engine.settings import (
@@ -25,7 +26,6 @@ from slatewise.engine.settings import (
     number,
 )
 from slatewise.jit.lazy import cached_property
-from slatewise.service.strict_yaml import MAX_BYTES, parse_yaml
 from slatewise_client.model.errors import InvalidInput, quoted, unknown
 
 DEFAULT = "default"

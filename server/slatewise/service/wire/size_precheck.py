@@ -12,7 +12,16 @@ from google.protobuf.descriptor import FieldDescriptor
 from slatewise.engine.limits import Budget
 from slatewise.jit.kernel import inline, long_entry
 from slatewise.jit.types import InBytes, InIntTable, Ints
-from slatewise.service.wire import DELIMITED, FIXED32, FIXED64, MALFORMED, VARINT, Wire, malformed, next_field
+from slatewise.service.wire.fields import (
+    DELIMITED,
+    FIXED32,
+    FIXED64,
+    MALFORMED,
+    VARINT,
+    Wire,
+    malformed,
+    next_field,
+)
 from slatewise_client.model.errors import LimitExceeded
 from slatewise_client.v1.rerank_pb2 import RerankRequest
 

@@ -12,8 +12,8 @@ from slatewise.engine.keys import BufferedTexts, Keys
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import MAX_RULES
 from slatewise.engine.request import Items, Request
-from slatewise.service.columns import CandidateColumns
-from slatewise.service.wire import Wire, malformed, text_keys, text_spans
+from slatewise.service.wire.columns import CandidateColumns
+from slatewise.service.wire.fields import Wire, malformed, text_keys, text_spans
 from slatewise_client.model.arguments import Pin
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.model.vectors import Dtype, Vectors

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from slatewise.jit.bits import address_of, load_word
 from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, Floats, InBytes, IntTable
-from slatewise.service.wire import DELIMITED, FIXED64, MALFORMED, VARINT, Wire, malformed, next_field, varint
+from slatewise.service.wire.fields import (
+    DELIMITED,
+    FIXED64,
+    MALFORMED,
+    VARINT,
+    Wire,
+    malformed,
+    next_field,
+    varint,
+)
 from slatewise_client.v1 import rerank_pb2 as pb
 
 _CANDIDATES = pb.RerankRequest.CANDIDATES_FIELD_NUMBER

@@ -8,8 +8,8 @@ from slatewise.catalog import CatalogConfig, OpenCatalog, open_catalog
 from slatewise.catalog.contradictions import contradictions, contradictions_in, likely_contradictions
 from slatewise.catalog.rule_attributes import lacking_attributes
 from slatewise.catalog.rule_values import check_policies
+from slatewise.config.file import Config
 from slatewise.engine.policy import Policy
-from slatewise.service.config import Config
 from slatewise_client.model.errors import InvalidInput
 
 

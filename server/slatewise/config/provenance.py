@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import slatewise
 from slatewise.catalog import CatalogConfig
+from slatewise.config.experiment_design import Design, digest
+from slatewise.config.file import Config
 from slatewise.engine.policy import Policy
-from slatewise.service.config import Config
-from slatewise.service.experiment_design import Design, digest
 
 
 def config_version(policy: Policy) -> str:

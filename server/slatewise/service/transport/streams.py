@@ -16,10 +16,18 @@ import numpy as np
 
 from slatewise.jit.kernel import entry
 from slatewise.jit.types import InBytes
-from slatewise.service.admission import Call, Lanes
 from slatewise.service.calls import CallEnded, Method
 from slatewise.service.options import ServerOptions
-from slatewise.service.wire import DELIMITED, MALFORMED, VARINT, delimited, malformed, next_field, varint
+from slatewise.service.transport.admission import Call, Lanes
+from slatewise.service.wire.fields import (
+    DELIMITED,
+    MALFORMED,
+    VARINT,
+    delimited,
+    malformed,
+    next_field,
+    varint,
+)
 from slatewise.service.workers import DONE
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1 import rerank_pb2 as pb

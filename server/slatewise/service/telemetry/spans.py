@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 
 import slatewise
-from slatewise.service.admission import Call
+from slatewise.service.transport.admission import Call
 from slatewise_client.model.errors import unknown
 from slatewise_client.v1 import rerank_pb2 as pb
 

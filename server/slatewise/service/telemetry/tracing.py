@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from grpc import StatusCode
 
-from slatewise.service.admission import Call
-from slatewise.service.logs import log
-from slatewise.service.wire import request_id_in
+from slatewise.service.telemetry.logs import log
+from slatewise.service.transport.admission import Call
+from slatewise.service.wire.fields import request_id_in
 
 if TYPE_CHECKING:
-    from slatewise.service.spans import SpanSender
+    from slatewise.service.telemetry.spans import SpanSender
 
 LINES_PER_SECOND = 10
 
@@ -92,7 +92,7 @@ def _spans_if_asked_for() -> "SpanSender | None":
         return None
     # A platform may set these variables in every pod, so a server that cannot follow them still serves.
     try:
-        from slatewise.service.spans import SpanSender
+        from slatewise.service.telemetry.spans import SpanSender
 
         return SpanSender(exporter)
     except ImportError:

@@ -1,0 +1,1 @@
+"""The config file, which the server and the commands share."""
