@@ -30,6 +30,7 @@ USUAL = [
     "soak",
     "start_up",
 ]
+BESIDE_RELEASED = ["library", "bans", "serving", "overload", "tune", "decisions"]
 
 
 def main():
@@ -38,7 +39,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="small and short: shows that they run")
     parser.add_argument("--data", metavar="FOLDER", help="also run quality, on the data sets in this folder")
     parser.add_argument(
-        "--released", metavar="FOLDER", help="also time library, bans, tune and decisions beside it"
+        "--released", metavar="FOLDER", help=f"a checkout to time beside: {', '.join(BESIDE_RELEASED)}"
     )
     options = parser.parse_args()
     available = [*USUAL, "quality"] if options.data else USUAL
@@ -51,7 +52,7 @@ def main():
     for name in options.names or available:
         print(f"\n## {name}", flush=True)
         arguments = [options.data] * (name == "quality") + ["--quick"] * options.quick
-        if name in ("library", "bans", "tune", "decisions") and options.released:
+        if name in BESIDE_RELEASED and options.released:
             arguments += ["--released", options.released]
         command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
         if subprocess.run(command, env=peer_environment(), check=False).returncode:

@@ -1,4 +1,7 @@
-"""Slatewise through gRPC on one core, against a baseline server and against grpcio's floor. Needs h2load."""
+"""Slatewise through gRPC on one core, beside a baseline server, an empty `grpc.server` and any release.
+
+Needs h2load.
+"""
 
 import argparse
 import sys
@@ -10,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.checkouts import variables_for
 from benchmarks.data import candidates
 from benchmarks.serving_load import IN_FLIGHT, Load, on_core, peer_server, race_rates
 from benchmarks.serving_peers import RELEVANCE_WEIGHT
-from benchmarks.timing import print_table, verdict
+from benchmarks.timing import micros, print_table, verdict
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import build_catalog
 from tests.support.reference_scene import Scene
@@ -78,83 +82,116 @@ def pinned_server(*args, env=None):
 
 
 @contextmanager
-def loads_of(workload, forms):
-    """Checked loads by (server, form), on Slatewise and its two peers."""
+def loads_of(workload, forms, released):
+    """Checked loads by (server, form), and the processes of Slatewise's servers by name."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         np.save(Path(folder, "table.npy"), workload.table)
         by_number = dict(enumerate(workload.table))
         build_catalog(
             Path(folder, "catalog"), by_number | {_string_id(n): row for n, row in by_number.items()}
         )
-        ours = stack.enter_context(pinned_server("--catalog", Path(folder, "catalog"))).address
+        variables = {"slatewise": None} | ({"released": variables_for(released)} if released else {})
+        servers = {
+            name: stack.enter_context(pinned_server("--catalog", Path(folder, "catalog"), env=env))
+            for name, env in variables.items()
+        }
         peers = {
             kind: stack.enter_context(peer_server(kind, Path(folder, "table.npy")))
             for kind in ("baseline", "floor")
         }
         loads = {}
         for form in forms:
-            loads["slatewise", form] = _checked_load(ours, workload, form)
+            for name, server in servers.items():
+                loads[name, form] = _checked_load(server.address, workload, form, name == "slatewise")
             if form in ("inline", "numbers"):
                 loads |= {
                     (kind, form): Load(address, workload.request(form)) for kind, address in peers.items()
                 }
-        yield loads
+        yield loads, {name: psutil.Process(server.process.pid) for name, server in servers.items()}
 
 
-def _checked_load(address, workload, form):
-    if form != "batch":
-        load = Load(address, workload.request(form))
-        workload.check(workload.scores, pb.RerankResponse.FromString(load.answer))
-        return load
-    batch = workload.batch()
-    load = Load(address, batch, "BatchRerank")
-    for request, result in zip(
-        batch.requests, pb.BatchRerankResponse.FromString(load.answer).results, strict=True
-    ):
-        workload.check(request.candidates.scores, result.response)
+def _checked_load(address, workload, form, is_ours):
+    """Only this checkout's slates are checked, since another's scale of relevance may differ."""
+    if form == "batch":
+        batch = workload.batch()
+        load, requests = Load(address, batch, "BatchRerank"), batch.requests
+        responses = [result.response for result in pb.BatchRerankResponse.FromString(load.answer).results]
+    else:
+        requests = [workload.request(form)]
+        load = Load(address, requests[0])
+        responses = [pb.RerankResponse.FromString(load.answer)]
+    if is_ours:
+        for request, response in zip(requests, responses, strict=True):
+            workload.check(request.candidates.scores, response)
     return load
 
 
 def print_throughput(small, large):
-    def row(name, rates, form, target, aim, peer_form=None, slates=1):
-        ours, baseline = rates["slatewise", form] * slates, rates["baseline", peer_form or form]
-        floor = rates["floor", peer_form or form]
-        figures = [f"{ours:,.0f}", f"{baseline:,.0f}", f"{floor:,.0f}", f"{ours / floor:.0%}"]
-        return [
-            name,
-            *figures,
-            f"{ours / baseline:.2f}x",
-            f"{target}x",
-            f"{aim}x",
-            verdict(ours >= target * baseline),
-        ]
+    def row(name, rates, form, targets, slates=1):
+        ours, peer_form = rates["slatewise", form] * slates, form if form == "inline" else "numbers"
+        cells = [name, f"{ours:,.0f}", f"{rates['floor', peer_form]:,.0f}"]
+        peers = [rates["baseline", peer_form], rates.get(("released", form), 0) * slates]
+        for peer, target in zip(peers, targets, strict=True):
+            cells += [f"{peer:,.0f}", f"{ours / peer:.2f}x"] if peer else ["", ""]
+            cells += [f"{target}x: {verdict(ours >= target * peer)}" if peer and target else ""]
+        return cells
 
     print_table(
         f"Slates a second on one core, {IN_FLIGHT} calls in flight",
-        ["call", "Slatewise", "baseline", "floor", "share of floor", "ratio", "target", "aim", ""],
         [
-            row("inline, 500 x 128, k = 20", small, "inline", 1.7, 2.2),
-            row("by id, 500 x 128, k = 20", small, "numbers", 2, 3),
-            row("by id, 1,000 x 768, k = 50", large, "numbers", 5, 10),
-            row(f"batches of {BATCH} by id, 500 x 128", small, "batch", 4, 8, "numbers", BATCH),
+            "call",
+            "Slatewise",
+            "empty `grpc.server`",
+            "baseline",
+            "ratio",
+            "target",
+            "released",
+            "ratio",
+            "target",
+        ],
+        [
+            row("by id, 500 x 128, k = 20", small, "numbers", (3.6, 1.7)),
+            row("by string id", small, "strings", (None, None)),
+            row("inline", small, "inline", (2.5, None)),
+            row(f"batches of {BATCH} by id", small, "batch", (None, 1), BATCH),
+            row("by id, 1,000 x 768, k = 50", large, "numbers", (None, 1)),
         ],
     )
-    cost = small["slatewise", "numbers"] / small["slatewise", "strings"]
-    figures = [f"{small['slatewise', 'strings']:,.0f}", f"{cost:.2f}x", "at most 1.3x", verdict(cost <= 1.3)]
+
+
+def print_cpu(loads, processes, calls, rounds):
+    """One call at a time leaves the caches cold, and gives the loop no calls to run in a row."""
+
+    def seconds(name):
+        before = sum(processes[name].cpu_times()[:2])
+        loads[name, "numbers"].rate(calls, in_flight=1)
+        return (sum(processes[name].cpu_times()[:2]) - before) / calls
+
+    ours, *released = np.median([[seconds(name) for name in processes] for _ in range(rounds)], axis=0)
+    header, row = ["call", "Slatewise, µs"], ["by id, 500 x 128, k = 20", micros(ours)]
+    for theirs in released:
+        header += ["released, µs", "ratio", "target"]
+        row += [micros(theirs), f"{theirs / ours:.2f}x", f"1.35x: {verdict(theirs >= 1.35 * ours)}"]
+    print_table("Server CPU, one call at a time", header, [row])
+
+
+def print_latencies(loads, rates, names, seconds):
+    """Each server gets half of its own peak load."""
+    rows = []
+    for call, form in (("by id", "numbers"), ("inline", "inline")):
+        turns = [
+            {name: loads[name, form].latencies(rates[name, form] / 2, seconds) for name in names}
+            for _ in range(5)
+        ]
+        for name in names:
+            each = np.array([np.percentile(turn[name][0], [50, 99]) * 1000 for turn in turns])
+            figures = [f"{figure:.2f}" for figure in (*np.median(each, axis=0), each[:, 1].max())]
+            rows.append([call, name, f"{np.median([turn[name][1] for turn in turns]):,.0f}", *figures])
     print_table(
-        "String ids",
-        ["call", "Slatewise", "cost against numeric ids", "target", ""],
-        [["by id, 500 x 128", *figures]],
+        "Latency at half of peak load, 500 x 128, as h2load sees it: the median of five runs",
+        ["call", "server", "calls a second", "p50, ms", "p99, ms", "p99 of the worst run"],
+        rows,
     )
-
-
-def latency_rows(loads, rates, seconds):
-    for name, form in (("inline", "inline"), ("by id", "numbers")):
-        runs = [loads["slatewise", form].latencies(rates["slatewise", form] / 2, seconds) for _ in range(5)]
-        each = np.array([np.percentile(durations, [50, 99]) * 1000 for durations, _ in runs])
-        (p50, p99), reached = np.median(each, axis=0), np.median([rate for _, rate in runs])
-        figures = [f"{figure:.2f} ms" for figure in (p50, p99, each[:, 1].max())]
-        yield [name, f"{reached:,.0f}", *figures, "1 ms", "0.5 ms", verdict(p99 < 1)]
 
 
 def start_up_rows(workload, cold):
@@ -186,21 +223,18 @@ def start_up_rows(workload, cold):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="short turns, and no cold start")
-    quick = parser.parse_args(argv).quick
+    parser.add_argument("--released", type=Path, metavar="FOLDER", help="a checkout of another commit")
+    options = parser.parse_args(argv)
+    quick, released = options.quick, options.released
     seconds, rounds = (0.2, 1) if quick else (1, 7)
-    workload = Workload(500, 128, 20)
-    with loads_of(workload, ["inline", "numbers", "strings", "batch"]) as loads:
-        small = race_rates(loads, seconds, rounds)
-        latencies = list(latency_rows(loads, small, 4 * seconds))
-    with loads_of(Workload(1000, 768, 50), ["numbers"]) as loads:
+    with loads_of(Workload(1000, 768, 50), ["numbers"], released) as (loads, _):
         large = race_rates(loads, seconds, rounds)
-    print_throughput(small, large)
-    header = ["call", "calls a second", "p50", "p99", "p99, worst run", "p99 target", "aim", ""]
-    print_table(
-        "Latency at half of peak load, 500 x 128, as h2load sees it: the median of five runs",
-        header,
-        latencies,
-    )
+    workload = Workload(500, 128, 20)
+    with loads_of(workload, ["inline", "numbers", "strings", "batch"], released) as (loads, processes):
+        small = race_rates(loads, seconds, rounds)
+        print_throughput(small, large)
+        print_cpu(loads, processes, round(5000 * seconds), rounds)
+        print_latencies(loads, small, list(processes), 3 * seconds)
     rows = list(start_up_rows(workload, cold=not quick))
     print_table("The server without a catalog", ["what", "measured", "target", "aim", ""], rows)
     return 0

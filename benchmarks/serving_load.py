@@ -51,9 +51,9 @@ class Load:
         with grpc.insecure_channel(address) as channel:
             self.answer = channel.unary_unary(path)(message, timeout=60)
 
-    def rate(self, calls):
-        """Calls a second, with IN_FLIGHT of them under way."""
-        report, _ = self._h2load(max(calls, IN_FLIGHT), "-c", 1, "-m", IN_FLIGHT)
+    def rate(self, calls, in_flight=IN_FLIGHT):
+        """Calls a second, with so many of them under way."""
+        report, _ = self._h2load(max(calls, IN_FLIGHT), "-c", 1, "-m", in_flight)
         self._require_slates(report, max(calls, IN_FLIGHT))
         return float(re.search(r"([\d.]+) req/s", report)[1])
 

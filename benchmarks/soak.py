@@ -7,7 +7,6 @@ import argparse
 import random
 import sys
 import tempfile
-import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -75,7 +74,6 @@ class Traffic:
         with channel(server) as opened:
             held = [HeldCall(opened) for _ in range(DROPPED_A_ROUND)]
             eventually(lambda: server.metrics()("slatewise_in_flight") == len(held))
-            time.sleep(0.2)  # A call that ends at once cannot be told from an oversized one.
         self.codes.update(call.finish().code().name for call in held)
 
     def _stream(self, opened, count):

@@ -48,7 +48,7 @@ class Due(Budget):
         super().__init__()
         self.seconds = seconds
 
-    def seconds_left(self):
+    def before_waiting(self):
         return self.seconds
 
 

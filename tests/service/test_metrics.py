@@ -16,10 +16,10 @@ from grpc import StatusCode
 from prometheus_client import Histogram as PeerHistogram
 from prometheus_client import generate_latest
 
-from slatewise.service.calls import status_of
 from slatewise.service.telemetry.logs import _JsonFormatter
 from slatewise.service.telemetry.metrics import Metrics
 from slatewise.service.telemetry.tally import Count, Histogram, HistogramBuffer
+from slatewise.service.transport.status import status_of
 from slatewise_client.model.slate import Measures, Note, NoteCode
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service.calls import TWINS, connected, refusal, request

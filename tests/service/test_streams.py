@@ -129,9 +129,11 @@ def test_a_client_that_stops_reading_is_cut_off():
         stream = OpenStream(stub)
         large = heavy(1000)
         large.candidates.ids.extend(f"{item:0200}" for item in range(1000))
+        stream.send(request(k=1))  # This answer is small enough to be sent though nobody reads.
         for _ in range(50):
             stream.send(large)
         eventually(lambda: server.metrics()("slatewise_slates_total") > 0)
         eventually(lambda: stub.StreamRerank(iter([])).code() == StatusCode.OK, 20)  # Its room is free again.
         with pytest.raises(grpc.RpcError):
             list(stream.answers)
+        assert server.metrics()("slatewise_slates_total") == 1

@@ -63,8 +63,11 @@ class Budget:
             f"{self.limits.max_work:,} (max_work), perhaps {work:,.0f}; {_ADVICE}"
         )
 
-    def seconds_left(self) -> float:
-        """The time until the call's answer is due. Only a server's calls have a deadline."""
+    def before_waiting(self) -> float:
+        """Called before a wait for the network. Returns the seconds until the call's answer is due.
+
+        A server overrides it, since only its calls have a deadline.
+        """
         return math.inf
 
     def long_work(self, work: float) -> AbstractContextManager[bytearray]:

@@ -1,8 +1,8 @@
 """A server's life: load, bind, warm up, serve, drain."""
 
 import gc
-import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -10,12 +10,11 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from grpc import StatusCode
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 import slatewise
 from slatewise.engine.loading import warm_up
 from slatewise.jit.kernel import stop_compiler_leak
-from slatewise.service.calls import Method
 from slatewise.service.heap import keep_returning_freed_memory, reuse_freed_memory
 from slatewise.service.options import ServerOptions
 from slatewise.service.reload import Reloader, prepare_policies
@@ -23,14 +22,14 @@ from slatewise.service.servicer import SERVICE
 from slatewise.service.telemetry.logs import log, start_logging
 from slatewise.service.telemetry.metrics import Metrics, RpcMetrics
 from slatewise.service.telemetry.tracing import Tracing
-from slatewise.service.transport.health import HealthAndReflection
-from slatewise.service.transport.ports import AdminServer, GrpcPort, grpc_server
-from slatewise.service.transport.streams import Streams
-from slatewise.service.workers import Workers
+from slatewise.service.transport.calls import Method
+from slatewise.service.transport.dispatcher import Dispatcher
+from slatewise.service.transport.loop import Loop
+from slatewise.service.transport.ports import AdminServer, GrpcPort, grpc_core
 
 RECONNECT_SECONDS = 2
-LULL_SECONDS = 0.5
-"""How long a burst may keep arriving at shutdown. Stopping gRPC cancels the calls still inside its core."""
+_SWITCH_SECONDS = 0.0002
+"""How long the loop waits for the GIL, several times per call, while a reload or a long batch runs Python."""
 
 
 class Server:
@@ -51,24 +50,22 @@ class Server:
             from slatewise.service.decision_log.recorder import DecisionLog  # This loads Arrow.
 
             servicer.decision_log = DecisionLog(options, metrics.registry)
-        self._workers = workers = Workers(options.workers, options.max_queue, options.receive_timeout)
-        self._grpc = grpc_server(workers, options, servicer.routes.config.limits)
+        self._dispatcher = dispatcher = Dispatcher(
+            options, lambda: servicer.routes.config.limits.max_memory_bytes
+        )
+        self._core = grpc_core(options, servicer.routes.config.limits)
         self._rpcs = {name: RpcMetrics(metrics.registry, SERVICE, name) for name in servicer.methods}
         self._tracing = Tracing(options.slow_call)
         methods = {
-            name: Method(name, answer, workers, self._rpcs[name], metrics, self._tracing)
+            name: Method(name, answer, self._rpcs[name], metrics, self._tracing)
             for name, answer in servicer.methods.items()
         }
-        self._streams = Streams(methods.pop("StreamRerank"), workers.lanes, options)
-        handlers = {name: method.unary_handler() for name, method in methods.items()}
-        self._grpc.add_registered_method_handlers(
-            SERVICE, handlers | {"StreamRerank": self._streams.handler()}
-        )
-        self._health = HealthAndReflection(SERVICE, options.receive_timeout)
-        self._health.add_to(self._grpc)
+        self._loop = Loop(self._core, dispatcher, SERVICE, methods, options)
         self._port = GrpcPort(options.host, options.port)
-        admin_host, registry = options.admin_host or options.host, self._registry(metrics)
-        admin = AdminServer(admin_host, options.admin_port, registry, lambda: self._ready)
+        self._registry = self._collectors(metrics)
+        admin = AdminServer(
+            options.admin_host or options.host, options.admin_port, self._scrape, lambda: self._ready
+        )
         self._addresses: dict[str, Any] = {
             "host": self._port.host,
             "port": self._port.port,
@@ -85,18 +82,27 @@ class Server:
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda number, _: self._stops.put(number))
         certificates = self._reloader.certificates
-        self._port.open(self._grpc, certificates.credentials() if certificates else None)
-        self._grpc.start()
+        self._port.open(self._core, certificates.credentials() if certificates else None)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        self._loop.start()
         threading.Thread(target=self._keep_reloading, name="reloader", daemon=True).start()
         threading.Thread(target=keep_returning_freed_memory, name="heap", daemon=True).start()
         self._ready = True
         log("ready", warm_up_seconds=round(time.monotonic() - began, 3), **self._addresses)
-        self._drain(signal.Signals(_next_signal(self._stops, math.inf) or signal.SIGTERM))
+        self._loop.run(until=self._is_told_to_stop)
+        self._drain(signal.Signals(self._stops.get()))
 
-    def _registry(self, metrics: Metrics) -> CollectorRegistry:
+    def _is_told_to_stop(self) -> bool:
+        return not self._stops.empty()
+
+    def _scrape(self) -> bytes:
+        self._dispatcher.wait_for_counts()
+        return generate_latest(self._registry)
+
+    def _collectors(self, metrics: Metrics) -> CollectorRegistry:
         """What /metrics shows."""
         metrics.registry.gauge(
-            "slatewise_in_flight", "Calls queued or running.", lambda: len(self._workers.lanes.in_flight)
+            "slatewise_in_flight", "Calls queued or running.", lambda: len(self._dispatcher.in_flight)
         )
         registry = CollectorRegistry()
         for collector in (ProcessCollector(registry=None), metrics.registry, self._reloader):
@@ -124,15 +130,10 @@ class Server:
 
     def _drain(self, cause: signal.Signals) -> None:
         self._ready = False
-        self._health.stop_serving()
+        self._loop.health.stop_serving()
         log("draining", signal=cause.name)
-        _next_signal(self._stops, self._options.shutdown_delay)  # A second signal ends the delay.
-        self._workers.wait_for_lull(LULL_SECONDS)
-        stopped = self._grpc.stop(self._options.shutdown_grace)
-        self._streams.end_all()
-        while not stopped.is_set():
-            self._health.end_streams()
-            stopped.wait(0.05)
+        self._loop.run(self._is_told_to_stop, self._options.shutdown_delay)  # A second signal ends the delay.
+        self._loop.drain()
         if decision_log := self._reloader.servicer.decision_log:
             decision_log.close()
         self._tracing.close()
@@ -140,11 +141,7 @@ class Server:
 
 
 def _next_signal(signals: SimpleQueue[int], seconds: float) -> int | None:
-    """Wait in short steps, because Python runs signal handlers only when the main thread wakes."""
-    give_up = time.monotonic() + seconds
-    while True:
-        try:
-            return signals.get(timeout=min(max(give_up - time.monotonic(), 0), 0.5))
-        except Empty:
-            if time.monotonic() >= give_up:
-                return None
+    try:
+        return signals.get(timeout=seconds)
+    except Empty:
+        return None

@@ -10,10 +10,11 @@ from slatewise.config.file import DEFAULT, Config
 from slatewise.config.provenance import Provenance, config_version
 from slatewise.engine.limits import Budget
 from slatewise.engine.policy import Policy
-from slatewise.service.calls import CatalogOutOfReach, TimedCatalog
+from slatewise.service.budget import TimedCatalog
 from slatewise.service.hard_rules import for_fallback
 from slatewise.service.recent_requests import RecentRequests
 from slatewise.service.telemetry.metrics import REQUEST_RULES, Metrics
+from slatewise.service.transport.status import CatalogOutOfReach
 from slatewise.service.wire.decode import decode_policy
 from slatewise_client.model.errors import InvalidInput, NotFound, SlatewiseError, Unavailable, quoted, unknown
 from slatewise_client.response import digest_of

@@ -11,11 +11,12 @@ from slatewise.engine import pipeline
 from slatewise.engine.limits import Budget
 from slatewise.engine.pipeline import Batch
 from slatewise.engine.registry import SIMILARITIES, STRATEGIES
-from slatewise.service.calls import Answer, CallBudget, CallEnded, Reply
+from slatewise.service.budget import CallBudget
 from slatewise.service.routes import HeldCatalog, Routes
 from slatewise.service.served import Served
 from slatewise.service.telemetry.metrics import Metrics
-from slatewise.service.transport.admission import Call
+from slatewise.service.transport.calls import Answer, Call, Reply
+from slatewise.service.transport.status import CallEnded
 from slatewise.service.wire.columns import CandidateColumns
 from slatewise.service.wire.decode import decode_request, parse_request
 from slatewise.service.wire.encode import encode_error, encode_result, encode_slate
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from slatewise.service.decision_log.recorder import DecisionLog
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
+
+_WORK_PER_REQUEST = 40_000
+"""The time that any request takes in Python, which the engine does not count."""
 
 
 class Servicer:
@@ -51,25 +55,28 @@ class Servicer:
     def rerank(self, message: bytes, call: Call) -> Reply:
         """One slate."""
         routes = self.routes
-        wire, budget = np.frombuffer(message, np.uint8), CallBudget(routes.config.limits, call, len(message))
+        wire, budget = np.frombuffer(message, np.uint8), CallBudget(routes.config.limits, call)
         if len(message) > SMALL_MESSAGE:
             charge_parsing(wire, budget)
         served = _slate(wire, routes, budget, None)
-        return served.response, partial(self._account_for, (served,))
+        return Reply(served.response, partial(self._account_for, (served,)))
 
     def batch_rerank(self, message: bytes, call: Call) -> Reply:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
         routes = self.routes
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
         batch = Batch(routes.config.limits, distinct)
-        batch.budget = budget = CallBudget(routes.config.limits, call, len(message))
+        batch.budget = budget = CallBudget(routes.config.limits, call)
+        overhead = _WORK_PER_REQUEST * len(requests)
+        budget.expect(overhead)
         if distinct:
             for request in requests:
                 batch.reserve(pinned_ids(request, routes.config.limits))
         results, slates = [], []
-        for request in requests:
+        for done, request in enumerate(requests):
             budget.memory = 0  # Whatever became of the last request, its memory is free again.
-            budget.proceed()
+            if done:  # The rest are taken to be like these, so that a long batch changes lanes early.
+                budget.expect(overhead + budget.spent / done * (len(requests) - done))
             try:
                 if len(message) > SMALL_MESSAGE:
                     charge_parsing(request, budget)
@@ -82,11 +89,11 @@ class Servicer:
                 refusal = CallEnded.by(error)
                 self._metrics.batch_errors[refusal.code].add()
                 results.append(encode_error(refusal.as_message()))
-        return b"".join(results), partial(self._account_for, slates)
+        return Reply(b"".join(results), partial(self._account_for, slates))
 
     def describe(self, message: bytes, call: Call) -> Reply:
         """What this server offers."""
-        return describe(self.routes).SerializeToString(), lambda: None
+        return Reply(describe(self.routes).SerializeToString(), lambda: None)
 
     def _account_for(self, slates: Sequence[Served]) -> None:
         for served in slates:

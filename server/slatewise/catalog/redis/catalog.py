@@ -137,8 +137,9 @@ class RedisCatalog:
         budget: Budget,
     ) -> Entries:
         """Replace the `expired` entries. Those that cannot be fetched stay, unless they are too old."""
+        seconds_left = budget.before_waiting()
         keys = item_keys(self._config.prefix, ids.take(expired))
-        replies = self._connection.fetch(keys, layout, budget.seconds_left())
+        replies = self._connection.fetch(keys, layout, seconds_left)
         answered = [at for at, reply in enumerate(replies) if reply is not None]
         faults: Faults = {}
         if answered:

@@ -37,6 +37,7 @@ _CALL_CODES = _REQUEST_ERRORS | {
     StatusCode.CANCELLED: "Canceled",
     StatusCode.DEADLINE_EXCEEDED: "DeadlineExceeded",
     StatusCode.RESOURCE_EXHAUSTED: "ResourceExhausted",
+    StatusCode.UNIMPLEMENTED: "Unimplemented",
 }
 
 

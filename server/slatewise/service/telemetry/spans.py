@@ -15,7 +15,6 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 
 import slatewise
-from slatewise.service.transport.admission import Call
 from slatewise_client.model.errors import unknown
 from slatewise_client.v1 import rerank_pb2 as pb
 
@@ -40,15 +39,21 @@ class SpanSender:
         self._tracer = self._provider.get_tracer("slatewise", slatewise.__version__)
 
     def emit(
-        self, call: Call, method: str, request_id: str, code: StatusCode, phases: Mapping[str, float]
+        self,
+        method: str,
+        request_id: str,
+        code: StatusCode,
+        metadata: Mapping[str, str | bytes],
+        arrived: float,
+        phases: Mapping[str, float],
     ) -> None:
         """A span in the caller's trace, with a child for each phase. The phases are laid end to end."""
-        at = time_ns() - round(1e9 * (perf_counter() - call.arrived))
+        at = time_ns() - round(1e9 * (perf_counter() - arrived))
         method = f"{_SERVICE}/{method}"
         attributes = {"rpc.system.name": "grpc", "rpc.method": method, "rpc.status_code": code.name}
         if request_id:
             attributes["slatewise.request_id"] = request_id
-        caller = propagate.extract(dict(call.context.invocation_metadata()))
+        caller = propagate.extract(metadata)
         span = self._tracer.start_span(method, caller, trace.SpanKind.SERVER, attributes, start_time=at)
         if not span.is_recording():
             return

@@ -2,7 +2,7 @@
 
 import logging
 import os
-import threading
+from collections.abc import Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,6 @@ import numpy as np
 from grpc import StatusCode
 
 from slatewise.service.telemetry.logs import log
-from slatewise.service.transport.admission import Call
 from slatewise.service.wire.fields import request_id_in
 
 if TYPE_CHECKING:
@@ -19,25 +18,43 @@ if TYPE_CHECKING:
 LINES_PER_SECOND = 10
 
 
+class CallTimes:
+    """Where a call's time has gone so far. Times are those of `perf_counter`."""
+
+    __slots__ = ("arrived", "lookup_seconds", "queued_seconds", "receive_seconds")
+
+    def __init__(self) -> None:
+        self.arrived = perf_counter()
+        self.queued_seconds = self.lookup_seconds = 0.0
+        self.receive_seconds: float | None = None
+        """The time outside the queue before work on its answer began, if that has."""
+
+
 class Tracing:
-    """Is told of the calls that are refused, or that take at least `threshold` seconds."""
+    """Is told, on the loop's thread, of the calls that are refused or take at least `threshold` seconds."""
 
     def __init__(self, slow_seconds: float) -> None:
         self._slow_seconds = slow_seconds
         self._spans = _spans_if_asked_for()
         self.threshold = 0.0 if self._spans else slow_seconds
-        self._lock = threading.Lock()
         self._second = self._lines = self._skipped = 0
 
-    def report(self, call: Call, method: str, message: bytes, code: StatusCode) -> None:
-        """A call has ended. A refusal's own words are left out, since they may name an item."""
-        seconds = perf_counter() - call.arrived
+    def report(
+        self,
+        method: str,
+        message: bytes,
+        metadata: Iterable[tuple[str, str | bytes]],
+        times: CallTimes,
+        seconds: float,
+        code: StatusCode,
+    ) -> None:
+        """A call has ended. A refusal's own words are left out, as they may name an item."""
         noteworthy = code is not StatusCode.OK or seconds >= self._slow_seconds
         skipped = self._take_line() if noteworthy else None
         if skipped is None and self._spans is None:
             return
         request_id = request_id_in(np.frombuffer(message, np.uint8), method == "BatchRerank")
-        phases = _phases(call, seconds)
+        phases = _phases(times, seconds)
         if skipped is not None:
             log(
                 "slow_call" if code is StatusCode.OK else "refused_call",
@@ -51,7 +68,7 @@ class Tracing:
                 skipped=skipped,
             )
         if self._spans is not None:
-            self._spans.emit(call, method, request_id, code, phases)
+            self._spans.emit(method, request_id, code, dict(metadata), times.arrived, phases)
 
     def close(self) -> None:
         """Send the spans that are waiting."""
@@ -60,17 +77,16 @@ class Tracing:
 
     def _take_line(self) -> int | None:
         """How many lines were skipped since the last one, or None if this one must be skipped too."""
-        with self._lock:
-            if (second := int(perf_counter())) != self._second:
-                self._second, self._lines = second, 0
-            if self._lines == LINES_PER_SECOND:
-                self._skipped += 1
-                return None
-            skipped, self._skipped, self._lines = self._skipped, 0, self._lines + 1
-            return skipped
+        if (second := int(perf_counter())) != self._second:
+            self._second, self._lines = second, 0
+        if self._lines == LINES_PER_SECOND:
+            self._skipped += 1
+            return None
+        skipped, self._skipped, self._lines = self._skipped, 0, self._lines + 1
+        return skipped
 
 
-def _phases(call: Call, seconds: float) -> dict[str, float]:
+def _phases(call: CallTimes, seconds: float) -> dict[str, float]:
     """The seconds of each phase that the call reached. They add up to the whole."""
     rest = max(seconds - call.queued_seconds, 0)
     if call.receive_seconds is None:

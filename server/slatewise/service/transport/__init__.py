@@ -1,1 +1,1 @@
-"""The loop that takes gRPC calls, decides when each runs, and sends the answers. It knows nothing of slates."""
+"""The loop that takes gRPC calls, decides when each runs, and sends the answers."""

@@ -1,105 +1,121 @@
-"""gRPC's health and reflection services, on threads of their own so that they answer under load."""
+"""gRPC's health and reflection services. They pass through no queue, so they answer under overload."""
 
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
 from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError
-from grpc_health.v1 import health, health_pb2
-from grpc_reflection.v1alpha import reflection, reflection_pb2
+from grpc import StatusCode
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
-from slatewise.service.calls import NO_MESSAGE
-from slatewise.service.workers import Workers
+from slatewise.service.transport.core import Handler, NoMessage, Rpc
+from slatewise.service.transport.slow_callers import cut_off_slow
+from slatewise.service.transport.status import WITHOUT_MESSAGE
 
 MAX_REQUEST_BYTES = 4096
-_THREADS, _MAX_QUEUE = 2, 1024
+_MOST_WAITING = 1024
+_PATIENCE_AT_SHUTDOWN = 0.05
+_HEALTH = "grpc.health.v1.Health"
 _REFLECTION_V1 = "grpc.reflection.v1.ServerReflection"  # It is the same on the wire as v1alpha.
-
-Send = Callable[[Any], None]
 
 
 class HealthAndReflection:
-    """grpcio's own servicers, behind the same guards against overload and silent clients as the rest."""
+    """The port opens only once the server is ready, so the status starts as SERVING."""
 
     def __init__(self, service: str, receive_timeout: float) -> None:
-        self._names = (health.OVERALL_HEALTH, service)
-        self._workers = Workers(_THREADS, _MAX_QUEUE, receive_timeout)
-        self._health: Any = health.HealthServicer()
-        self._reflection: Any = reflection.ReflectionServicer(
-            [service, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        )
-        self._watches: dict[grpc.ServicerContext, Send] = {}
-        for name in self._names:  # The port opens only once the server is ready.
-            self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        self._names = ("", service)
+        self._status: HealthCheckResponse.ServingStatus.ValueType = HealthCheckResponse.SERVING
+        self._reflection: Any = reflection.ReflectionServicer([service, _HEALTH, reflection.SERVICE_NAME])
+        self._receive_timeout = receive_timeout
+        self._reading: dict[Rpc, float] = {}
+        self._watches: dict[Rpc, Callable[[], None]] = {}
+        """For each watch that has no send under way, how to bring it up to date."""
+        self._is_ending = False
 
-    def add_to(self, server: grpc.Server) -> None:
-        """Register the services."""
-        check = self._handler(grpc.stream_unary_rpc_method_handler, self._check)
-        watch = self._handler(grpc.stream_stream_rpc_method_handler, self._watch, non_blocking=True)
-        reflect = self._handler(grpc.stream_stream_rpc_method_handler, self._reflect)
-        server.add_registered_method_handlers(health.SERVICE_NAME, {"Check": check, "Watch": watch})
-        for name in (reflection.SERVICE_NAME, _REFLECTION_V1):
-            server.add_registered_method_handlers(name, {"ServerReflectionInfo": reflect})
+    def handlers(self) -> dict[str, Handler]:
+        """By path."""
+        return {
+            f"/{_HEALTH}/Check": partial(self._read_health_request, self._check),
+            f"/{_HEALTH}/Watch": partial(self._read_health_request, self._watch),
+            f"/{reflection.SERVICE_NAME}/ServerReflectionInfo": self._read_reflection_request,
+            f"/{_REFLECTION_V1}/ServerReflectionInfo": self._read_reflection_request,
+        }
+
+    def tick(self, now: float) -> None:
+        """Cancel the calls whose client keeps them waiting."""
+        cut_off_slow(self._reading, now, self._receive_timeout, _MOST_WAITING)
 
     def stop_serving(self) -> None:
-        """Report NOT_SERVING from now on. A watcher that has stopped reading delays this by 1 s at most."""
-        telling = threading.Thread(target=self._health.enter_graceful_shutdown, daemon=True)
-        telling.start()
-        telling.join(1)
+        """Report NOT_SERVING from now on."""
+        self._status = HealthCheckResponse.NOT_SERVING
+        self._update_watches()
 
     def end_streams(self) -> None:
         """End watches and reflection streams, which would otherwise use up the whole shutdown grace."""
-        self._workers.stop_waiting()
-        for context, send in self._watches.copy().items():
-            context.set_code(grpc.StatusCode.UNAVAILABLE)
-            context.set_details("the server is shutting down")
-            send(None)
+        self._is_ending, self._receive_timeout = True, _PATIENCE_AT_SHUTDOWN
+        self._update_watches()
 
-    def _handler(
-        self, declare: Callable[..., Any], behavior: Callable[..., Any], non_blocking: bool = False
-    ) -> Any:
-        def admit(messages: Iterator[bytes], context: grpc.ServicerContext, *send: Send) -> Any:
-            call = self._workers.current.call
-            call.context = context
-            if call.refusal:
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, call.refusal)
-            return behavior(messages, context, *send)
+    def _read_health_request(self, serve: Callable[[Rpc, bool], None], rpc: Rpc) -> None:
+        def on_message(message: bytes | NoMessage) -> None:
+            self._reading.pop(rpc, None)
+            if isinstance(message, NoMessage):
+                WITHOUT_MESSAGE[message].send(rpc)
+            elif (request := _parse(HealthCheckRequest, message, rpc)) is not None:
+                serve(rpc, request.service in self._names)
 
-        # grpcio reads these from the function. A non-blocking handler gets `send`, and holds no thread.
-        vars(admit).update(experimental_thread_pool=self._workers, experimental_non_blocking=non_blocking)
-        return declare(admit, response_serializer=lambda response: response.SerializeToString())
+        self._reading[rpc] = perf_counter()
+        rpc.receive_only(on_message)
 
-    def _requests(self, kind: Any, messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-        call = self._workers.current.call
-        while (message := self._workers.receive(messages, call)) is not None:
-            if len(message) > MAX_REQUEST_BYTES:
-                context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"larger than {MAX_REQUEST_BYTES} bytes")
-            try:
-                yield kind.FromString(message)
-            except DecodeError:
-                context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"not a valid {kind.DESCRIPTOR.full_name}")
+    def _check(self, rpc: Rpc, is_known: bool) -> None:
+        if is_known:
+            rpc.answer(HealthCheckResponse(status=self._status).SerializeToString())
+        else:
+            rpc.finish(StatusCode.NOT_FOUND)
 
-    def _health_request(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        request = next(self._requests(health_pb2.HealthCheckRequest, messages, context), None)
-        if request is None:
-            context.abort(grpc.StatusCode.CANCELLED, NO_MESSAGE)
-        if request.service not in self._names:
-            request.service = "unknown"  # Or the servicer would store every name that a client makes up.
-        return request
+    def _watch(self, rpc: Rpc, is_known: bool) -> None:
+        rpc.watch(lambda: self._watches.pop(rpc, None))
+        self._update_watch(rpc, is_known, None)
 
-    def _check(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        return self._health.Check(self._health_request(messages, context), context)
+    def _update_watch(self, rpc: Rpc, is_known: bool, last_sent: int | None, is_open: bool = True) -> None:
+        if rpc.cancelled or not is_open:
+            return
+        status = self._status if is_known else HealthCheckResponse.SERVICE_UNKNOWN
+        again = partial(self._update_watch, rpc, is_known, status)
+        if status != last_sent:
+            rpc.send(HealthCheckResponse(status=status).SerializeToString(), again)
+        elif self._is_ending:
+            rpc.finish(StatusCode.UNAVAILABLE, "the server is shutting down")
+        else:
+            self._watches[rpc] = again
 
-    def _watch(self, messages: Iterator[bytes], context: grpc.ServicerContext, send: Send) -> None:
-        def forget() -> None:
-            self._watches.pop(context, None)
+    def _update_watches(self) -> None:
+        watches, self._watches = self._watches, {}
+        for update in watches.values():
+            update()
 
-        self._health.Watch(self._health_request(messages, context), context, send)
-        self._watches[context] = send
-        if not context.add_callback(forget):
-            forget()
+    def _read_reflection_request(self, rpc: Rpc) -> None:
+        self._reading[rpc] = perf_counter()
+        rpc.receive(partial(self._reflect, rpc))
 
-    def _reflect(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-        requests = self._requests(reflection_pb2.ServerReflectionRequest, messages, context)
-        return self._reflection.ServerReflectionInfo(requests, context)
+    def _reflect(self, rpc: Rpc, message: bytes | NoMessage) -> None:
+        self._reading.pop(rpc, None)
+        if isinstance(message, NoMessage):
+            rpc.finish(StatusCode.OK)
+        elif (request := _parse(ServerReflectionRequest, message, rpc)) is not None:
+            (response,) = self._reflection.ServerReflectionInfo([request], None)
+            rpc.send(response.SerializeToString(), lambda _: self._read_reflection_request(rpc))
+
+
+def _parse(kind: Any, message: bytes, rpc: Rpc) -> Any:
+    """The request. If it is a bad one, this ends the call and gives None."""
+    if len(message) > MAX_REQUEST_BYTES:
+        rpc.finish(StatusCode.INVALID_ARGUMENT, f"larger than {MAX_REQUEST_BYTES} bytes")
+        return None
+    try:
+        return kind.FromString(message)
+    except DecodeError:
+        rpc.finish(StatusCode.INVALID_ARGUMENT, f"not a valid {kind.DESCRIPTOR.full_name}")
+        return None

@@ -8,11 +8,10 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 
 import grpc
-from prometheus_client import CollectorRegistry, generate_latest
 
 from slatewise.engine.limits import Limits
 from slatewise.service.options import ServerOptions
-from slatewise.service.workers import Workers
+from slatewise.service.transport.core import Core
 
 BYTES_PER_QUEUED_CALL = 2**19
 CONNECTION_GRACE_MS = 60_000
@@ -20,7 +19,7 @@ _PENDING_CALLS = 20_000
 _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def grpc_server(workers: Workers, options: ServerOptions, limits: Limits) -> grpc.Server:
+def grpc_core(options: ServerOptions, limits: Limits) -> Core:
     """A server with no services and no port yet."""
     settings = {
         "grpc.so_reuseport": 0,  # Otherwise a second server would silently share a busy port.
@@ -38,7 +37,7 @@ def grpc_server(workers: Workers, options: ServerOptions, limits: Limits) -> grp
     if options.max_connection_age:
         settings["grpc.max_connection_age_ms"] = max(1, round(options.max_connection_age * 1000))
         settings["grpc.max_connection_age_grace_ms"] = CONNECTION_GRACE_MS
-    return grpc.server(workers, options=list(settings.items()))
+    return Core(settings)
 
 
 class GrpcPort:
@@ -51,19 +50,12 @@ class GrpcPort:
         self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, False)
         self.port = self._reserved.getsockname()[1]
 
-    def open(self, server: grpc.Server, credentials: grpc.ServerCredentials | None) -> None:
+    def open(self, core: Core, credentials: grpc.ServerCredentials | None) -> None:
         """Hand the port to gRPC, which also takes 0.0.0.0 to mean both IP families."""
         address = f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
         self._reserved.close()
-        try:
-            if credentials is None:
-                server.add_insecure_port(address)
-            else:
-                server.add_secure_port(address, credentials)
-        except RuntimeError:
-            raise OSError(
-                f"gRPC refused {address} or the certificates; GRPC_VERBOSITY=error tells why"
-            ) from None
+        if not core.listen(address, credentials):
+            raise OSError(f"gRPC refused {address} or the certificates; GRPC_VERBOSITY=error tells why")
 
 
 class AdminServer(ThreadingTCPServer):
@@ -72,20 +64,20 @@ class AdminServer(ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(
-        self, host: str, port: int, registry: CollectorRegistry, is_ready: Callable[[], bool]
+        self, host: str, port: int, scrape: Callable[[], bytes], is_ready: Callable[[], bool]
     ) -> None:
         super().__init__((host, port), _Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = _bind("--admin-port", host.strip("[]"), port)
         self.socket.listen()
         self.port = self.socket.getsockname()[1]
-        self._registry, self._is_ready = registry, is_ready
+        self._scrape, self._is_ready = scrape, is_ready
         threading.Thread(target=self.serve_forever, name="admin", daemon=True).start()
 
     def page(self, path: str) -> tuple[int, bytes]:
         """The status and the body for a path."""
         if path == "/metrics":
-            return 200, generate_latest(self._registry)
+            return 200, self._scrape()
         if path == "/healthz":
             return 200, b"ok\n"
         if path == "/readyz":

@@ -31,7 +31,7 @@ _WORK_PER_EXPLANATION = 2000
 
 
 def encode_slate(slate: Slate, ids: Keys | None, applied: bytes, budget: Budget) -> bytes:
-    """The response for a slate of candidates with these `ids`. `applied` holds the fields about its policy."""
+    """The response for a slate of candidates with these `ids`. `applied` has its policy's fields."""
     indices, chosen, measures = slate.indices, slate.ids, slate.measures
     texts = chosen if chosen and isinstance(chosen[0], str) else None
     words = NO_KEYS if ids is None or texts else ids.words

@@ -1,0 +1,193 @@
+"""A call's way from its arrival to its answer: queue it, read its message, run it, send the reply.
+
+Light calls run on the loop's own thread, several in a row, which keeps the engine's code in the CPU's cache.
+A call that is about to take long, or to wait for Redis, starts again on a thread of another lane.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from time import perf_counter
+
+from slatewise.service.options import ServerOptions
+from slatewise.service.transport.admission import DeadlineQueue, Turns
+from slatewise.service.transport.calls import Call, Lane, Method, Outcome, Reply
+from slatewise.service.transport.core import NoMessage, Rpc
+from slatewise.service.transport.slow_callers import ReadWindow, cut_off_slow
+from slatewise.service.transport.status import (
+    CANCELLED,
+    EXPIRED,
+    QUEUE_FULL,
+    TOO_LATE,
+    WITHOUT_MESSAGE,
+    CallEnded,
+)
+
+_READS_AT_ONCE = 16
+_RUN_SECONDS = 0.001
+"""How long the loop runs calls before it sends their answers and looks for new ones."""
+_SETTLE_SECONDS = 0.05
+
+
+class Dispatcher:
+    """Only the loop's thread uses it, apart from `wait_for_counts`."""
+
+    def __init__(self, options: ServerOptions, max_held_bytes: Callable[[], int]) -> None:
+        """Once the messages of the other lanes add up to `max_held_bytes`, no more are read."""
+        self.in_flight: set[Call] = set()
+        self.last_arrival = 0.0
+        self._options, self._max_held_bytes = options, max_held_bytes
+        self._most_waiting = options.workers + options.max_queue
+        self._queue = DeadlineQueue()
+        self._reads_at_once = min(_READS_AT_ONCE, self._most_waiting)
+        self._window = ReadWindow(self._reads_at_once)
+        # The loop is one of the workers. If it is the only one, it lends its turn to a thread.
+        sizes = {Lane.WORKER: max(1, options.workers - 1), Lane.HEAVY: max(1, options.workers // 2)}
+        self._lanes = {lane: Turns(size) for lane, size in sizes.items()}
+        self._threads = {lane: ThreadPoolExecutor(size, lane.name.lower()) for lane, size in sizes.items()}
+        self._held_bytes = 0
+        self._may_run = self._may_read = True
+
+    def admit_unary(self, method: Method, rpc: Rpc) -> None:
+        """Take a new call of a unary method."""
+        self.admit(Call(method, rpc, rpc.timeout))
+
+    def admit(self, call: Call) -> None:
+        """Take a new call, with or without its message."""
+        self.in_flight.add(call)
+        self.last_arrival = now = call.arrived
+        waiting = len(self._queue.waiting)
+        is_next = self._may_read and waiting < self._window.room()
+        if not is_next and waiting >= self._options.max_queue:
+            self._refuse(call, QUEUE_FULL, self._queue, now)
+        elif is_next and call.message is None:
+            self._read(call)
+        else:
+            self._queue.add(call, now)
+
+    def run_light_calls(self) -> bool:
+        """Serve the queue for a moment. Returns whether there is more to do at once."""
+        queue, outcomes = self._queue, []
+        now = perf_counter()
+        stop = now + _RUN_SECONDS
+        while queue.waiting and now < stop:
+            call = queue.waiting[0][-1]
+            if queue.is_too_late(call, now):
+                self._refuse(queue.take(now), TOO_LATE, queue, now)
+            elif call.message is not None and self._may_run:
+                outcomes.append((call, call.method.run(queue.take(now))))
+                queue.note_run(now, perf_counter())
+            elif call.message is None and self._may_read and self._window.room():
+                self._read(queue.take(now))
+            else:
+                break
+            now = perf_counter()
+        for call, outcome in outcomes:
+            self._conclude(call, outcome)
+        return now >= stop
+
+    def tick(self, now: float) -> None:
+        """Do what depends on the time alone."""
+        self._window.pass_over_stalled(now)
+        cut_off_slow(self._window.reading, now, self._options.receive_timeout, self._most_waiting)
+        for lane, turns in self._lanes.items():
+            for call in turns.running:
+                call.stop[0] = call.abandoned() is not None
+            if turns.waiting:
+                self._advance(lane)
+
+    def wait_for_counts(self) -> None:
+        """On another thread: wait until the answers that are on their way have been counted.
+
+        A caller may have its answer a moment before the loop hears that it was sent.
+        """
+        sending = {call for call in self.in_flight.copy() if call.is_answered}
+        give_up = perf_counter() + _SETTLE_SECONDS
+        while not sending.isdisjoint(self.in_flight) and perf_counter() < give_up:
+            time.sleep(0.001)
+
+    def _read(self, call: Call) -> None:
+        call.start()
+        self._window.enter(call.rpc)
+        call.rpc.receive_only(partial(self._on_message, call))
+
+    def _on_message(self, call: Call, message: bytes | NoMessage) -> None:
+        self._window.leave(call.rpc)
+        if isinstance(message, NoMessage):
+            self._fail(call, call.abandoned() or WITHOUT_MESSAGE[message])
+        elif len(self._queue.waiting) >= self._options.max_queue + self._reads_at_once:
+            self._refuse(call, QUEUE_FULL, self._queue, perf_counter())
+        else:
+            call.message = message
+            self._queue.add(call, perf_counter())
+
+    def _conclude(self, call: Call, outcome: Outcome) -> None:
+        if isinstance(outcome, Lane):
+            self._move(call, outcome)
+        elif isinstance(outcome, CallEnded):
+            self._fail(call, outcome)
+        elif (now := perf_counter()) >= call.deadline:
+            self._fail(call, EXPIRED)
+        else:
+            call.is_answered = True
+            call.send(outcome.response, partial(self._on_sent, call, outcome, now - call.arrived))
+
+    def _on_sent(self, call: Call, reply: Reply, seconds: float, was_sent: bool) -> None:
+        try:
+            if was_sent:
+                call.method.count_success(call, seconds)
+                reply.on_sent()
+            else:
+                call.method.count_failure(call, call.abandoned() or CANCELLED)
+        finally:
+            self.in_flight.remove(call)
+
+    def _refuse(self, call: Call, status: CallEnded, queue: DeadlineQueue, now: float) -> None:
+        if not call.rpc.cancelled:
+            queue.note_refusal(now)
+        self._fail(call, call.abandoned() or status)
+
+    def _fail(self, call: Call, ended: CallEnded) -> None:
+        try:
+            call.start()
+            call.method.count_failure(call, ended)
+        finally:
+            self.in_flight.remove(call)
+            call.send_error(ended)
+
+    def _move(self, call: Call, lane: Lane) -> None:
+        turns, now = self._lanes[lane], perf_counter()
+        if len(turns.waiting) >= self._most_waiting:
+            self._refuse(call, QUEUE_FULL, turns, now)
+            return
+        call.lane = lane
+        call.rpc.watch()
+        self._held_bytes += len(call.message or b"")
+        turns.add(call, now)
+        self._advance(lane)
+
+    def _advance(self, lane: Lane) -> None:
+        """Refuse the calls at the front of a lane that are too late, and hand out its free turns."""
+        turns, now = self._lanes[lane], perf_counter()
+        while turns.waiting:
+            call = turns.waiting[0][-1]
+            if call.rpc.cancelled or turns.is_too_late(call, now):
+                self._held_bytes -= len(call.message or b"")
+                self._refuse(turns.take(now), TOO_LATE, turns, now)
+            elif turns.has_free_turn(now):
+                self._threads[lane].submit(self._run_on_thread, turns.begin_turn(now))
+            else:
+                break
+        self._may_run = len(self._lanes[Lane.WORKER].running) < self._options.workers
+        self._may_read = self._may_run and self._held_bytes <= self._max_held_bytes()
+
+    def _run_on_thread(self, call: Call) -> None:
+        call.rpc.call_on_loop(partial(self._on_thread_done, call, call.method.run(call)))
+
+    def _on_thread_done(self, call: Call, outcome: Outcome) -> None:
+        lane = call.lane
+        self._lanes[lane].end_turn(call, perf_counter())
+        self._held_bytes -= len(call.message or b"")
+        self._conclude(call, outcome)
+        self._advance(lane)
