@@ -11,10 +11,10 @@ from slatewise.service.transport.admission import due
 from slatewise.service.transport.calls import Call, Lane, NeedsLane
 from slatewise.service.transport.status import CallEnded
 
-LIGHT_WORK = 5_000_000
-"""A call that is likely to need more work than this, about 5 ms, leaves the loop."""
+LIGHT_WORK = 15_000_000
+"""A call that is likely to need more work than this leaves the loop. In practice it is 2 to 5 ms."""
 HEAVY_WORK = 50_000_000
-"""A call that is likely to need more work than this, about 50 ms, runs in the heavy lane."""
+"""A call that is likely to need more work than this, up to 50 ms, runs in the heavy lane."""
 
 _LIKELY_SHARE = 0.2
 """Selection is lazy, and seldom needs more than this share of its worst case."""
@@ -36,7 +36,7 @@ class CallBudget(Budget):
 
     def spend(self, work: float, memory: float = 0) -> None:
         """See `Budget.spend`."""
-        super().spend(work, memory)
+        Budget.spend(self, work, memory)
         if self.limits.max_work - self.work > LIGHT_WORK:
             self.expect(0)
 

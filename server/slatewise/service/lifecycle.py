@@ -28,7 +28,7 @@ from slatewise.service.transport.loop import Loop
 from slatewise.service.transport.ports import AdminServer, GrpcPort, grpc_core
 
 RECONNECT_SECONDS = 2
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.001
 """How long the loop waits for the GIL, several times per call, while a reload or a long batch runs Python."""
 
 

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
 
-_WORK_PER_REQUEST = 40_000
-"""The time that any request takes in Python, which the engine does not count."""
+_LEAST_WORK_PER_REQUEST = 50_000
+"""Even a request that is refused takes this, although the engine counts no work for it."""
 
 
 class Servicer:
@@ -67,8 +67,7 @@ class Servicer:
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
         batch = Batch(routes.config.limits, distinct)
         batch.budget = budget = CallBudget(routes.config.limits, call)
-        overhead = _WORK_PER_REQUEST * len(requests)
-        budget.expect(overhead)
+        budget.expect(_LEAST_WORK_PER_REQUEST * len(requests))
         if distinct:
             for request in requests:
                 batch.reserve(pinned_ids(request, routes.config.limits))
@@ -76,7 +75,7 @@ class Servicer:
         for done, request in enumerate(requests):
             budget.memory = 0  # Whatever became of the last request, its memory is free again.
             if done:  # The rest are taken to be like these, so that a long batch changes lanes early.
-                budget.expect(overhead + budget.spent / done * (len(requests) - done))
+                budget.expect(budget.spent / done * (len(requests) - done))
             try:
                 if len(message) > SMALL_MESSAGE:
                     charge_parsing(request, budget)

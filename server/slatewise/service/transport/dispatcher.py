@@ -39,7 +39,7 @@ class Dispatcher:
         self.last_arrival = 0.0
         self._options, self._max_held_bytes = options, max_held_bytes
         self._most_waiting = options.workers + options.max_queue
-        self._queue = DeadlineQueue()
+        self.queue = DeadlineQueue()
         self._reads_at_once = min(_READS_AT_ONCE, self._most_waiting)
         self._window = ReadWindow(self._reads_at_once)
         # The loop is one of the workers. If it is the only one, it lends its turn to a thread.
@@ -57,18 +57,18 @@ class Dispatcher:
         """Take a new call, with or without its message."""
         self.in_flight.add(call)
         self.last_arrival = now = call.arrived
-        waiting = len(self._queue.waiting)
+        waiting = len(self.queue.waiting)
         is_next = self._may_read and waiting < self._window.room()
         if not is_next and waiting >= self._options.max_queue:
-            self._refuse(call, QUEUE_FULL, self._queue, now)
+            self._refuse(call, QUEUE_FULL, self.queue, now)
         elif is_next and call.message is None:
             self._read(call)
         else:
-            self._queue.add(call, now)
+            self.queue.add(call, now)
 
     def run_light_calls(self) -> bool:
         """Serve the queue for a moment. Returns whether there is more to do at once."""
-        queue, outcomes = self._queue, []
+        queue, outcomes = self.queue, []
         now = perf_counter()
         stop = now + _RUN_SECONDS
         while queue.waiting and now < stop:
@@ -116,11 +116,11 @@ class Dispatcher:
         self._window.leave(call.rpc)
         if isinstance(message, NoMessage):
             self._fail(call, call.abandoned() or WITHOUT_MESSAGE[message])
-        elif len(self._queue.waiting) >= self._options.max_queue + self._reads_at_once:
-            self._refuse(call, QUEUE_FULL, self._queue, perf_counter())
+        elif len(self.queue.waiting) >= self._options.max_queue + self._reads_at_once:
+            self._refuse(call, QUEUE_FULL, self.queue, perf_counter())
         else:
             call.message = message
-            self._queue.add(call, perf_counter())
+            self.queue.add(call, perf_counter())
 
     def _conclude(self, call: Call, outcome: Outcome) -> None:
         if isinstance(outcome, Lane):

@@ -14,7 +14,9 @@ from slatewise.service.transport.slow_callers import cut_off_slow
 from slatewise.service.transport.status import report_bug
 from slatewise.service.transport.streams import Streams
 
-_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.002, 0.05
+_TICK_SECONDS = 0.01
+_BUSY_TICK_SECONDS = 0.002
+"""While calls wait in the queue. So short a timeout costs a reset of the CPU's timer, at each poll."""
 _POLL_SECONDS = 0.01
 """Under a flood there is always another event. After this long, the waiting calls get their turn."""
 _MOST_UNREAD_ANSWERS = 1024
@@ -78,7 +80,7 @@ class Loop:
         began = perf_counter()
         while True:
             has_more = dispatcher.run_light_calls()
-            left = began + (_TICK_SECONDS if dispatcher.in_flight else _IDLE_TICK_SECONDS) - perf_counter()
+            left = began + (_BUSY_TICK_SECONDS if dispatcher.queue.waiting else _TICK_SECONDS) - perf_counter()
             core.poll(0 if has_more else left, _POLL_SECONDS)
             if left <= 0:
                 return
