@@ -5,6 +5,7 @@ times. Here a message is a list of buffers, which are copied once, when the requ
 """
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,19 @@ LONG = 512
 _POWERS_OF_TEN = 10 ** np.arange(18, -1, -1, dtype=np.int64)[:, None]
 
 
-def nested(number: int, parts: Parts) -> Parts:
-    """Field `number`, below 16, holding a message, bytes or packed numbers."""
-    size = sum(map(len, parts))
+@lru_cache(4096)
+def field_header(number: int, size: int) -> bytes:
+    """The tag and the length of field `number`, below 16, whose payload has so many bytes."""
     head = [number << 3 | 2]
     while size > 0x7F:
         head.append(size & 0x7F | 0x80)
         size >>= 7
-    head.append(size)
-    return [bytes(head), *parts]
+    return bytes([*head, size])
+
+
+def nested(number: int, parts: Parts) -> Parts:
+    """Field `number`, below 16, holding a message, bytes or packed numbers."""
+    return [field_header(number, sum(map(len, parts))), *parts]
 
 
 def doubles(number: int, values: NDArray[np.float64]) -> Parts:

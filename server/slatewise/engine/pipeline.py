@@ -141,7 +141,7 @@ def _report(workspace: Workspace, solution: Solution) -> Slate:
     slate = Slate(
         picks,
         ids,
-        candidates.scores[picks],
+        candidates.scores.take(picks),
         workspace.gains,
         measures,
         solution.relevance_weight,

@@ -59,7 +59,7 @@ class Servicer:
         if len(message) > SMALL_MESSAGE:
             charge_parsing(wire, budget)
         served = _slate(wire, routes, budget, None)
-        return Reply(served.response, partial(self._account_for, (served,)))
+        return served.response, partial(self._account_for, (served,))
 
     def batch_rerank(self, message: bytes, call: Call) -> Reply:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
@@ -88,11 +88,11 @@ class Servicer:
                 refusal = CallEnded.by(error)
                 self._metrics.batch_errors[refusal.code].add()
                 results.append(encode_error(refusal.as_message()))
-        return Reply(b"".join(results), partial(self._account_for, slates))
+        return b"".join(results), partial(self._account_for, slates)
 
     def describe(self, message: bytes, call: Call) -> Reply:
         """What this server offers."""
-        return Reply(describe(self.routes).SerializeToString(), lambda: None)
+        return describe(self.routes).SerializeToString(), lambda: None
 
     def _account_for(self, slates: Sequence[Served]) -> None:
         for served in slates:

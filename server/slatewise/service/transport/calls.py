@@ -3,7 +3,6 @@
 import enum
 from collections.abc import Callable
 from time import perf_counter
-from typing import NamedTuple
 
 from grpc import StatusCode
 
@@ -31,11 +30,8 @@ class NeedsLane(BaseException):
         self.lane = lane
 
 
-class Reply(NamedTuple):
-    """A response, and what to do once it has been sent."""
-
-    response: bytes
-    on_sent: Callable[[], None]
+Reply = tuple[bytes, Callable[[], None]]
+"""A response, and what to do once it has been sent."""
 
 
 class Call(CallTimes):
@@ -54,7 +50,7 @@ class Call(CallTimes):
     )
 
     def __init__(self, method: "Method", rpc: Rpc, timeout: float) -> None:
-        super().__init__()
+        CallTimes.__init__(self)
         self.method, self.rpc = method, rpc
         self.deadline = self.arrived + timeout
         self.queued_at = self.arrived
@@ -87,7 +83,7 @@ class Call(CallTimes):
 
 
 Answer = Callable[[bytes, Call], Reply]
-"""May be called again for the same call, after `NeedsLane`. So it leaves its effects to `Reply.on_sent`."""
+"""May be called again for the same call, after `NeedsLane`. So its effects wait until it has been sent."""
 
 Outcome = Reply | CallEnded | Lane
 """What came of running a call: its answer, its error, or the lane that it needs."""

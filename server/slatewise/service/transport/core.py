@@ -59,14 +59,7 @@ class Rpc:
 
     def receive_only(self, then: OnMessage) -> None:
         """Ask for the one message of a method that takes no stream, and see that no other follows."""
-
-        def on_first(first: bytes | NoMessage) -> None:
-            if isinstance(first, NoMessage):
-                then(first)
-            else:
-                self.receive(lambda second: then(first if second is NoMessage.ENDED else NoMessage.SEVERAL))
-
-        self.receive(on_first)
+        self._call.start_server_batch((cygrpc.ReceiveMessageOperation(_NO_FLAGS),), (self._on_first, then))
 
     def send(self, message: bytes, then: OnSent) -> None:
         """Send one message of a stream."""
@@ -104,6 +97,13 @@ class Rpc:
         self._sending[self] = time.perf_counter()
         self._call.start_server_batch(operations, (self._on_sent, then))
 
+    def _on_first(self, event: Any, then: OnMessage) -> None:
+        if (message := event.batch_operations[0].message()) is None:
+            _received(event, then)
+        else:
+            operation = cygrpc.ReceiveMessageOperation(_NO_FLAGS)
+            self._call.start_server_batch((operation,), (_received_second, (message, then)))
+
     def _on_sent(self, event: Any, then: OnSent | None) -> None:
         self._sending.pop(self, None)
         if then is not None:
@@ -120,6 +120,12 @@ def _received(event: Any, then: OnMessage) -> None:
     if message is None:
         message = NoMessage.ENDED if event.success else NoMessage.REFUSED
     then(message)
+
+
+def _received_second(event: Any, earlier: tuple[bytes, OnMessage]) -> None:
+    first, then = earlier
+    is_only = event.success and event.batch_operations[0].message() is None
+    then(first if is_only else NoMessage.SEVERAL)
 
 
 def _call(event: Any, function: Callable[[], object]) -> None:

@@ -12,7 +12,7 @@ from time import perf_counter
 
 from slatewise.service.options import ServerOptions
 from slatewise.service.transport.admission import DeadlineQueue, Turns
-from slatewise.service.transport.calls import Call, Lane, Method, Outcome, Reply
+from slatewise.service.transport.calls import Call, Lane, Method, Outcome
 from slatewise.service.transport.core import NoMessage, Rpc
 from slatewise.service.transport.slow_callers import ReadWindow, cut_off_slow
 from slatewise.service.transport.status import (
@@ -130,14 +130,15 @@ class Dispatcher:
         elif (now := perf_counter()) >= call.deadline:
             self._fail(call, EXPIRED)
         else:
+            response, account = outcome
             call.is_answered = True
-            call.send(outcome.response, partial(self._on_sent, call, outcome, now - call.arrived))
+            call.send(response, partial(self._on_sent, call, account, now - call.arrived))
 
-    def _on_sent(self, call: Call, reply: Reply, seconds: float, was_sent: bool) -> None:
+    def _on_sent(self, call: Call, account: Callable[[], None], seconds: float, was_sent: bool) -> None:
         try:
             if was_sent:
                 call.method.count_success(call, seconds)
-                reply.on_sent()
+                account()
             else:
                 call.method.count_failure(call, call.abandoned() or CANCELLED)
         finally:

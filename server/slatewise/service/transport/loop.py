@@ -80,7 +80,9 @@ class Loop:
         began = perf_counter()
         while True:
             has_more = dispatcher.run_light_calls()
-            left = began + (_BUSY_TICK_SECONDS if dispatcher.queue.waiting else _TICK_SECONDS) - perf_counter()
+            left = (
+                began + (_BUSY_TICK_SECONDS if dispatcher.queue.waiting else _TICK_SECONDS) - perf_counter()
+            )
             core.poll(0 if has_more else left, _POLL_SECONDS)
             if left <= 0:
                 return

@@ -15,7 +15,7 @@ from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, InBytes, IntTable
 from slatewise_client.model.errors import InvalidInput
 from slatewise_client.v1.rerank_pb2 import Pin, RerankRequest
-from slatewise_client.wire import nested
+from slatewise_client.wire import field_header
 
 Wire = NDArray[np.uint8]
 """A serialized message."""
@@ -36,7 +36,7 @@ def malformed(message: str) -> InvalidInput:
 
 def delimited(number: int, payload: bytes) -> bytes:
     """Field `number`, below 16, holding a message, a string or packed numbers."""
-    return b"".join(nested(number, [payload]))
+    return field_header(number, len(payload)) + payload
 
 
 def split_batch(wire: Wire, limits: Limits) -> tuple[list[Wire], bool]:
