@@ -1,6 +1,6 @@
 """Fetches from the catalog the columns that a policy reads and the request lacks."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from slatewise_client.model.slate import NoteCode
 from slatewise_client.model.vectors import Vectors
 
 
-class Fetched(NamedTuple):
+@dataclass(slots=True)
+class Fetched:
     """What the catalog adds to the candidates, and to the history."""
 
     candidates: Found

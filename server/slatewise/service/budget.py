@@ -26,7 +26,7 @@ class CallBudget(Budget):
     __slots__ = ("call",)
 
     def __init__(self, limits: Limits, call: Call) -> None:
-        super().__init__(limits)
+        Budget.__init__(self, limits)
         self.call = call
 
     @property

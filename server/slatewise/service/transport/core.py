@@ -63,16 +63,18 @@ class Rpc:
 
     def send(self, message: bytes, then: OnSent) -> None:
         """Send one message of a stream."""
-        self._send((cygrpc.SendMessageOperation(message, _NO_FLAGS),), then)
+        self._send([cygrpc.SendMessageOperation(message, _NO_FLAGS)], self._on_sent, then)
 
     def answer(self, message: bytes, then: OnSent | None = None) -> None:
         """Send the only message, and end the call with OK."""
         status = cygrpc.SendStatusFromServerOperation(None, _OK, b"", _NO_FLAGS)
-        self._send((cygrpc.SendMessageOperation(message, _NO_FLAGS), status), then)
+        self._send_last([cygrpc.SendMessageOperation(message, _NO_FLAGS), status], then)
 
     def finish(self, code: grpc.StatusCode, details: str = "", trailers: Metadata | None = None) -> None:
         """End the call with a status. This does nothing to a call that is already over."""
-        self._send((cygrpc.SendStatusFromServerOperation(trailers, code.value[0], details, _NO_FLAGS),), None)
+        self._send_last(
+            [cygrpc.SendStatusFromServerOperation(trailers, code.value[0], details, _NO_FLAGS)], None
+        )
 
     def cancel(self) -> None:
         """End the call with CANCELLED. Whatever is under way then completes."""
@@ -90,12 +92,19 @@ class Rpc:
         """Wake `Core.poll`, and have it call a function. This alone may be used from any thread."""
         self._call.start_server_batch((), (_call, function))
 
-    def _send(self, operations: tuple[Any, ...], then: OnSent | None) -> None:
+    def _send_last(self, operations: list[Any], then: OnSent | None) -> None:
+        if self._is_watched:
+            self._send(operations, self._on_sent, then)
+        else:  # gRPC would cancel a call that is freed before its close was asked for, which takes longer.
+            operations.append(cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS))
+            self._send(operations, self._on_sent_and_closed, then)
+
+    def _send(self, operations: list[Any], handle: Callable[..., None], then: OnSent | None) -> None:
         if not self._has_sent:
             self._has_sent = True
-            operations = (cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS), *operations)
+            operations.insert(0, cygrpc.SendInitialMetadataOperation(None, _NO_FLAGS))
         self._sending[self] = time.perf_counter()
-        self._call.start_server_batch(operations, (self._on_sent, then))
+        self._call.start_server_batch(operations, (handle, then))
 
     def _on_first(self, event: Any, then: OnMessage) -> None:
         if (message := event.batch_operations[0].message()) is None:
@@ -108,6 +117,11 @@ class Rpc:
         self._sending.pop(self, None)
         if then is not None:
             then(event.success)
+
+    def _on_sent_and_closed(self, event: Any, then: OnSent | None) -> None:
+        self._sending.pop(self, None)
+        if then is not None:
+            then(not event.batch_operations[-1].cancelled())  # Such a batch always reports success.
 
     def _on_closed(self, event: Any, then: Callable[[], object] | None) -> None:
         self.cancelled = event.batch_operations[0].cancelled()
