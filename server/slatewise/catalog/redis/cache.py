@@ -5,17 +5,23 @@ that was fetched longest ago. Items in use are fetched again as they expire, so 
 
 Attribute fields vary in size, so they are appended to a ring buffer. A slot holds their positions as if
 the ring never wrapped, and so they are intact while the head is at most one ring's length past them.
+
+Vectors are large, so a call reads them in place. Their slots are on loan until it lets go of them, and a
+fetch leaves such a slot as it is.
 """
 
 import secrets
 import threading
+import weakref
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slatewise.catalog.redis.entries import NEVER, VECTOR_COLUMNS, Entries
+from slatewise.catalog.redis.entries import ENTRY_KERNELS, NEVER, Entries
 from slatewise.catalog.redis.fields import FIELD_KERNELS, AttributeFields
 from slatewise.catalog.redis.layout import RedisLayout
+from slatewise.engine.columns import NO_INTS
 from slatewise.engine.kernels.key_index import home_slot
 from slatewise.engine.limits import Budget
 from slatewise.jit.bits import address_of, copy_bytes, prefetch
@@ -27,19 +33,29 @@ _BYTES_PER_ATTRIBUTE = 128
 """Set aside for each attribute of each entry. If they are larger on average, fewer entries are kept."""
 
 
+class _Loan:
+    """Some slots, and a way to the cache's vectors. Any array that is made from it keeps it alive."""
+
+    def __init__(self, slots: NDArray[np.int64], array_interface: dict[str, Any], owner: object) -> None:
+        self.slots, self.__array_interface__, self._owner = slots, array_interface, owner
+
+
 class EntryCache:
-    """Holds at most `size` bytes. Readers get copies, so that no entry changes under a call."""
+    """Holds at most `size` bytes. No entry changes under a call that reads it."""
 
     def __init__(self, layout: RedisLayout, size: int) -> None:
         attributes = len(layout.attributes)
         column_bytes = sum(column.nbytes for column in Entries.blank(layout, 1).columns.values())
-        slot_bytes = 16 + column_bytes + 8 * (attributes + 1) + _BYTES_PER_ATTRIBUTE * attributes
+        slot_bytes = 17 + column_bytes + 8 * (attributes + 1) + _BYTES_PER_ATTRIBUTE * attributes
         slots = min(size // slot_bytes, 2**31)
         self._keys = np.zeros((slots, 2), np.int64)
         # A miss gets one more entry at the end, which stays blank.
         self._columns = Entries.blank(layout, slots + 1).columns
         self._bounds = np.zeros((slots + 1, attributes + 1), np.int64)
         self._ring, self._head = np.zeros(1 + slots * attributes * _BYTES_PER_ATTRIBUTE, np.uint8), 0
+        self._loans: weakref.WeakSet[_Loan] = weakref.WeakSet()
+        self._is_lent = np.zeros(slots + 1, np.uint8)  # It is all 0, except during `put`.
+        self._data_interface = self._columns["data"].__array_interface__ if layout.dim else {}
         self._seed = secrets.randbits(63)
         self._lock = threading.Lock()
         for kernel in (
@@ -48,31 +64,43 @@ class EntryCache:
             _measure_fields,
             _read_fields,
             _write_fields,
+            *ENTRY_KERNELS,
             *FIELD_KERNELS,
         ):
             kernel.compile()  # Now, so that no call waits for it.
 
     def get(self, keys: NDArray[np.int64], embeddings: bool, attributes: bool, budget: Budget) -> Entries:
         """The parts asked for of each key's entry, however old. It is blank if the key is not held."""
-        slots, fields = np.empty(len(keys), np.int64), None
-        names = ["state", "fetched_at"]
-        if embeddings:
-            names += VECTOR_COLUMNS
+        slots, fields, held = np.empty(len(keys), np.int64), None, self._columns
         with self._lock:
-            _find_slots.call(self._keys, self._columns["fetched_at"], self._seed, keys, slots)
+            _find_slots.call(self._keys, held["fetched_at"], self._seed, keys, slots)
+            columns = {}
             if attributes:
-                names.append("written")
                 size = _measure_fields.call(self._bounds, self._head - len(self._ring), slots)
                 budget.spend(size, size)
                 fields = AttributeFields(np.empty(size, np.uint8), self._bounds.take(slots, axis=0))
                 _read_fields.call(self._ring, fields.text, fields.bounds)
-            return Entries({name: self._columns[name].take(slots, axis=0) for name in names}, fields)
+                columns["written"] = held["written"].take(slots, axis=0)
+            columns["state"], columns["fetched_at"] = (
+                held["state"].take(slots),
+                held["fetched_at"].take(slots),
+            )
+            if not embeddings:
+                return Entries(columns, fields)
+            self._loans.add(loan := _Loan(slots, self._data_interface, held))
+        columns |= {"data": np.asarray(loan), "scales": held["scales"], "norms": held["norms"]}
+        return Entries(columns, fields, slots)
 
     def put(self, keys: NDArray[np.int64], entries: Entries, fetched_at: float) -> None:
-        """Store the entries of one fetch, except any that would replace a newer entry."""
+        """Store the entries of one fetch, except any that would replace a newer entry or one on loan."""
         slots = np.empty(len(keys), np.int64)
         with self._lock:
-            _claim_slots.call(self._keys, self._columns["fetched_at"], self._seed, keys, fetched_at, slots)
+            lent = np.concatenate([NO_INTS, *(loan.slots for loan in self._loans)])
+            self._is_lent[lent] = True
+            _claim_slots.call(
+                self._keys, self._columns["fetched_at"], self._is_lent, self._seed, keys, fetched_at, slots
+            )
+            self._is_lent[lent] = False
             kept = slice(None) if slots.min() >= 0 else slots >= 0  # A slice saves copying the vectors twice.
             for name, column in self._columns.items():
                 column[slots[kept]] = entries[name][kept]
@@ -169,12 +197,12 @@ def _find_slots(held: InIntTable, fetched_at: InFloats, seed: int, keys: InIntTa
 
 @entry
 def _claim_slots(
-    held: IntTable, fetched_at: Floats, seed: int, keys: InIntTable, now: float, slots: Ints
+    held: IntTable, fetched_at: Floats, is_lent: InBytes, seed: int, keys: InIntTable, now: float, slots: Ints
 ) -> None:
     """Write a slot for each key, or -1. Only older slots are claimed, so none is given out twice."""
     for item in range(len(keys)):
         low, high = keys[item, 0], keys[item, 1]
         _, slot = _search(held, fetched_at, home_slot(keys, item, seed, len(held)), low, high)
         slots[item] = -1
-        if slot < len(held) and fetched_at[slot] < now:
+        if slot < len(held) and fetched_at[slot] < now and not is_lent[slot]:
             held[slot, 0], held[slot, 1], fetched_at[slot], slots[item] = low, high, now, slot

@@ -68,7 +68,9 @@ class RedisCatalog:
         (expired,) = (entries["fetched_at"] <= now - self._config.cache_ttl).nonzero()
         if len(expired):
             _charge_fetch(layout, len(expired), copied, budget)
-            entries = self._refreshed(layout, ids, entries, expired, now, budget)
+            seconds_left = budget.before_waiting()
+            entries.copy_vectors()
+            entries = self._refreshed(layout, ids, entries, expired, now, seconds_left)
         return entries.found(layout, embeddings, attributes, budget, sparse=self._config.sparse)
 
     def check_rules(self, policy: Policy) -> list[str]:
@@ -134,10 +136,9 @@ class RedisCatalog:
         entries: Entries,
         expired: NDArray[np.int64],
         now: float,
-        budget: Budget,
+        seconds_left: float,
     ) -> Entries:
         """Replace the `expired` entries. Those that cannot be fetched stay, unless they are too old."""
-        seconds_left = budget.before_waiting()
         keys = item_keys(self._config.prefix, ids.take(expired))
         replies = self._connection.fetch(keys, layout, seconds_left)
         answered = [at for at, reply in enumerate(replies) if reply is not None]

@@ -19,6 +19,8 @@ from slatewise.catalog.redis.layout import RedisLayout
 from slatewise.catalog.redis.reads import Reply
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Found
+from slatewise.jit.kernel import entry
+from slatewise.jit.types import Bytes, InBytes, InByteTable, InSingles, Ints
 from slatewise_client.model.errors import quoted
 from slatewise_client.model.vectors import Dtype, Vectors
 
@@ -47,6 +49,8 @@ class Entries:
 
     columns: dict[str, NDArray[Any]]
     fields: AttributeFields | None = None
+    vector_rows: NDArray[np.int64] | None = None
+    """If it is set, the `VECTOR_COLUMNS` are the whole cache's, and this is each entry's row in them."""
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
@@ -64,6 +68,12 @@ class Entries:
             columns["scales"], columns["norms"] = np.ones(size), np.zeros(size, np.float32)
         bounds = np.zeros((size, len(layout.attributes) + 1), np.int64)
         return cls(columns, AttributeFields(np.empty(0, np.uint8), bounds) if layout.attributes else None)
+
+    def copy_vectors(self) -> None:
+        """Replace the cache's columns with copies of these entries' rows, which may then be changed."""
+        if self.vector_rows is not None:
+            self.columns |= {name: self[name].take(self.vector_rows, axis=0) for name in VECTOR_COLUMNS}
+            self.vector_rows = None
 
     def put(self, positions: NDArray[np.int64], source: "Entries") -> None:
         """Overwrite the entries at `positions` with those of `source`."""
@@ -90,19 +100,47 @@ class Entries:
         An item without the field of one of the `attributes` may be half written. So it is not known,
         unless the catalog is `sparse`. Neither is one whose field cannot be read.
         """
-        state, vectors, labels = self["state"], None, {}
+        state, vectors, labels = self.columns["state"], None, {}
         if embeddings:
-            rows = np.where(self["norms"] > 0, np.arange(len(state)), -1)
-            dtype = Dtype[layout.dtype.upper()]
-            vectors = Vectors(self["data"], layout.dim, dtype, rows, self["scales"], self["norms"])
-        known = state == PRESENT
+            data, scales, norms = self["data"], self["scales"], self["norms"]
+            rows = np.arange(len(state)) if self.vector_rows is None else self.vector_rows.copy()
+            _drop_empty_rows.call(norms, rows)
+            vectors = Vectors(data, layout.dim, Dtype[layout.dtype.upper()], rows, scales, norms)
+        known = np.empty(len(state), np.uint8)
+        unreachable = _mark_present.call(state, known)
         if self.fields is not None:
             for name in attributes:
                 number = layout.attributes.index(name)
                 labels[name] = self.fields.labels(number, name, budget)
-                written = self["written"][:, number]
-                known &= written != UNREADABLE if sparse else written == WRITTEN
-        return Found(vectors, labels, known, int(np.count_nonzero(state == UNREACHABLE)))
+                _require_field.call(self.columns["written"], number, sparse, known)
+        return Found(vectors, labels, known.view(np.bool_), unreachable)
+
+
+@entry
+def _drop_empty_rows(norms: InSingles, rows: Ints) -> None:
+    """Give the row -1 to each item without a vector."""
+    for item, row in enumerate(rows):
+        rows[item] = row if norms[row] > 0 else -1
+
+
+@entry
+def _mark_present(state: InBytes, known: Bytes) -> int:
+    """Returns how many entries are unreachable."""
+    unreachable = 0
+    for item in range(len(state)):
+        known[item] = state[item] == PRESENT
+        unreachable += state[item] == UNREACHABLE
+    return unreachable
+
+
+@entry
+def _require_field(written: InByteTable, attribute: int, sparse: bool, known: Bytes) -> None:
+    for item in range(len(known)):
+        field = written[item, attribute]
+        known[item] &= field != UNREADABLE if sparse else field == WRITTEN
+
+
+ENTRY_KERNELS = (_drop_empty_rows, _mark_present, _require_field)
 
 
 def decode(layout: RedisLayout, replies: Sequence[Reply], fetched_at: float) -> tuple[Entries, Faults]:
