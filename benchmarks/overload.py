@@ -6,35 +6,37 @@ Calls have a deadline of 50 ms and the flags are the defaults. Needs h2load.
 import argparse
 import sys
 import tempfile
+import time
 import timeit
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.checkouts import variables_for
 from benchmarks.serving import Workload
 from benchmarks.serving_load import Load, on_core
 from benchmarks.timing import print_table, verdict
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
-from tests.service.calls import HeldCall, build_catalog, channel, heavy, request
+from tests.service.calls import HeldCall, build_catalog, channel, heavy, in_flight, request
 from tests.support.server import eventually, running_server
 
 DEADLINE_MS = 50
 TARGET, AIM = 0.85, 0.95
 CLOSE_ENOUGH = 0.95
 """The share of the intended load that a run must reach to count."""
+SMALL = Workload(500, 128, 20)
 
 
 def loads(address, workload):
-    """Calls of several weights. A refusal costs the same for each, so the lightest fare worst."""
+    """Calls of several weights."""
     for strategy, k in (("mmr", 400), ("dpp", 100)):
         message = workload.request("numbers")
         message.policy.strategy, message.k = strategy, k
         yield f"2,000 x 128 by id, `{strategy}`, k = {k}", Load(address, message)
-    small = Workload(500, 128, 20)
-    yield "batches of 32 by id, 500 x 128", Load(address, small.batch(), "BatchRerank")
-    yield "500 x 128 by id, k = 20", Load(address, small.request("numbers"))
+    yield "batches of 32 by id, 500 x 128", Load(address, SMALL.batch(), "BatchRerank")
 
 
 class Outcome(NamedTuple):
@@ -61,8 +63,12 @@ def offer(server, load, rate, seconds):
     return Outcome(offered, in_time, offered * ok / len(starts), len(starts) - ok)
 
 
+def capacity_of(load, seconds):
+    return median(load.rate(round(load.rate(50) * seconds / 4)) for _ in range(3))
+
+
 def row(name, server, load, seconds):
-    capacity = load.rate(round(load.rate(50) * seconds / 2))
+    capacity = capacity_of(load, seconds)
     calm, flood = (offer(server, load, times * capacity, seconds) for times in (0.7, 3))
     calm_met = calm.dropped == 0 and calm.offered >= CLOSE_ENOUGH * 0.7 * capacity
     flood_met = flood.in_time >= TARGET * capacity and flood.offered >= CLOSE_ENOUGH * 3 * capacity
@@ -75,55 +81,91 @@ def row(name, server, load, seconds):
     return [name, f"{capacity:,.0f}", *below, *above, verdict(flood_met)]
 
 
-def light_call_rows(server):
-    """The slowest of some light calls that are made just after others have got in their way."""
+def small_call_rows(servers, seconds):
+    """A refusal costs the same for any call, so small ones fare worst in a flood."""
+    small = {name: Load(server.address, SMALL.request("numbers")) for name, server in servers.items()}
+    capacities = {name: capacity_of(load, seconds) for name, load in small.items()}
+    for measure, capacity in reversed(capacities.items()):
+        for name in servers if measure == "released" else [measure]:
+            flood = offer(servers[name], small[name], 3 * capacity, seconds)
+            is_met = flood.in_time >= capacity and flood.offered >= CLOSE_ENOUGH * 3 * capacity
+            figures = [
+                f"{capacity:,.0f}",
+                f"{flood.offered / capacity:.1f}x",
+                f"{flood.in_time / capacity:.0%}",
+            ]
+            target = f"100%: {verdict(is_met)}" if (name, measure) == ("slatewise", "released") else ""
+            yield [name, measure, *figures, target]
+
+
+def light_call_times(server):
+    """By what is in their way, the seconds of the slowest of some light calls."""
     with channel(server) as opened:
         stub, light, long = RerankServiceStub(opened), request(k=1), heavy()
 
         def slowest():
-            times = timeit.repeat(lambda: stub.Rerank(light, timeout=3), number=1, repeat=100)
-            return f"{max(times) * 1000:.1f}"
+            return max(timeit.repeat(lambda: stub.Rerank(light, timeout=3), number=1, repeat=100))
 
         stub.Rerank(light, timeout=60)
-        yield ["nothing", slowest()]
+        times = {"nothing": slowest()}
         for future in [stub.Rerank.future(long, timeout=DEADLINE_MS / 1000) for _ in range(4)]:
             future.exception()
-        yield ["four calls to order 20,000 candidates, abandoned", slowest()]
+        times["four calls to order 20,000 candidates, abandoned"] = slowest()
         running = [stub.Rerank.future(long) for _ in range(8)]
-        yield ["eight such calls, running", slowest()]
+        times["eight such calls, running"] = slowest()
         for future in running:
             future.cancel()
         stalled = [HeldCall(opened) for _ in range(100)]
-        yield ["100 senders that stall", slowest()]
+        times["100 senders that stall"] = slowest()
         for call in stalled:
             call.finish().cancel()
+    in_flight(server, 0)
+    time.sleep(0.2)
+    return times
+
+
+def light_call_rows(servers, rounds):
+    with on_core(-1):
+        turns = [[light_call_times(server) for server in servers.values()] for _ in range(rounds)]
+    for obstacle in turns[0][0]:
+        ours, *released = np.median([[times[obstacle] for times in turn] for turn in turns], axis=0)
+        figures = [f"{seconds * 1000:.1f}" for seconds in (ours, *released)]
+        yield [obstacle, *figures, *(verdict(ours <= theirs) for theirs in released)]
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one second of each load")
-    seconds = 1 if parser.parse_args(argv).quick else 3
+    parser.add_argument("--released", type=Path, metavar="FOLDER", help="a checkout of another commit")
+    options = parser.parse_args(argv)
+    seconds, rounds = (1, 1) if options.quick else (3, 7)
+    variables = {"slatewise": None} | (
+        {"released": variables_for(options.released)} if options.released else {}
+    )
     workload = Workload(2000, 128, 100)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        build_catalog(Path(folder, "catalog"), dict(enumerate(workload.table)))
+        build_catalog(catalog := Path(folder, "catalog"), dict(enumerate(workload.table)))
         with on_core(0):
-            server = stack.enter_context(running_server(None, "--catalog", Path(folder, "catalog")))
+            servers = {
+                name: stack.enter_context(running_server(None, "--catalog", catalog, env=env))
+                for name, env in variables.items()
+            }
+        server = servers["slatewise"]
         print_table(
             f"None dropped at 70% of capacity; at 3x, {TARGET:.0%} of it answered in time (aim {AIM:.0%})",
-            [
-                "call",
-                "capacity, calls a second",
-                "offered",
-                "dropped",
-                "",
-                "offered",
-                "in time",
-                "counted OK",
-                "",
-            ],
+            ["call", "capacity, a second", "offered", "dropped", "", "offered", "in time", "counted OK", ""],
             (row(name, server, load, seconds) for name, load in loads(server.address, workload)),
         )
-        print_table("Light calls behind others", ["behind", "slowest of 100, ms"], light_call_rows(server))
+        print_table(
+            "A flood of small calls, by id at 500 x 128",
+            ["server", "against the capacity of", "calls a second", "offered", "in time", "target"],
+            small_call_rows(servers, seconds),
+        )
+        print_table(
+            "The slowest of 100 light calls, in ms: the median of several runs",
+            ["behind", *servers, *["no worse"] * (len(servers) - 1)],
+            light_call_rows(servers, rounds),
+        )
     return 0
 
 

@@ -85,3 +85,18 @@ def test_copies_and_fetches_are_charged_before_they_are_made(own_redis, opened):
         with pytest.raises(LimitExceeded, match="max_memory_bytes"):
             look_up(catalog, ids, budget=Budget(Limits()))
     assert own_redis.calls("hmget") < 1000
+
+
+@pytest.mark.parametrize("cache_bytes", [5_000, 10**6], ids=["evicted", "refreshed"])
+def test_cached_vectors_do_not_change_under_a_call_that_reads_them(own_redis, url, opened, cache_bytes):
+    catalog, ids = opened(url, cache_bytes=cache_bytes, cache_ttl=1), [1, 2, 3]
+    look_up(catalog, ids)
+    reading = look_up(catalog, ids, "tags")
+    own_redis.client.hset("slatewise:item:1", "embedding", np.full(4, 99, np.float32).tobytes())
+
+    def first_component():
+        look_up(catalog, range(100, 2000))
+        return look_up(catalog, [1]).embeddings.to_array()[0, 0]
+
+    eventually(lambda: first_component() == 99)
+    assert_numbered(reading, ids)

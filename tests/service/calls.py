@@ -17,6 +17,7 @@ from slatewise.engine.request import Items
 from slatewise_client.model.vectors import Vectors
 from slatewise_client.v1 import rerank_pb2 as pb
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
+from tests.support.server import eventually
 
 RERANK = "/slatewise.v1.RerankService/Rerank"
 BATCH = "/slatewise.v1.RerankService/BatchRerank"
@@ -63,6 +64,18 @@ def refusal(method, message):
     with pytest.raises(grpc.RpcError) as caught:
         method(message, timeout=TIMEOUT)
     return caught.value.code(), caught.value.details()
+
+
+@contextmanager
+def counting(server):
+    """Gives a function like `Metrics`, of what has been counted since. Ends when no call is in flight."""
+    before = server.metrics()
+    yield lambda name, **labels: server.metrics()(name, **labels) - before(name, **labels)
+    in_flight(server, 0)
+
+
+def in_flight(server, count):
+    eventually(lambda: server.metrics()("slatewise_in_flight") == count)
 
 
 class HeldCall:

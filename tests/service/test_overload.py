@@ -4,7 +4,6 @@ import platform
 import signal
 import time
 from collections import Counter
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -14,23 +13,22 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from slatewise_client.v1 import rerank_pb2 as pb
 from slatewise_client.v1.rerank_pb2_grpc import RerankServiceStub
-from tests.service.calls import TIMEOUT, HeldCall, channel, connected, heavy, refusal, request, under_load
+from tests.service.calls import (
+    TIMEOUT,
+    HeldCall,
+    channel,
+    connected,
+    counting,
+    heavy,
+    in_flight,
+    refusal,
+    request,
+    under_load,
+)
 from tests.service.stuck import stuck_server
 from tests.support.server import eventually, running_server
 
 PATIENT = ("--receive-timeout", 600)
-
-
-@contextmanager
-def counting(server):
-    """Gives a function like `Metrics`, of what has been counted since. Ends when no call is in flight."""
-    before = server.metrics()
-    yield lambda name, **labels: server.metrics()(name, **labels) - before(name, **labels)
-    in_flight(server, 0)
-
-
-def in_flight(server, count):
-    eventually(lambda: server.metrics()("slatewise_in_flight") == count)
 
 
 def test_an_ordinary_burst_gets_through(stub):

@@ -33,7 +33,7 @@ _NARROW_SECONDS = 5
 
 def due(call: Call, spare_share: float = _SPARE_SHARE) -> float:
     """When a call's answer should be ready."""
-    return call.deadline - spare_share * (call.deadline - call.arrived)
+    return call.arrived + (1 - spare_share) * (call.deadline - call.arrived)
 
 
 class DeadlineQueue:

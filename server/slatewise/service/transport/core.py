@@ -29,7 +29,7 @@ class NoMessage(enum.Enum):
     ENDED = enum.auto()
     """The caller has sent its last message, or the call is over."""
     REFUSED = enum.auto()
-    """gRPC has ended the call itself, because the message was too large."""
+    """gRPC has ended the call itself, because the message was too large or could not be decompressed."""
     SEVERAL = enum.auto()
     """The method takes one message, and there was a second."""
 

@@ -27,7 +27,7 @@ class HealthAndReflection:
 
     def __init__(self, service: str, receive_timeout: float) -> None:
         self._names = ("", service)
-        self._status: HealthCheckResponse.ServingStatus.ValueType = HealthCheckResponse.SERVING
+        self._status: Any = HealthCheckResponse.SERVING
         self._reflection: Any = reflection.ReflectionServicer([service, _HEALTH, reflection.SERVICE_NAME])
         self._receive_timeout = receive_timeout
         self._reading: dict[Rpc, float] = {}
