@@ -60,12 +60,12 @@ class DeadlineQueue:
         call.queued_seconds += now - call.queued_at
         return call
 
-    def is_too_late(self, call: Call, now: float) -> bool:
-        """Whether a waiting call should be refused, because it would not finish in time if it began now."""
+    def is_too_late(self, call: Call, now: float, ahead: int = 0) -> bool:
+        """Whether a waiting call should be refused, because it would end too late after so many others."""
         if now - call.queued_at < _NO_WAIT_SECONDS:
             return False
         spare_share = _SPARE_SHARE_UNDER_OVERLOAD if now < self._overloaded_until else _SPARE_SHARE
-        return now + self._usual_seconds > due(call, spare_share)
+        return now + (ahead + 1) * self._usual_seconds > due(call, spare_share)
 
     def note_refusal(self, now: float) -> None:
         """Keep the queue short for a while."""

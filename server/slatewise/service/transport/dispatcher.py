@@ -73,7 +73,8 @@ class Dispatcher:
         stop = now + _RUN_SECONDS
         while queue.waiting and now < stop:
             call = queue.waiting[0][-1]
-            if queue.is_too_late(call, now):
+            ahead = 0 if call.message is not None else self._reads_at_once - self._window.room()
+            if queue.is_too_late(call, now, ahead):
                 self._refuse(queue.take(now), TOO_LATE, queue, now)
             elif call.message is not None and self._may_run:
                 outcomes.append((call, call.method.run(queue.take(now))))

@@ -10,6 +10,7 @@ from slatewise.service.transport.calls import Method
 from slatewise.service.transport.core import Core, Handler
 from slatewise.service.transport.dispatcher import Dispatcher
 from slatewise.service.transport.health import HealthAndReflection
+from slatewise.service.transport.preemption import Preemption
 from slatewise.service.transport.slow_callers import cut_off_slow
 from slatewise.service.transport.status import report_bug
 from slatewise.service.transport.streams import Streams
@@ -37,6 +38,7 @@ class Loop:
     ) -> None:
         self._core, self._dispatcher, self._options = core, dispatcher, options
         self._streams = Streams(methods["StreamRerank"], dispatcher, options)
+        self._preemption = Preemption()
         self.health = HealthAndReflection(service, options.receive_timeout)
         self._handlers: dict[str, Handler] = self.health.handlers()
         for name, method in methods.items():
@@ -80,15 +82,15 @@ class Loop:
         began = perf_counter()
         while True:
             has_more = dispatcher.run_light_calls()
-            left = (
-                began + (_BUSY_TICK_SECONDS if dispatcher.queue.waiting else _TICK_SECONDS) - perf_counter()
-            )
+            tick = _BUSY_TICK_SECONDS if dispatcher.queue.waiting else _TICK_SECONDS
+            left = began + tick - perf_counter()
             core.poll(0 if has_more else left, _POLL_SECONDS)
             if left <= 0:
                 return
 
     def _tick(self, now: float) -> None:
         self._dispatcher.tick(now)
+        self._preemption.tick(now, len(self._dispatcher.queue.waiting))
         self._streams.tick(now)
         self.health.tick(now)
         cut_off_slow(self._core.sending, now, self._options.receive_timeout, _MOST_UNREAD_ANSWERS)
