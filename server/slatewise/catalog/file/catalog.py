@@ -25,8 +25,8 @@ from slatewise_client.model.vectors import Dtype, Vectors
 
 _WORK_PER_ID = 20
 _ITEMS_PER_BATCH = 4096
-_CACHED_BYTES = 2**24
-"""Vectors up to this size stay in the processor's cache, and gain nothing from a prefetch."""
+_PREFETCH_FROM_BYTES = 2**28
+"""In a smaller table, the kernels' own prefetches are enough, and more of them only cost time."""
 
 
 class FileCatalog:
@@ -58,7 +58,7 @@ class FileCatalog:
         labels = self._gather(rows, attributes, budget) if attributes else {}
         vectors = None
         if embeddings and self.dim:
-            if self._data.size > _CACHED_BYTES:
+            if self._data.size > _PREFETCH_FROM_BYTES:
                 _prefetch_rows.call(self._data, rows)
             vectors = Vectors(self._data, self.dim, self._dtype, rows, self._scales, self._norms)
         return Found(vectors, labels, rows >= 0)
