@@ -1,4 +1,4 @@
-"""A home page's rules by id, and `temperature`, against plain MMR in the library and over gRPC."""
+"""Rules from a snapshot and from Redis, and `temperature`, against plain MMR in the library and over gRPC."""
 
 import argparse
 import tempfile
@@ -13,7 +13,9 @@ from benchmarks import commands
 from benchmarks.callers import Callers
 from benchmarks.data import candidates
 from benchmarks.timing import micros, print_table, race, verdict
+from benchmarks.variants import THREE_RULES
 from slatewise.catalog import CatalogConfig, open_catalog
+from tests.catalog.redis_servers import RedisServer
 from tests.support.server import running_server
 
 ITEMS, N, DIM, K = 10_000, 500, 128, 20
@@ -30,18 +32,20 @@ RULES = {
 POLICIES = {
     "by id": {"catalog": "shop"},
     "rules": {"catalog": "shop", **RULES},
+    "redis": {"catalog": "redis", **THREE_RULES},
     "inline": {},
     "temperature": {"temperature": 0.02},
 }
 TARGETS = [
     ("a filter, two boosts, a slot, a share and a cap, by id", "rules", "by id", 3),
+    ("two caps and a quota, from cached Redis", "redis", "inline", 4),
     ("`temperature` 0.02, vectors inline", "temperature", "inline", 4),
 ]
 """What is timed, its policy, the plain policy that it is compared with, and the most that it may take."""
 
 
-def stock(folder):
-    """Build a catalog. Returns one request's scores, ids and vectors."""
+def stock(folder, redis):
+    """Build a snapshot, and load Redis. Returns one request's scores, ids and vectors."""
     rng = np.random.default_rng(0)
     scores, vectors = candidates(ITEMS, DIM)
     attributes = {
@@ -52,10 +56,13 @@ def stock(folder):
         "age": rng.integers(60, size=ITEMS),
         "brand": np.char.add("brand-", rng.integers(15, size=ITEMS).astype(str)),
     }
+    ids = rng.choice(ITEMS, N, replace=False)
+    attributes["creator"] = np.char.add("creator-", rng.integers(40, size=ITEMS).astype(str))
+    attributes["genre"] = np.char.add("genre-", rng.integers(12, size=ITEMS).astype(str))
     columns = {name: column.tolist() for name, column in attributes.items()}
     commands.write_items(folder / "items.parquet", np.arange(ITEMS), vectors, columns)
     commands.run("catalog", "build", folder / "items.parquet", "--out", folder / "shop")
-    ids = rng.choice(ITEMS, N, replace=False)
+    commands.run("catalog", "load", folder / "items.parquet", "--redis", redis.url)
     return scores[ids], ids, vectors[ids]
 
 
@@ -65,10 +72,15 @@ def main(argv=None):
     seconds = 0.3 if parser.parse_args(argv).quick else 5
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        scores, ids, vectors = stock(folder)
-        config = {"catalogs": {"shop": {"path": str(folder / "shop")}}, "policies": POLICIES}
-        callers = stack.enter_context(closing(Callers(stack.enter_context(running_server(config)).address)))
-        shop = stack.enter_context(closing(open_catalog(CatalogConfig.at(folder / "shop"))))
+        redis = stack.enter_context(RedisServer(folder / "redis"))
+        scores, ids, vectors = stock(folder, redis)
+        catalogs = {"shop": {"path": str(folder / "shop")}, "redis": {"redis": redis.url, "cache_ttl": 3600}}
+        server = stack.enter_context(running_server({"catalogs": catalogs, "policies": POLICIES}))
+        callers = stack.enter_context(closing(Callers(server.address)))
+        opened = {
+            name: stack.enter_context(closing(open_catalog(CatalogConfig.from_mapping(config))))
+            for name, config in catalogs.items()
+        }
         calls = {}
         for name, fields in POLICIES.items():
             by_id = "catalog" in fields
@@ -76,7 +88,7 @@ def main(argv=None):
             request |= {"seed": "a visit"} if "temperature" in fields else {}
             policy, named = slatewise.Policy(**fields), request | {"policy_name": name}
             calls[name, "library"] = partial(
-                slatewise.rerank, **request, policy=policy, catalog=shop if by_id else None
+                slatewise.rerank, **request, policy=policy, catalog=opened.get(fields.get("catalog"))
             )
             slate = calls[name, "library"]()
             assert len(slate) == K

@@ -1,4 +1,4 @@
-"""A million mixed calls on loopback, with streams, the decision log, reloads, bad requests and hang-ups.
+"""A million mixed calls on loopback, with streams, the decision log, reloads, bad requests and cancellations.
 
 The server's memory must stay flat, and its metrics must equal the calls that were made.
 """
@@ -21,12 +21,12 @@ from slatewise.service.wire.fields import delimited
 from slatewise_client.response import STATUS_CODES
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.service import fuzzing
-from tests.service.calls import BATCH, RERANK, STREAM, HeldCall, build_catalog, channel
+from tests.service.calls import BATCH, RERANK, STREAM, HeldCall, build_catalog, channel, heavy, in_flight
 from tests.support.server import eventually, running_server, write_config
 
 ROUNDS = 100
 IN_FLIGHT = 16
-DROPPED_A_ROUND = 5
+DROPPED_A_ROUND = CANCELLED_A_ROUND = 5
 STREAMED_SHARE = 0.3
 FLAT_MEGABYTES = 10
 CODES = {"OK": "OK", "INVALID_ARGUMENT": "InvalidArgument", "NOT_FOUND": "NotFound", "CANCELLED": "Canceled"}
@@ -50,6 +50,7 @@ class Traffic:
         self.codes, self.slates, self.batch_errors = Counter(), 0, 0
         self._rng = rng = random.Random(0)
         self._usual = [workload.request(form).SerializeToString() for form in ("inline", "numbers")]
+        self._long = heavy().SerializeToString()
         self._varied = [fuzzing.sound_request(rng).SerializeToString() for _ in range(2000)]
 
     def run(self, opened, count):
@@ -70,11 +71,20 @@ class Traffic:
 
     def drop_connection(self, server):
         """Begin some calls, and hang up once the server has them."""
-        eventually(lambda: server.metrics()("slatewise_in_flight") == 0)
+        in_flight(server, 0)
         with channel(server) as opened:
             held = [HeldCall(opened) for _ in range(DROPPED_A_ROUND)]
-            eventually(lambda: server.metrics()("slatewise_in_flight") == len(held))
+            in_flight(server, len(held))
         self.codes.update(call.finish().code().name for call in held)
+
+    def cancel_work(self, server, opened):
+        """Begin long calls, and cancel them once the server has them: some that run, and others that wait."""
+        in_flight(server, 0)
+        futures = [opened.unary_unary(RERANK).future(self._long) for _ in range(CANCELLED_A_ROUND)]
+        in_flight(server, len(futures))
+        for future in futures:
+            future.cancel()
+        self.codes.update(future.code().name for future in futures)
 
     def _stream(self, opened, count):
         """Send so many requests on streams. What a stream leaves unanswered is sent again on the next."""
@@ -143,11 +153,12 @@ def soak(calls, rounds):
             with channel(server) as opened, ThreadPoolExecutor(1) as reloader:
                 for step in range(1, rounds + 1):
                     reloading = reloader.submit(reload, server, step, publish)
-                    traffic.run(opened, calls // rounds - DROPPED_A_ROUND)
+                    traffic.run(opened, calls // rounds - DROPPED_A_ROUND - CANCELLED_A_ROUND)
                     reloading.result()
                     traffic.drop_connection(server)
+                    traffic.cancel_work(server, opened)
                     megabytes.append(psutil.Process(server.process.pid).memory_info().rss / 1e6)
-            eventually(lambda: server.metrics()("slatewise_in_flight") == 0)
+            in_flight(server, 0)
             return traffic, server.metrics(), megabytes
 
 

@@ -100,3 +100,13 @@ def test_cached_vectors_do_not_change_under_a_call_that_reads_them(own_redis, ur
 
     eventually(lambda: first_component() == 99)
     assert_numbered(reading, ids)
+
+
+def test_values_are_the_same_fetched_cached_and_beside_long_ones(own_redis, opened):
+    short = ["a", "", "007", "-9223372036854775808", "fifteen bytes .", "映画", " padded ", "x\0"]
+    long = ["sixteen bytes ..", "9223372036854775808", ["a"], ["a", "b"], "[REC]"]
+    load(ListTable(list(range(len(short + long))), tag=short + long), CatalogConfig(redis=own_redis.url))
+    expected = [each if isinstance(each, list) else [each] * bool(each) for each in short + long]
+    catalog, shorts = opened(own_redis.url, cache_ttl=1e6), list(range(len(short)))
+    for ids in [shorts, shorts, *([*shorts, len(short) + at] for at in range(len(long)) for _ in range(2))]:
+        assert values_of(look_up(catalog, ids, "tag").attributes["tag"]) == [expected[item] for item in ids]

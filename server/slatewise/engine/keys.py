@@ -1,5 +1,6 @@
 """Ids and attribute values as keys, with the way back to what the caller gave."""
 
+import struct
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from slatewise.engine.kernels.keys import copy_long_texts, read_spans, read_valu
 from slatewise.jit.objects import KNOWN
 from slatewise_client.model.columns import as_entries, as_ids, as_text, take
 
+_KEY = struct.Struct("<qq")
 _USUAL_BYTES = 48  # Room for so many bytes of text per value is tried first.
 
 
@@ -126,6 +128,27 @@ class BufferedTexts:
 
     def spans(self) -> Spans:
         return self._spans
+
+
+def text_in_key(low: int, high: int) -> str:
+    """The text of a key that is not hashed."""
+    if high == 0:
+        return str(low)
+    utf8 = _KEY.pack(low, high)[: (high >> 56) - 1]
+    try:
+        return utf8.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:  # A mapped snapshot is not verified.
+        return utf8.decode(errors="replace")
+
+
+class ShortTexts:
+    """The texts of keys that are not hashed, read back from the keys themselves."""
+
+    def __init__(self, words: NDArray[np.int64]) -> None:
+        self._words = words
+
+    def __getitem__(self, index: int) -> str:
+        return text_in_key(*self._words[index].tolist())
 
 
 def _spans_of_list(column: list[Any], count: int) -> Spans:

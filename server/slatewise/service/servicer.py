@@ -74,7 +74,9 @@ class Servicer:
         results, slates = [], []
         for done, request in enumerate(requests):
             budget.memory = 0  # Whatever became of the last request, its memory is free again.
-            if done == 1:  # The rest are taken to be like the first, so that a long batch changes lanes early.
+            if (
+                done == 1
+            ):  # The rest are taken to be like the first, so that a long batch changes lanes early.
                 budget.expect(budget.spent * (len(requests) - 1))
             try:
                 if len(message) > SMALL_MESSAGE:

@@ -4,7 +4,6 @@ A snapshot may have been written with any spelling, so its values are converted 
 done once for the whole column, and calls then only copy the form that they read.
 """
 
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -19,7 +18,7 @@ from slatewise.engine.columns import Labels, Numbers
 from slatewise.engine.compiled_condition import Form
 from slatewise.engine.kernels.decimals import read_long_decimals
 from slatewise.engine.kernels.keys import EMPTY_TEXT
-from slatewise.engine.keys import Keys, Spans, distinct_rows
+from slatewise.engine.keys import Keys, Spans, distinct_rows, text_in_key
 from slatewise.engine.limits import Budget, Limits
 from slatewise.engine.respelling import SpelledTexts, Terms
 from slatewise.jit.bits import address_of, prefetch
@@ -32,7 +31,6 @@ _BYTES_PER_VALUE = 24
 _KEYS_PER_PART = 2**20
 _WITHIN_A_CALL = Limits(max_work=50_000_000)
 """What a call may spend on converting a whole column that no policy was known to read."""
-_KEY = struct.Struct("<qq")
 
 
 class StoredAttribute:
@@ -103,12 +101,9 @@ class StoredAttribute:
         if position < 0:
             return ""
         low, high = self._keys[position].tolist()
-        if high == 0:
-            return str(low)
-        if high > 0:
-            utf8 = _KEY.pack(low, high)[: (high >> 56) - 1]
-        else:
-            utf8 = self._text[self._text_offsets[position] : self._text_offsets[position + 1]].tobytes()
+        if high >= 0:
+            return text_in_key(low, high)
+        utf8 = self._text[self._text_offsets[position] : self._text_offsets[position + 1]].tobytes()
         return utf8.decode(errors="replace")
 
     def keys_at(self, positions: NDArray[np.int64]) -> Keys:

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.catalog.redis.entries import ENTRY_KERNELS, NEVER, Entries
-from slatewise.catalog.redis.fields import FIELD_KERNELS, AttributeFields
+from slatewise.catalog.redis.fields import FIELD_KERNELS, AttributeFields, is_short
 from slatewise.catalog.redis.layout import RedisLayout
 from slatewise.engine.columns import NO_INTS
 from slatewise.engine.kernels.key_index import home_slot
@@ -60,6 +60,7 @@ class EntryCache:
         self._lock = threading.Lock()
         for kernel in (
             _find_slots,
+            _are_fresh_and_short,
             _claim_slots,
             _measure_fields,
             _read_fields,
@@ -69,22 +70,27 @@ class EntryCache:
         ):
             kernel.compile()  # Now, so that no call waits for it.
 
-    def get(self, keys: NDArray[np.int64], embeddings: bool, attributes: bool, budget: Budget) -> Entries:
-        """The parts asked for of each key's entry, however old. It is blank if the key is not held."""
+    def get(
+        self, keys: NDArray[np.int64], embeddings: bool, attributes: list[int], expiry: float, budget: Budget
+    ) -> Entries:
+        """The parts asked for of each key's entry, however old. It is blank if the key is not held.
+
+        The fields are left out if the short keys will do, and every entry was fetched after `expiry`.
+        """
         slots, fields, held = np.empty(len(keys), np.int64), None, self._columns
         with self._lock:
             _find_slots.call(self._keys, held["fetched_at"], self._seed, keys, slots)
-            columns = {}
-            if attributes:
+            if attributes and not _are_fresh_and_short.call(
+                held["short_keys"], held["fetched_at"], slots, np.array(attributes), expiry
+            ):
                 size = _measure_fields.call(self._bounds, self._head - len(self._ring), slots)
                 budget.spend(size, size)
                 fields = AttributeFields(np.empty(size, np.uint8), self._bounds.take(slots, axis=0))
                 _read_fields.call(self._ring, fields.text, fields.bounds)
-                columns["written"] = held["written"].take(slots, axis=0)
-            columns["state"], columns["fetched_at"] = (
-                held["state"].take(slots),
-                held["fetched_at"].take(slots),
-            )
+            columns = {"state": held["state"].take(slots), "fetched_at": held["fetched_at"].take(slots)}
+            if attributes:
+                columns["written"] = held["written"].take(slots, 0)
+                columns["short_keys"] = held["short_keys"].take(slots, 0)
             if not embeddings:
                 return Entries(columns, fields)
             self._loans.add(loan := _Loan(slots, self._data_interface, held))
@@ -110,6 +116,19 @@ class EntryCache:
     def is_locked(self) -> bool:
         """Whether a thread is using it, and so may have left it half updated."""
         return self._lock.locked()
+
+
+@entry
+def _are_fresh_and_short(
+    short_keys: InIntTable, fetched_at: InFloats, slots: InInts, attributes: InInts, expiry: float
+) -> bool:
+    all_are = True  # Without an early exit, the processor can wait for many of these rows at once.
+    for slot in slots:
+        all_are &= fetched_at[slot] > expiry
+    for attribute in attributes:
+        for slot in slots:
+            all_are &= is_short(short_keys, slot, attribute)
+    return all_are
 
 
 @entry

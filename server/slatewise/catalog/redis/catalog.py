@@ -64,8 +64,9 @@ class RedisCatalog:
         copied = len(ids) * layout.row_bytes if embeddings else 0
         budget.spend(_WORK_PER_ID * len(ids) + copied / 8, copied)
         now = time.monotonic()
-        entries = self._cache.get(ids.words, embeddings, bool(attributes), budget)
-        (expired,) = (entries["fetched_at"] <= now - self._config.cache_ttl).nonzero()
+        numbers, expiry = list(map(layout.attributes.index, attributes)), now - self._config.cache_ttl
+        entries = self._cache.get(ids.words, embeddings, numbers, expiry, budget)
+        (expired,) = (entries["fetched_at"] <= expiry).nonzero()
         if len(expired):
             _charge_fetch(layout, len(expired), copied, budget)
             seconds_left = budget.before_waiting()

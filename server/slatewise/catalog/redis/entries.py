@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from slatewise.catalog.intake import encode, norms_of, peaks_of
 from slatewise.catalog.interface import DTYPES
-from slatewise.catalog.redis.fields import AttributeFields
+from slatewise.catalog.redis.fields import AttributeFields, short_labels
 from slatewise.catalog.redis.layout import RedisLayout
 from slatewise.catalog.redis.reads import Reply
+from slatewise.engine.kernels.keys import EMPTY_TEXT
 from slatewise.engine.limits import Budget
 from slatewise.engine.request import Found
 from slatewise.jit.kernel import entry
@@ -41,10 +42,10 @@ Faults = dict[int, str]
 
 @dataclass(slots=True)
 class Entries:
-    """Columns by name, and the attributes' fields if there are any.
+    """Columns by name, and the attributes' fields if they are needed.
 
-    The columns are `state`, `fetched_at`, the `VECTOR_COLUMNS`, and `written`, which has the state of
-    each attribute.
+    The columns are `state`, `fetched_at`, the `VECTOR_COLUMNS`, and two about each attribute: its state in
+    `written`, and its `short_keys`.
     """
 
     columns: dict[str, NDArray[Any]]
@@ -62,6 +63,7 @@ class Entries:
             "state": np.full(size, UNREACHABLE, np.uint8),
             "fetched_at": np.full(size, NEVER),
             "written": np.zeros((size, len(layout.attributes)), np.uint8),
+            "short_keys": np.tile(np.array([0, EMPTY_TEXT], np.int64), (size, len(layout.attributes))),
         }
         if layout.dim:
             columns["data"] = np.zeros((size, layout.row_bytes), np.uint8)
@@ -108,11 +110,13 @@ class Entries:
             vectors = Vectors(data, layout.dim, Dtype[layout.dtype.upper()], rows, scales, norms)
         known = np.empty(len(state), np.uint8)
         unreachable = _mark_present.call(state, known)
-        if self.fields is not None:
-            for name in attributes:
-                number = layout.attributes.index(name)
-                labels[name] = self.fields.labels(number, name, budget)
-                _require_field.call(self.columns["written"], number, sparse, known)
+        for name in attributes:
+            number = layout.attributes.index(name)
+            if (column := short_labels(self.columns["short_keys"], number, name, budget)) is None:
+                assert self.fields is not None
+                column = self.fields.labels(number, name, budget)
+            labels[name] = column
+            _require_field.call(self.columns["written"], number, sparse, known)
         return Found(vectors, labels, known.view(np.bool_), unreachable)
 
 
@@ -160,6 +164,7 @@ def decode(layout: RedisLayout, replies: Sequence[Reply], fetched_at: float) -> 
             "state": np.where(written.any(axis=1), PRESENT, ABSENT).astype(np.uint8),
             "fetched_at": np.empty(len(replies)),
             "written": written[:, width - attributes :].astype(np.uint8),
+            "short_keys": np.empty((len(replies), 0), np.int64),
         }
     )
     faults: Faults = {}
@@ -169,6 +174,7 @@ def decode(layout: RedisLayout, replies: Sequence[Reply], fetched_at: float) -> 
         del fields[0 :: width - 1]
     if attributes:
         entries.fields, malformed = AttributeFields.parse(fields, attributes)
+        entries.columns["short_keys"] = entries.fields.short_keys()
         for position in malformed:
             item, attribute = divmod(position, attributes)
             name = quoted(layout.attributes[attribute])

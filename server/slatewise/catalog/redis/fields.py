@@ -4,6 +4,9 @@ A field that does not start with `[` is one value. In a list, the byte after the
 each value lies between a pair of quotes. That describes a JSON list of strings without escapes, so most
 fields are kept as Redis sent them. Python parses any other list and writes it again with 0xFF, which
 UTF-8 never holds, as its quote.
+
+A field that is one short value, as most are, is wholly described by its key. So that key is made once,
+when the field is fetched, and a column of such fields is never parsed again.
 """
 
 from typing import NamedTuple, Self
@@ -14,14 +17,16 @@ from numpy.typing import NDArray
 from slatewise.catalog.redis.layout import decode_values, utf8
 from slatewise.engine.columns import Labels
 from slatewise.engine.kernels.decimals import read_long_decimals
-from slatewise.engine.keys import BufferedTexts, Keys, Spans
+from slatewise.engine.kernels.keys import set_key
+from slatewise.engine.keys import BufferedTexts, Keys, ShortTexts, Spans
 from slatewise.engine.limits import Budget
 from slatewise.jit.kernel import entry, inline
-from slatewise.jit.types import Bytes, InBytes, InIntTable, Ints
+from slatewise.jit.types import Bytes, InBytes, InIntTable, Ints, IntTable
 
 _OPEN, _CLOSE, _QUOTE, _COMMA, _SPACE, _BACKSLASH = b'[]", \\'
 _WORK_PER_VALUE = 30
 _BYTES_PER_VALUE = 32
+_NOT_SHORT = -1  # As in a hashed key, the high word is negative.
 
 
 class AttributeFields(NamedTuple):
@@ -60,17 +65,52 @@ class AttributeFields(NamedTuple):
         bounds[positions] = other.bounds + len(self.text)
         return type(self)(np.concatenate([self.text, other.text]), bounds)
 
+    def short_keys(self) -> NDArray[np.int64]:
+        """For each item, the two words of each attribute's key, or a negative pair if it needs its field."""
+        keys = np.empty((self.bounds.size - len(self.bounds), 2), np.int64)
+        _make_short_keys.call(self.text, self.bounds, keys)
+        return keys.reshape(len(self.bounds), -1)
+
     def labels(self, attribute: int, name: str, budget: Budget) -> Labels:
         """The values of one attribute."""
         items = len(self.bounds)
         offsets = np.empty(items + 1, np.int64)
         total, one_each = _count_values.call(self.text, self.bounds, attribute, offsets)
-        budget.limits.check(f"attributes[{name!r}] of the catalog", total, "max_attribute_values")
-        budget.spend(_WORK_PER_VALUE * (items + total), _BYTES_PER_VALUE * total)
+        _charge(name, items, total, budget)
         starts, ends = np.empty(total, np.int64), np.empty(total, np.int64)
         _find_values.call(self.text, self.bounds, attribute, starts, ends)
         keys = Keys.of_spans(self.text, starts, ends, BufferedTexts(Spans(self.text, starts, ends)))
         return Labels(keys, None if one_each else offsets)
+
+
+def short_labels(short_keys: NDArray[np.int64], attribute: int, name: str, budget: Budget) -> Labels | None:
+    """The values of one attribute, unless some item needs its field."""
+    words = np.empty((len(short_keys), 2), np.int64)
+    if not _copy_short_keys.call(short_keys, attribute, words):
+        return None
+    _charge(name, len(words), len(words), budget)
+    return Labels(Keys(words, ShortTexts(words)))
+
+
+def _charge(name: str, items: int, values: int, budget: Budget) -> None:
+    if values > budget.limits.max_attribute_values:
+        budget.limits.check(f"attributes[{name!r}] of the catalog", values, "max_attribute_values")
+    budget.spend(_WORK_PER_VALUE * (items + values), _BYTES_PER_VALUE * values)
+
+
+@inline
+def is_short(short_keys: InIntTable, item: int, attribute: int) -> bool:
+    """Whether an item's key of this attribute tells its whole field."""
+    return bool(short_keys[item, 2 * attribute + 1] >= 0)
+
+
+@entry
+def _copy_short_keys(short_keys: InIntTable, attribute: int, words: IntTable) -> bool:
+    for item in range(len(words)):
+        if not is_short(short_keys, item, attribute):
+            return False
+        words[item, 0], words[item, 1] = short_keys[item, 2 * attribute], short_keys[item, 2 * attribute + 1]
+    return True
 
 
 def _is_utf8(text: bytes) -> bool:
@@ -116,6 +156,22 @@ def _flag_unusual_lists(text: InBytes, bounds: InIntTable, flags: Bytes) -> None
 
 
 @entry
+def _make_short_keys(text: InBytes, bounds: InIntTable, keys: IntTable) -> None:
+    attributes = bounds.shape[1] - 1
+    for item in range(len(bounds)):
+        for attribute in range(attributes):
+            start, end, row = (
+                bounds[item, attribute],
+                bounds[item, attribute + 1],
+                item * attributes + attribute,
+            )
+            if end - start > 20 or _is_list(text, start, end):  # No int64 has more than 20 characters.
+                keys[row, 0] = keys[row, 1] = _NOT_SHORT
+            else:
+                set_key(text, start, end, keys, row)
+
+
+@entry
 def _count_values(text: InBytes, bounds: InIntTable, attribute: int, offsets: Ints) -> tuple[int, bool]:
     """Fill in the items' `offsets`. Returns the number of values, and whether each item has exactly one."""
     offsets[0], one_each = 0, True
@@ -153,4 +209,11 @@ def _find_values(text: InBytes, bounds: InIntTable, attribute: int, starts: Ints
                 value, opening_quote = value + 1, -1
 
 
-FIELD_KERNELS = (_flag_unusual_lists, _count_values, _find_values, read_long_decimals)
+FIELD_KERNELS = (
+    _flag_unusual_lists,
+    _make_short_keys,
+    _copy_short_keys,
+    _count_values,
+    _find_values,
+    read_long_decimals,
+)

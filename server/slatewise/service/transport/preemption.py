@@ -1,8 +1,8 @@
 """Keeps gRPC's network threads from interrupting a loop that is behind.
 
 Each packet wakes one of them, which takes the core from the loop. Under a flood, those switches cost as much
-as the answers. A thread in Linux's batch class waits for the loop's time slice to end, and then reads all that
-has come. That adds a few milliseconds to a call, so it lasts only while calls are waiting anyway.
+as the answers. A thread in Linux's batch class waits for the loop's time slice to end, and then reads all
+that has come. That adds a few milliseconds to a call, so it lasts only while calls are waiting anyway.
 """
 
 import contextlib
