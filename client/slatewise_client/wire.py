@@ -46,7 +46,7 @@ def doubles(number: int, values: NDArray[np.float64]) -> Parts:
 def ids(values: Entries) -> Parts:
     """`Items.numeric_ids` if all are integers that fit int64, else `Items.ids`."""
     if isinstance(values, np.ndarray):
-        if len(values) >= LONG and (values.dtype.kind == "i" or values.max() < np.uint64(2**63)):
+        if len(values) >= LONG // 2 and (values.dtype.kind == "i" or values.max() < np.uint64(2**63)):
             return nested(Items.NUMERIC_IDS_FIELD_NUMBER, [_varints(values.astype(np.uint64)).ravel()])
         values = values.tolist()
     if values and not isinstance(values[0], str):

@@ -130,7 +130,7 @@ def test_the_memory_limit_holds_the_worst_load_that_is_allowed(resource, config)
         for kind in ("requests", "limits")
     )
     slates = (workers + max(1, workers // 2) + 1) * limits.max_memory_bytes
-    messages = 3 * (workers + queue) * limits.max_message_bytes
+    messages = 4 * (workers + queue) * limits.max_message_bytes
     assert at_rest + slates + messages + caches <= limit
 
 

@@ -171,4 +171,4 @@ def test_oversized_messages_are_counted_apart_from_calls_that_send_none():
         metrics = server.metrics()
         counted = metrics("slatewise_oversized_total")
         assert counted == metrics("grpc_server_handled_total", grpc_code="ResourceExhausted")
-        assert counted >= 18  # a thread that a busy machine holds up may miss one
+        assert counted == 20

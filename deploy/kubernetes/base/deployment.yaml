@@ -44,7 +44,7 @@ spec:
           env:
             - {name: SLATEWISE_CONFIG, value: /etc/slatewise/config/config.yaml}
             - {name: SLATEWISE_HOST, value: 0.0.0.0}
-            - {name: SLATEWISE_WORKERS, value: "2"}
+            - {name: SLATEWISE_WORKERS, value: "3"}
             - {name: SLATEWISE_MAX_QUEUE, value: "64"}
             # Serve until every client has found the new pods. A gRPC client looks up DNS when a connection
             # ages out (33 s at most), and the cluster's DNS may give an answer that is 30 s old.
@@ -71,7 +71,7 @@ spec:
           # See Sizing in docs/deployment.md. No CPU limit: throttling stalls calls for milliseconds.
           resources:
             requests: {cpu: "1", memory: 384Mi}
-            limits: {memory: 3072Mi}
+            limits: {memory: 4096Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -21,10 +21,12 @@ class ServerOptions(Settings):
     port: Port = setting(50051, "The gRPC port; 0 picks a free one.")
     admin_host: Text | None = setting(None, "The address of the admin port. Default: --host.")
     admin_port: Port = setting(9464, "Plain HTTP: /metrics, /healthz and /readyz.")
-    workers: Annotated[int, whole(1, 256)] = setting(4, "Calls that run at once.")
+    workers: Annotated[int, whole(1, 256)] = setting(
+        4, "Calls that run at once: one on the loop, and the rest on threads."
+    )
     max_queue: Annotated[int, whole(0, 100_000)] = setting(1024, "Calls that may wait; any more are refused.")
     receive_timeout: Annotated[float, number(0, 1_000_000, above=True)] = setting(
-        10, "Seconds for a client to send a call's message, or to read an answer on a stream."
+        10, "Seconds for a client to send a call's message, or to read an answer."
     )
     shutdown_delay: Seconds = setting(0, "Seconds to keep serving, not ready, after SIGTERM.")
     shutdown_grace: Seconds = setting(20, "Seconds after that for accepted calls to finish.")
@@ -43,6 +45,11 @@ class ServerOptions(Settings):
     )
     slow_call: Seconds = setting(0.1, "Seconds from which a call is logged as slow.")
     log_level: LogLevel = setting("info", "debug, info, warning or error.")
+
+    @property
+    def most_calls(self) -> int:
+        """How many calls can be under way. It also bounds slow senders, slow readers and open streams."""
+        return self.workers + self.max_queue
 
     def __post_init__(self) -> None:
         if (self.tls_cert is None) != (self.tls_key is None):

@@ -22,7 +22,7 @@ spec:
             # Unless these are set here, a Service called slatewise or slatewise-admin sets them to URLs.
             - {name: SLATEWISE_PORT, value: "50051"}
             - {name: SLATEWISE_ADMIN_PORT, value: "9464"}
-            - {name: SLATEWISE_WORKERS, value: "2"}
+            - {name: SLATEWISE_WORKERS, value: "3"}
             - {name: SLATEWISE_MAX_QUEUE, value: "64"}
             - {name: SLATEWISE_SHUTDOWN_DELAY, value: "0"}
             - {name: SLATEWISE_SHUTDOWN_GRACE, value: "2"}
@@ -43,7 +43,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 384Mi}
-            limits: {memory: 3072Mi}
+            limits: {memory: 4096Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

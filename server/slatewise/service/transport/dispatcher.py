@@ -38,7 +38,7 @@ class Dispatcher:
         self.in_flight: set[Call] = set()
         self.last_arrival = 0.0
         self._options, self._max_held_bytes = options, max_held_bytes
-        self._most_waiting = options.workers + options.max_queue
+        self._most_waiting = options.most_calls
         self.queue = DeadlineQueue()
         self._reads_at_once = min(_READS_AT_ONCE, self._most_waiting)
         self._window = ReadWindow(self._reads_at_once)
@@ -73,7 +73,7 @@ class Dispatcher:
         stop = now + _RUN_SECONDS
         while queue.waiting and now < stop:
             call = queue.waiting[0][-1]
-            ahead = 0 if call.message is not None else self._reads_at_once - self._window.room()
+            ahead = self._window.taken() if call.message is None else 0
             if queue.is_too_late(call, now, ahead):
                 self._refuse(queue.take(now), TOO_LATE, queue, now)
             elif call.message is not None and self._may_run:

@@ -20,7 +20,6 @@ _BUSY_TICK_SECONDS = 0.002
 """While calls wait in the queue. So short a timeout costs a reset of the CPU's timer, at each poll."""
 _POLL_SECONDS = 0.01
 """Under a flood there is always another event. After this long, the waiting calls get their turn."""
-_MOST_UNREAD_ANSWERS = 1024
 _LULL_SECONDS, _LONGEST_WAIT_FOR_LULL = 0.05, 0.5
 _CLOSE_SECONDS = 0.5
 
@@ -93,4 +92,4 @@ class Loop:
         self._preemption.tick(now, len(self._dispatcher.queue.waiting))
         self._streams.tick(now)
         self.health.tick(now)
-        cut_off_slow(self._core.sending, now, self._options.receive_timeout, _MOST_UNREAD_ANSWERS)
+        cut_off_slow(self._core.sending, now, self._options.receive_timeout, self._options.most_calls)

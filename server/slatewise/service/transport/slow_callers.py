@@ -46,6 +46,10 @@ class ReadWindow:
         """How many more messages may be asked for."""
         return self._size - len(self._places)
 
+    def taken(self) -> int:
+        """How many messages are expected at any moment."""
+        return len(self._places)
+
     def enter(self, rpc: Rpc) -> None:
         """A call's message has been asked for."""
         self.reading[rpc] = self._places[rpc] = perf_counter()
@@ -68,9 +72,8 @@ class ReadWindow:
 
     def _is_growing(self, now: float) -> bool:
         pages = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        if pages - self._pages > _GROWING_PAGES_PER_SECOND * min(
-            now - self._measured_at, _GROWTH_LASTS_SECONDS
-        ):
+        seconds = min(now - self._measured_at, _GROWTH_LASTS_SECONDS)
+        if pages - self._pages > _GROWING_PAGES_PER_SECOND * seconds:
             self._growing_until = now + _GROWTH_LASTS_SECONDS
         self._pages, self._measured_at = pages, now
         return now < self._growing_until

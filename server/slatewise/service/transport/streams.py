@@ -28,7 +28,7 @@ class Streams:
 
     def __init__(self, method: Method, dispatcher: Dispatcher, options: ServerOptions) -> None:
         self._method, self._dispatcher = method, dispatcher
-        self._most = options.workers + options.max_queue
+        self._most = options.most_calls
         self._life = min(options.max_connection_age or math.inf, LONGEST_LIFE_SECONDS)
         self._opened_at: dict[Rpc, float] = {}  # The oldest is first.
         self._idle: set[Rpc] = set()
