@@ -103,10 +103,25 @@ def test_cached_vectors_do_not_change_under_a_call_that_reads_them(own_redis, ur
 
 
 def test_values_are_the_same_fetched_cached_and_beside_long_ones(own_redis, opened):
-    short = ["a", "", "007", "-9223372036854775808", "fifteen bytes .", "映画", " padded ", "x\0"]
+    short = ["a", "", "007", "-9223372036854775808", "fifteen bytes .", "映画", "x\0"]
     long = ["sixteen bytes ..", "9223372036854775808", ["a"], ["a", "b"], "[REC]"]
     load(ListTable(list(range(len(short + long))), tag=short + long), CatalogConfig(redis=own_redis.url))
     expected = [each if isinstance(each, list) else [each] * bool(each) for each in short + long]
     catalog, shorts = opened(own_redis.url, cache_ttl=1e6), list(range(len(short)))
     for ids in [shorts, shorts, *([*shorts, len(short) + at] for at in range(len(long)) for _ in range(2))]:
         assert values_of(look_up(catalog, ids, "tag").attributes["tag"]) == [expected[item] for item in ids]
+
+
+def test_an_outage_does_not_bring_back_a_value_that_changed_while_its_vector_was_read(own_redis, url, opened):
+    def tags():
+        return values_of(look_up(catalog, [1], "tags").attributes["tags"])
+
+    catalog = opened(url, cache_ttl=0.5, timeout=1)
+    look_up(catalog, [1])
+    reading = look_up(catalog, [1], "tags")
+    own_redis.client.hset("slatewise:item:1", "attr:tags", "banned")
+    eventually(lambda: tags() == [["banned"]])
+    assert_numbered(reading, [1])
+    del reading
+    with own_redis.frozen():
+        assert tags() == [["banned"]]

@@ -68,7 +68,7 @@ def test_the_cache_gives_an_item_its_latest_fields_or_nothing(longest):
             latest[item] = [f"{item}:{now}:{'x' * rng.randrange(longest)}" for _ in "ab"]
         entries, _ = decode(layout, [[text.encode() for text in latest[item]] for item in ids], now)
         cache.put(Keys.of(ids).words, entries, now)
-        cached = cache.get(Keys.of(np.arange(40)).words, False, True, Budget())
+        cached = cache.get(Keys.of(np.arange(40)).words, False, [0, 1], np.inf, Budget())
         found = cached.found(layout, False, ("a", "b"), Budget(), sparse=False)
         for item, (a, b) in enumerate(zip(*map(values_of, found.attributes.values()), strict=True)):
             assert a + b == (latest[item] if found.known[item] else [])

@@ -125,7 +125,8 @@ def test_light_calls_pass_heavy_ones_which_stop_when_cancelled(server, stub, bat
 
 def test_heavy_calls_wait_their_turn_even_when_they_hold_too_much_to_step_aside():
     with running_server({"limits": {"max_memory_bytes": 4 * 2**20}}) as server, connected(server) as stub:
-        futures = [stub.Rerank.future(heavy(2500), timeout=TIMEOUT) for _ in range(16)]
+        padded = heavy(2500, experiment_key="x" * 2**20)
+        futures = [stub.Rerank.future(padded, timeout=TIMEOUT) for _ in range(16)]
         assert [len(future.result().indices) for future in futures] == [2500] * 16
 
 

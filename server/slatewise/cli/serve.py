@@ -1,5 +1,6 @@
 """`slatewise serve`."""
 
+import logging
 import os
 import signal
 from typing import Any
@@ -28,4 +29,5 @@ def serve(*, server_fields: dict[str, Any], policy_fields: dict[str, Any]) -> No
     from slatewise.service.lifecycle import Server
 
     Server(options, policy_fields).run()
+    logging.shutdown()
     os._exit(0)  # A normal exit would wait, past the grace, for threads blocked on a silent Redis.

@@ -45,9 +45,13 @@ class CallBudget(Budget):
         total = self.spent + work
         self._require(Lane.HEAVY if total > HEAVY_WORK else Lane.WORKER if total > LIGHT_WORK else Lane.LOOP)
 
+    def leave_loop(self) -> None:
+        """Return if the call runs on a thread, and its caller still waits. Otherwise raise."""
+        self._require(Lane.WORKER)
+
     def before_waiting(self) -> float:
         """See `Budget.before_waiting`."""
-        self._require(Lane.WORKER)
+        self.leave_loop()
         return due(self.call) - perf_counter()
 
     @contextmanager

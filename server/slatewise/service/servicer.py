@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 import numpy as np
+from grpc import StatusCode
 
 import slatewise
 from slatewise.engine import pipeline
@@ -32,6 +34,8 @@ SERVICE = pb.DESCRIPTOR.services_by_name["RerankService"].full_name
 
 _LEAST_WORK_PER_REQUEST = 50_000
 """Even a request that is refused takes this, although the engine counts no work for it."""
+_LONGEST_BATCH_ON_LOOP = 0.01
+"""In seconds. Some work is not counted, such as that of checking a policy which has not been seen before."""
 
 
 class Servicer:
@@ -57,6 +61,7 @@ class Servicer:
         routes = self.routes
         wire, budget = np.frombuffer(message, np.uint8), CallBudget(routes.config.limits, call)
         if len(message) > SMALL_MESSAGE:
+            budget.expect(len(message))
             charge_parsing(wire, budget)
         served = _slate(wire, routes, budget, None)
         return served.response, partial(self._account_for, (served,))
@@ -64,20 +69,22 @@ class Servicer:
     def batch_rerank(self, message: bytes, call: Call) -> Reply:
         """A slate or an error for each request. Each is parsed only when its turn comes."""
         routes = self.routes
+        budget, leave_at = CallBudget(routes.config.limits, call), perf_counter() + _LONGEST_BATCH_ON_LOOP
+        budget.expect(len(message))
         requests, distinct = split_batch(np.frombuffer(message, np.uint8), routes.config.limits)
-        batch = Batch(routes.config.limits, distinct)
-        batch.budget = budget = CallBudget(routes.config.limits, call)
         budget.expect(_LEAST_WORK_PER_REQUEST * len(requests))
+        batch = Batch(routes.config.limits, distinct)
+        batch.budget = budget
         if distinct:
             for request in requests:
                 batch.reserve(pinned_ids(request, routes.config.limits))
-        results, slates = [], []
+        results, slates, errors = [], [], []
         for done, request in enumerate(requests):
             budget.memory = 0  # Whatever became of the last request, its memory is free again.
-            if (
-                done == 1
-            ):  # The rest are taken to be like the first, so that a long batch changes lanes early.
+            if done == 1:  # If the rest are like the first, a long batch can change lanes early.
                 budget.expect(budget.spent * (len(requests) - 1))
+            if perf_counter() > leave_at:
+                budget.leave_loop()
             try:
                 if len(message) > SMALL_MESSAGE:
                     charge_parsing(request, budget)
@@ -88,15 +95,17 @@ class Servicer:
                 raise
             except Exception as error:
                 refusal = CallEnded.by(error)
-                self._metrics.batch_errors[refusal.code].add()
+                errors.append(refusal.code)
                 results.append(encode_error(refusal.as_message()))
-        return b"".join(results), partial(self._account_for, slates)
+        return b"".join(results), partial(self._account_for, slates, errors)
 
     def describe(self, message: bytes, call: Call) -> Reply:
         """What this server offers."""
         return describe(self.routes).SerializeToString(), lambda: None
 
-    def _account_for(self, slates: Sequence[Served]) -> None:
+    def _account_for(self, slates: Sequence[Served], batch_errors: Sequence[StatusCode] = ()) -> None:
+        for code in batch_errors:
+            self._metrics.batch_errors[code].add()
         for served in slates:
             served.count()
         if self.decision_log is not None:

@@ -7,7 +7,7 @@ Attribute fields vary in size, so they are appended to a ring buffer. A slot hol
 the ring never wrapped, and so they are intact while the head is at most one ring's length past them.
 
 Vectors are large, so a call reads them in place. Their slots are on loan until it lets go of them, and a
-fetch leaves such a slot as it is.
+fetch leaves their vectors as they are. If it has a newer entry for one, that goes to another slot.
 """
 
 import secrets
@@ -29,6 +29,7 @@ from slatewise.jit.kernel import entry, inline
 from slatewise.jit.types import Bytes, Floats, InBytes, InFloats, InInts, InIntTable, Ints, IntTable
 
 _WINDOW = 32
+_RETIRED = 0x7F << 56  # No key has this high word.
 _BYTES_PER_ATTRIBUTE = 128
 """Set aside for each attribute of each entry. If they are larger on average, fewer entries are kept."""
 
@@ -98,7 +99,7 @@ class EntryCache:
         return Entries(columns, fields, slots)
 
     def put(self, keys: NDArray[np.int64], entries: Entries, fetched_at: float) -> None:
-        """Store the entries of one fetch, except any that would replace a newer entry or one on loan."""
+        """Store the entries of one fetch, unless they would replace newer ones or evict lent ones."""
         slots = np.empty(len(keys), np.int64)
         with self._lock:
             lent = np.concatenate([NO_INTS, *(loan.slots for loan in self._loans)])
@@ -221,7 +222,11 @@ def _claim_slots(
     """Write a slot for each key, or -1. Only older slots are claimed, so none is given out twice."""
     for item in range(len(keys)):
         low, high = keys[item, 0], keys[item, 1]
-        _, slot = _search(held, fetched_at, home_slot(keys, item, seed, len(held)), low, high)
+        home = home_slot(keys, item, seed, len(held))
+        found, slot = _search(held, fetched_at, home, low, high)
+        if found and is_lent[slot] and fetched_at[slot] < now:
+            held[slot, 1], fetched_at[slot] = _RETIRED, now  # An outage must not bring its old values back.
+            _, slot = _search(held, fetched_at, home, low, high)
         slots[item] = -1
         if slot < len(held) and fetched_at[slot] < now and not is_lent[slot]:
             held[slot, 0], held[slot, 1], fetched_at[slot], slots[item] = low, high, now, slot

@@ -1,12 +1,19 @@
 """One JSON object per line on stderr. Nothing from a request is ever logged."""
 
+import contextlib
 import json
 import logging
 import re
+import sys
+import threading
+import time
 import traceback
 from datetime import UTC, datetime
+from queue import Full, Queue
 
 _LOGGER = logging.getLogger("slatewise")
+_MOST_UNWRITTEN_LINES = 1000
+_FLUSH_SECONDS = 1
 _URL_SECRET = re.compile(r"(?<=://)(\S*(?=@)|[^\s/]*:\S*(?=\.\.\.))|(?<=password=)[^\s&]*")
 
 
@@ -27,11 +34,41 @@ def log_bug(event: str, error: BaseException, **fields: object) -> None:
 
 def start_logging(level: str) -> None:
     """Send this process's logs and warnings, libraries' included, through the JSON format."""
-    handler = logging.StreamHandler()
+    handler = _BackgroundHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     _LOGGER.setLevel(level.upper())
+
+
+class _BackgroundHandler(logging.Handler):
+    """Writes on a thread of its own, so that a stalled reader of stderr loses lines and stalls no call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: Queue[str] = Queue(_MOST_UNWRITTEN_LINES)
+        threading.Thread(target=self._keep_writing, name="log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._lines.put_nowait(self.format(record))
+        except Full:
+            pass
+        except Exception:
+            self.handleError(record)
+
+    def flush(self) -> None:
+        """Wait a moment for the lines to be written."""
+        give_up = time.monotonic() + _FLUSH_SECONDS
+        while self._lines.unfinished_tasks and time.monotonic() < give_up:
+            time.sleep(0.005)
+
+    def _keep_writing(self) -> None:
+        while True:
+            line = self._lines.get()
+            with contextlib.suppress(OSError):
+                sys.stderr.write(f"{line}\n")
+            self._lines.task_done()
 
 
 class _JsonFormatter(logging.Formatter):

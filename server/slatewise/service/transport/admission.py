@@ -11,6 +11,7 @@ Only the loop's thread uses these classes. Times are those of `perf_counter`.
 import heapq
 import itertools
 import math
+from collections.abc import Callable
 
 from slatewise.service.transport.calls import Call
 
@@ -59,6 +60,15 @@ class DeadlineQueue:
         call = heapq.heappop(self.waiting)[-1]
         call.queued_seconds += now - call.queued_at
         return call
+
+    def take_all(self, is_wanted: Callable[[Call], bool], now: float) -> list[Call]:
+        """Remove some calls, wherever they are in the queue."""
+        taken = [call for *_, call in self.waiting if is_wanted(call)]
+        if gone := set(taken):
+            self.waiting = sorted(entry for entry in self.waiting if entry[-1] not in gone)
+        for call in taken:
+            call.queued_seconds += now - call.queued_at
+        return taken
 
     def is_too_late(self, call: Call, now: float, ahead: int = 0) -> bool:
         """Whether a waiting call should be refused, because it would end too late after so many others."""

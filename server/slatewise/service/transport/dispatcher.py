@@ -22,11 +22,14 @@ from slatewise.service.transport.status import (
     TOO_LATE,
     WITHOUT_MESSAGE,
     CallEnded,
+    report_bug,
 )
 
 _READS_AT_ONCE = 16
 _RUN_SECONDS = 0.001
 """How long the loop runs calls before it sends their answers and looks for new ones."""
+_SWEEP_SECONDS = 0.005
+"""How often the calls that wait for a thread are all checked, and not only the first."""
 _SETTLE_SECONDS = 0.05
 
 
@@ -34,7 +37,7 @@ class Dispatcher:
     """Only the loop's thread uses it, apart from `wait_for_counts`."""
 
     def __init__(self, options: ServerOptions, max_held_bytes: Callable[[], int]) -> None:
-        """Once the messages of the other lanes add up to `max_held_bytes`, no more are read."""
+        """Once the messages that wait for a thread add up to `max_held_bytes`, no more are read."""
         self.in_flight: set[Call] = set()
         self.last_arrival = 0.0
         self._options, self._max_held_bytes = options, max_held_bytes
@@ -47,6 +50,7 @@ class Dispatcher:
         self._lanes = {lane: Turns(size) for lane, size in sizes.items()}
         self._threads = {lane: ThreadPoolExecutor(size, lane.name.lower()) for lane, size in sizes.items()}
         self._held_bytes = 0
+        self._next_sweep = 0.0
         self._may_run = self._may_read = True
 
     def admit_unary(self, method: Method, rpc: Rpc) -> None:
@@ -92,11 +96,13 @@ class Dispatcher:
         """Do what depends on the time alone."""
         self._window.pass_over_stalled(now)
         cut_off_slow(self._window.reading, now, self._options.receive_timeout, self._most_waiting)
-        for lane, turns in self._lanes.items():
+        for turns in self._lanes.values():
             for call in turns.running:
                 call.stop[0] = call.abandoned() is not None
-            if turns.waiting:
-                self._advance(lane)
+        if now >= self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            for lane in self._lanes:
+                self._sweep(lane, now)
 
     def wait_for_counts(self) -> None:
         """On another thread: wait until the answers that are on their way have been counted.
@@ -124,16 +130,19 @@ class Dispatcher:
             self.queue.add(call, perf_counter())
 
     def _conclude(self, call: Call, outcome: Outcome) -> None:
-        if isinstance(outcome, Lane):
-            self._move(call, outcome)
-        elif isinstance(outcome, CallEnded):
-            self._fail(call, outcome)
-        elif (now := perf_counter()) >= call.deadline:
-            self._fail(call, EXPIRED)
-        else:
-            response, account = outcome
-            call.is_answered = True
-            call.send(response, partial(self._on_sent, call, account, now - call.arrived))
+        try:
+            if isinstance(outcome, Lane):
+                self._move(call, outcome)
+            elif isinstance(outcome, CallEnded):
+                self._fail(call, outcome)
+            elif (now := perf_counter()) >= call.deadline:
+                self._fail(call, EXPIRED)
+            else:
+                response, account = outcome
+                call.is_answered = True
+                call.send(response, partial(self._on_sent, call, account, now - call.arrived))
+        except Exception as error:  # The calls that ran beside it must still be answered.
+            report_bug(error)
 
     def _on_sent(self, call: Call, account: Callable[[], None], seconds: float, was_sent: bool) -> None:
         try:
@@ -160,7 +169,7 @@ class Dispatcher:
 
     def _move(self, call: Call, lane: Lane) -> None:
         turns, now = self._lanes[lane], perf_counter()
-        if len(turns.waiting) >= self._most_waiting:
+        if len(turns.waiting) >= self._options.max_queue and not turns.has_free_turn(now):
             self._refuse(call, QUEUE_FULL, turns, now)
             return
         call.lane = lane
@@ -169,18 +178,23 @@ class Dispatcher:
         turns.add(call, now)
         self._advance(lane)
 
+    def _sweep(self, lane: Lane, now: float) -> None:
+        turns = self._lanes[lane]
+        for call in turns.take_all(lambda call: _is_hopeless(call, turns, now), now):
+            self._held_bytes -= len(call.message or b"")
+            self._refuse(call, TOO_LATE, turns, now)
+        self._advance(lane)
+
     def _advance(self, lane: Lane) -> None:
-        """Refuse the calls at the front of a lane that are too late, and hand out its free turns."""
+        """Hand out a lane's free turns."""
         turns, now = self._lanes[lane], perf_counter()
-        while turns.waiting:
+        while turns.waiting and turns.has_free_turn(now):
             call = turns.waiting[0][-1]
-            if call.rpc.cancelled or turns.is_too_late(call, now):
-                self._held_bytes -= len(call.message or b"")
+            self._held_bytes -= len(call.message or b"")
+            if _is_hopeless(call, turns, now):
                 self._refuse(turns.take(now), TOO_LATE, turns, now)
-            elif turns.has_free_turn(now):
-                self._threads[lane].submit(self._run_on_thread, turns.begin_turn(now))
             else:
-                break
+                self._threads[lane].submit(self._run_on_thread, turns.begin_turn(now))
         self._may_run = len(self._lanes[Lane.WORKER].running) < self._options.workers
         self._may_read = self._may_run and self._held_bytes <= self._max_held_bytes()
 
@@ -190,6 +204,9 @@ class Dispatcher:
     def _on_thread_done(self, call: Call, outcome: Outcome) -> None:
         lane = call.lane
         self._lanes[lane].end_turn(call, perf_counter())
-        self._held_bytes -= len(call.message or b"")
         self._conclude(call, outcome)
         self._advance(lane)
+
+
+def _is_hopeless(call: Call, turns: Turns, now: float) -> bool:
+    return call.rpc.cancelled or turns.is_too_late(call, now)
