@@ -129,7 +129,7 @@ def test_the_memory_limit_holds_the_worst_load_that_is_allowed(resource, config)
         int(container["resources"][kind]["memory"].removesuffix("Mi")) * MIB
         for kind in ("requests", "limits")
     )
-    slates = (workers + max(1, workers // 2) + 1) * limits.max_memory_bytes
+    slates = (workers + 1 + max(1, workers // 2) + 1) * limits.max_memory_bytes
     messages = 4 * (workers + queue) * limits.max_message_bytes
     assert at_rest + slates + messages + caches <= limit
 

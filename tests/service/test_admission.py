@@ -66,9 +66,9 @@ def test_fewer_calls_run_at_once_while_they_all_end_too_late(timeout, pause, exp
     turns, now = Turns(4), 0
 
     def fill():
-        while turns.has_free_turn(now):
-            queued(turns, timeout, now)
+        while turns.has_turn_for(queued(turns, timeout, now), now):
             turns.begin_turn(now)
+        turns.take(now)
         return list(turns.running)
 
     for _ in range(30):

@@ -15,6 +15,11 @@ from grpc import StatusCode
 
 from slatewise.catalog import CatalogConfig
 from slatewise.catalog.redis.load import load
+from slatewise.engine.columns import Labels
+from slatewise.engine.keys import Keys
+from slatewise.engine.limits import Limits
+from slatewise.service.budget import CallBudget
+from slatewise.service.transport.calls import Call, NeedsLane
 from slatewise_client.v1 import rerank_pb2 as pb
 from tests.catalog.redis_servers import RedisServer
 from tests.catalog.tables import numbered
@@ -47,13 +52,13 @@ def by_id(item, **fields):
 
 
 @contextmanager
-def redis_server(folder, *flags, limits=None):
+def redis_server(folder, *flags, limits=None, cache_ttl=600):
     """A server whose policy `stored` reads Redis, a stub, and that Redis."""
     with RedisServer(folder) as redis:
         load(numbered(50), CatalogConfig(redis=redis.url))
         config = {
             "catalogs": {
-                "videos": {"redis": f"{redis.url}?socket_timeout=600", "timeout": 60, "cache_ttl": 600}
+                "videos": {"redis": f"{redis.url}?socket_timeout=600", "timeout": 60, "cache_ttl": cache_ttl}
             },
             "policies": {"default": {}, "stored": {"catalog": "videos"}},
             "limits": limits or {},
@@ -75,6 +80,17 @@ def test_calls_that_wait_for_redis_hold_up_neither_plain_calls_nor_cached_ones(t
         assert [future.result(TIMEOUT).ids for future in waiting] == [[str(n)] for n in range(1, 50)]
 
 
+def test_patient_calls_on_a_silent_redis_do_not_keep_a_hurried_one_from_its_stale_items(tmp_path):
+    with redis_server(tmp_path, cache_ttl=0.01) as (server, stub, redis):
+        stub.Rerank(by_id(0), timeout=TIMEOUT)
+        time.sleep(0.02)
+        with redis.frozen():
+            patient = [stub.Rerank.future(by_id(item), timeout=TIMEOUT) for item in range(1, 10)]
+            in_flight(server, len(patient))
+            slate = stub.Rerank(by_id(0), timeout=3)
+            assert (slate.ids, slate.notes) == (["0"], [])
+
+
 def test_the_large_messages_of_calls_that_are_running_hold_up_no_other(tmp_path):
     with redis_server(tmp_path, limits={"max_memory_bytes": 2**24}) as (server, stub, redis), redis.frozen():
         waiting = [stub.Rerank.future(by_id(item, experiment_key="x" * 6_000_000)) for item in range(3)]
@@ -88,7 +104,7 @@ def test_the_queue_for_threads_is_bounded_and_cancelled_calls_leave_it(tmp_path)
     with redis_server(tmp_path, "--workers", 2, "--max-queue", 3) as (server, stub, redis), redis.frozen():
         futures = []
         for item in range(4):
-            futures.append(stub.Rerank.future(by_id(item)))
+            futures.append(stub.Rerank.future(by_id(item), timeout=TIMEOUT))
             in_flight(server, len(futures))
         assert refusal(stub.Rerank, by_id(9))[0] == StatusCode.RESOURCE_EXHAUSTED
         for future in futures[2:]:
@@ -155,3 +171,10 @@ def test_a_plugin_that_raises_spoils_only_its_own_call(tmp_path, failure):
         assert stub.Rerank(good, timeout=TIMEOUT).ids == ["a"]
         eventually(lambda: server.logs("internal_error"))
         in_flight(server, 0)
+
+
+def test_many_values_that_python_must_respell_are_no_work_for_the_loop():
+    call = Call(None, SimpleNamespace(cancelled=False), TIMEOUT)
+    labels = Labels(Keys.of([f"['unseen {number}', 'b']" for number in range(2000)]))
+    with pytest.raises(NeedsLane):
+        labels.parts(CallBudget(Limits(), call))

@@ -1,9 +1,11 @@
 """Full queues, late calls, heavy calls and silent clients."""
 
 import platform
+import re
 import signal
 import time
 from collections import Counter
+from pathlib import Path
 
 import psutil
 import pytest
@@ -140,6 +142,20 @@ def test_queued_calls_leave_their_large_messages_with_the_client(tmp_path):
         assert server.metrics()("process_resident_memory_bytes") - before < len(queued) * 2**22 / 3
         release()
         assert all(future.result(TIMEOUT).ids == ["a"] for future in queued)
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="it reads /proc")
+def test_a_burst_of_large_messages_is_read_a_few_at_a_time():
+    def peak():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+
+    count, size = 200, 2**22
+    with running_server() as server, connected(server) as stub:
+        before, large = peak(), request(k=1, experiment_key="x" * size)
+        futures = [stub.Rerank.future(large) for _ in range(count)]
+        assert all(future.result(TIMEOUT).ids == ["a"] for future in futures)
+        assert peak() - before < count * size / 2
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left as they are")

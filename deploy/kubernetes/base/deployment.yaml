@@ -71,7 +71,7 @@ spec:
           # See Sizing in docs/deployment.md. No CPU limit: throttling stalls calls for milliseconds.
           resources:
             requests: {cpu: "1", memory: 384Mi}
-            limits: {memory: 4096Mi}
+            limits: {memory: 4352Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -63,6 +63,9 @@ class Budget:
             f"{self.limits.max_work:,} (max_work), perhaps {work:,.0f}; {_ADVICE}"
         )
 
+    def expect(self, work: float) -> None:
+        """Called before a step that may take so much work. A server overrides it, to move a long call."""
+
     def before_waiting(self) -> float:
         """Called before a wait for the network. Returns the seconds until the call's answer is due.
 

@@ -33,6 +33,8 @@ _EXPONENT = re.compile(r"[eE][-+]?([0-9]{2,3})\b")
 
 # What Python takes to respell, in the units of a `Budget`.
 _WORK_PER_TERM, _WORK_PER_CHARACTER = 1000, 30
+_SLOW_WORK_PER_TERM = 5000
+"""What a value may really take, for each of its usual terms. A list in brackets is the slowest."""
 _BYTES_PER_TERM, _BYTES_PER_CHARACTER = 100, 8
 
 
@@ -139,6 +141,7 @@ class _Converter:
         rows = rows[distinct_rows(values.words[rows])]
         if budget is not None:
             budget.spend(_WORK_PER_TERM * len(rows), _BYTES_PER_TERM * len(rows))
+            budget.expect(_SLOW_WORK_PER_TERM * self._usual_terms * len(rows))
         texts = list(map(as_text, values.take(rows)))
         if budget is not None:
             self._charge_for_length(" ".join(texts), budget)

@@ -43,7 +43,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 384Mi}
-            limits: {memory: 4096Mi}
+            limits: {memory: 4352Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

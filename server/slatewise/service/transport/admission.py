@@ -97,18 +97,22 @@ class DeadlineQueue:
 class Turns(DeadlineQueue):
     """A queue for a few threads, each of which runs one call at a time."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, has_spare: bool = False) -> None:
+        """The spare turn is for a call that has under half the time left of any that runs."""
         super().__init__()
         self.running: dict[Call, float] = {}
         """The calls that have a turn, and since when."""
         self._size = self._full_size = size
+        self._has_spare = has_spare
         self._misses = 0  # Up by two for a turn that ends past its deadline, and down by one for any other.
         self._narrow_until = -math.inf
 
-    def has_free_turn(self, now: float) -> bool:
-        """Whether one more call may run."""
+    def has_turn_for(self, call: Call, now: float) -> bool:
+        """Whether this call may run now."""
         if now > self._narrow_until:
             self._size = self._full_size
+        if self._has_spare and len(self.running) == self._full_size:
+            return all(2 * (call.deadline - now) < other.deadline - now for other in self.running)
         return len(self.running) < self._size
 
     def begin_turn(self, now: float) -> Call:

@@ -46,9 +46,10 @@ class Dispatcher:
         self._reads_at_once = min(_READS_AT_ONCE, self._most_waiting)
         self._window = ReadWindow(self._reads_at_once)
         # The loop is one of the workers. If it is the only one, it lends its turn to a thread.
-        sizes = {Lane.WORKER: max(1, options.workers - 1), Lane.HEAVY: max(1, options.workers // 2)}
-        self._lanes = {lane: Turns(size) for lane, size in sizes.items()}
-        self._threads = {lane: ThreadPoolExecutor(size, lane.name.lower()) for lane, size in sizes.items()}
+        # Without a spare turn, patient calls that wait for a silent Redis would keep out all the rest.
+        workers, heavy = max(1, options.workers - 1), max(1, options.workers // 2)
+        self._lanes = {Lane.WORKER: Turns(workers, has_spare=True), Lane.HEAVY: Turns(heavy)}
+        self._threads = ThreadPoolExecutor(workers + 1 + heavy, "worker")
         self._held_bytes = 0
         self._next_sweep = 0.0
         self._may_run = self._may_read = True
@@ -120,7 +121,7 @@ class Dispatcher:
         call.rpc.receive_only(partial(self._on_message, call))
 
     def _on_message(self, call: Call, message: bytes | NoMessage) -> None:
-        self._window.leave(call.rpc)
+        self._window.leave(call.rpc, len(message) if isinstance(message, bytes) else 0)
         if isinstance(message, NoMessage):
             self._fail(call, call.abandoned() or WITHOUT_MESSAGE[message])
         elif len(self.queue.waiting) >= self._options.max_queue + self._reads_at_once:
@@ -169,7 +170,7 @@ class Dispatcher:
 
     def _move(self, call: Call, lane: Lane) -> None:
         turns, now = self._lanes[lane], perf_counter()
-        if len(turns.waiting) >= self._options.max_queue and not turns.has_free_turn(now):
+        if len(turns.waiting) >= self._options.max_queue and not turns.has_turn_for(call, now):
             self._refuse(call, QUEUE_FULL, turns, now)
             return
         call.lane = lane
@@ -188,14 +189,13 @@ class Dispatcher:
     def _advance(self, lane: Lane) -> None:
         """Hand out a lane's free turns."""
         turns, now = self._lanes[lane], perf_counter()
-        while turns.waiting and turns.has_free_turn(now):
-            call = turns.waiting[0][-1]
+        while turns.waiting and turns.has_turn_for(call := turns.waiting[0][-1], now):
             self._held_bytes -= len(call.message or b"")
             if _is_hopeless(call, turns, now):
                 self._refuse(turns.take(now), TOO_LATE, turns, now)
             else:
-                self._threads[lane].submit(self._run_on_thread, turns.begin_turn(now))
-        self._may_run = len(self._lanes[Lane.WORKER].running) < self._options.workers
+                self._threads.submit(self._run_on_thread, turns.begin_turn(now))
+        self._may_run = self._options.workers > 1 or not self._lanes[Lane.WORKER].running
         self._may_read = self._may_run and self._held_bytes <= self._max_held_bytes()
 
     def _run_on_thread(self, call: Call) -> None:

@@ -6,9 +6,11 @@ from time import perf_counter
 from slatewise.service.transport.core import Rpc
 
 _STALLED_SECONDS = 0.002
-_GROWING_PAGES_PER_SECOND = 10_000
-_GROWTH_LASTS_SECONDS = 0.02
-_STEP_SECONDS_WHILE_GROWING = 0.05
+_STEP_SECONDS_WHILE_FLOODED = 0.05
+_LARGE_MESSAGE_BYTES = 2**19
+_USUAL_INFLOW = 40e6
+"""Bytes a second. Any more add up to an excess, which drains at this rate."""
+_FLOOD_EXCESS, _MOST_EXCESS = 2e6, 10e6
 _CROWDED_SECONDS = 0.25
 """However many callers there are, each has this long."""
 
@@ -30,8 +32,8 @@ class ReadWindow:
     """Lets only a few messages be read at a time, so that those of a burst stay with their callers.
 
     A message that is slow to come gives up its place, or a few silent callers would block all the others.
-    But gRPC tells nothing of a message until it is whole, so a large one looks just as silent. The one sign
-    of it is that the process grows, and while it does, places are given up slowly.
+    But gRPC tells nothing of a message until it is whole, so a large one looks just as silent. The signs of
+    those are that the process grows and that others arrive. While they last, places are given up slowly.
     """
 
     def __init__(self, size: int) -> None:
@@ -40,7 +42,7 @@ class ReadWindow:
         """Every call whose message has been asked for, and since when."""
         self._places: dict[Rpc, float] = {}
         self._pages = 0
-        self._measured_at = self._growing_until = self._next_step = 0.0
+        self._excess = self._measured_at = self._next_step = 0.0
 
     def room(self) -> int:
         """How many more messages may be asked for."""
@@ -54,26 +56,26 @@ class ReadWindow:
         """A call's message has been asked for."""
         self.reading[rpc] = self._places[rpc] = perf_counter()
 
-    def leave(self, rpc: Rpc) -> None:
-        """Its message has come, or never will."""
+    def leave(self, rpc: Rpc, size: int) -> None:
+        """Its message of so many bytes has come, or none ever will."""
         self.reading.pop(rpc, None)
         self._places.pop(rpc, None)
+        if size > _LARGE_MESSAGE_BYTES:
+            self._excess += size
 
     def pass_over_stalled(self, now: float) -> None:
         """Free the places of the messages that are slow to come. They are still read when they do."""
-        is_growing = self._is_growing(now)
         stalled = [rpc for rpc, since in self._places.items() if now - since >= _STALLED_SECONDS]
-        if is_growing:
+        if self._is_flooded(now):
             if now < self._next_step or self.room():
                 return
-            stalled, self._next_step = stalled[:1], now + _STEP_SECONDS_WHILE_GROWING
+            stalled, self._next_step = stalled[:1], now + _STEP_SECONDS_WHILE_FLOODED
         for rpc in stalled:
             del self._places[rpc]
 
-    def _is_growing(self, now: float) -> bool:
+    def _is_flooded(self, now: float) -> bool:
         pages = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        seconds = min(now - self._measured_at, _GROWTH_LASTS_SECONDS)
-        if pages - self._pages > _GROWING_PAGES_PER_SECOND * seconds:
-            self._growing_until = now + _GROWTH_LASTS_SECONDS
-        self._pages, self._measured_at = pages, now
-        return now < self._growing_until
+        grown = (pages - self._pages) * resource.getpagesize()
+        excess = self._excess + grown - _USUAL_INFLOW * (now - self._measured_at)
+        self._excess, self._pages, self._measured_at = min(max(excess, 0), _MOST_EXCESS), pages, now
+        return self._excess > _FLOOD_EXCESS
