@@ -95,7 +95,7 @@ class Dispatcher:
 
     def tick(self, now: float) -> None:
         """Do what depends on the time alone."""
-        self._window.pass_over_stalled(now)
+        self._window.pass_over_stalled(now, calls_wait=bool(self.queue.waiting))
         cut_off_slow(self._window.reading, now, self._options.receive_timeout, self._most_waiting)
         for turns in self._lanes.values():
             for call in turns.running:

@@ -63,19 +63,21 @@ class ReadWindow:
         if size > _LARGE_MESSAGE_BYTES:
             self._excess += size
 
-    def pass_over_stalled(self, now: float) -> None:
+    def pass_over_stalled(self, now: float, calls_wait: bool) -> None:
         """Free the places of the messages that are slow to come. They are still read when they do."""
         stalled = [rpc for rpc, since in self._places.items() if now - since >= _STALLED_SECONDS]
-        if self._is_flooded(now):
+        self._measure_inflow(now)
+        if not self._places and not calls_wait:
+            self._excess = 0  # The burst is over, or the growth had another cause.
+        if self._excess > _FLOOD_EXCESS:
             if now < self._next_step or self.room():
                 return
             stalled, self._next_step = stalled[:1], now + _STEP_SECONDS_WHILE_FLOODED
         for rpc in stalled:
             del self._places[rpc]
 
-    def _is_flooded(self, now: float) -> bool:
+    def _measure_inflow(self, now: float) -> None:
         pages = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         grown = (pages - self._pages) * resource.getpagesize()
         excess = self._excess + grown - _USUAL_INFLOW * (now - self._measured_at)
         self._excess, self._pages, self._measured_at = min(max(excess, 0), _MOST_EXCESS), pages, now
-        return self._excess > _FLOOD_EXCESS
