@@ -10,7 +10,7 @@ import time
 import timeit
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ DEADLINE_MS = 50
 TARGET, AIM = 0.85, 0.95
 CLOSE_ENOUGH = 0.95
 """The share of the intended load that a run must reach to count."""
+FLOOD = 3 / CLOSE_ENOUGH
+"""So many times the capacity are intended, so that three times are offered."""
 SMALL = Workload(500, 128, 20)
 
 
@@ -40,7 +42,7 @@ def loads(address, workload):
 
 
 class Outcome(NamedTuple):
-    """The first three are calls a second."""
+    """The first three are calls a second, or shares of a capacity."""
 
     offered: float
     in_time: float
@@ -64,36 +66,42 @@ def offer(server, load, rate, seconds):
 
 
 def capacity_of(load, seconds):
-    return median(load.rate(round(load.rate(50) * seconds / 4)) for _ in range(3))
+    return load.rate(round(load.rate(50) * seconds / 2))
 
 
-def row(name, server, load, seconds):
-    capacity = capacity_of(load, seconds)
-    calm, flood = (offer(server, load, times * capacity, seconds) for times in (0.7, 3))
-    calm_met = calm.dropped == 0 and calm.offered >= CLOSE_ENOUGH * 0.7 * capacity
-    flood_met = flood.in_time >= TARGET * capacity and flood.offered >= CLOSE_ENOUGH * 3 * capacity
-    below = [f"{calm.offered / capacity:.0%}", calm.dropped, verdict(calm_met)]
-    above = [
-        f"{flood.offered / capacity:.1f}x",
-        f"{flood.in_time / capacity:.0%}",
-        f"{flood.counted_ok / capacity:.0%}",
-    ]
+def median_outcome(server, load, times, capacity_load, seconds, rounds):
+    """The capacity, and the outcome of so many times that, in shares of it. Each is the median of the rounds.
+
+    A shared machine's speed drifts, so the capacity is measured just before and just after each round.
+    """
+    capacities, outcomes = [capacity_of(capacity_load, seconds)], []
+    for _ in range(rounds):
+        *rates, dropped = offer(server, load, times * capacities[-1], seconds)
+        capacities.append(capacity_of(capacity_load, seconds))
+        outcomes.append([*np.divide(rates, mean(capacities[-2:])), dropped])
+    return median(capacities), Outcome(*np.median(outcomes, axis=0))
+
+
+def row(name, server, load, seconds, rounds):
+    _, calm = median_outcome(server, load, 0.7, load, seconds, rounds)
+    capacity, flood = median_outcome(server, load, FLOOD, load, seconds, rounds)
+    calm_met = calm.dropped == 0 and calm.offered >= CLOSE_ENOUGH * 0.7
+    flood_met = flood.in_time >= TARGET and flood.offered >= CLOSE_ENOUGH * 3
+    below = [f"{calm.offered:.0%}", f"{calm.dropped:.0f}", verdict(calm_met)]
+    above = [f"{flood.offered:.1f}x", f"{flood.in_time:.0%}", f"{flood.counted_ok:.0%}"]
     return [name, f"{capacity:,.0f}", *below, *above, verdict(flood_met)]
 
 
-def small_call_rows(servers, seconds):
+def small_call_rows(servers, seconds, rounds):
     """A refusal costs the same for any call, so small ones fare worst in a flood."""
     small = {name: Load(server.address, SMALL.request("numbers")) for name, server in servers.items()}
-    capacities = {name: capacity_of(load, seconds) for name, load in small.items()}
-    for measure, capacity in reversed(capacities.items()):
+    for measure in reversed(servers):
         for name in servers if measure == "released" else [measure]:
-            flood = offer(servers[name], small[name], 3 * capacity, seconds)
-            is_met = flood.in_time >= capacity and flood.offered >= CLOSE_ENOUGH * 3 * capacity
-            figures = [
-                f"{capacity:,.0f}",
-                f"{flood.offered / capacity:.1f}x",
-                f"{flood.in_time / capacity:.0%}",
-            ]
+            capacity, flood = median_outcome(
+                servers[name], small[name], FLOOD, small[measure], seconds, rounds
+            )
+            is_met = flood.in_time >= 1 and flood.offered >= CLOSE_ENOUGH * 3
+            figures = [f"{capacity:,.0f}", f"{flood.offered:.1f}x", f"{flood.in_time:.0%}"]
             target = f"100%: {verdict(is_met)}" if (name, measure) == ("slatewise", "released") else ""
             yield [name, measure, *figures, target]
 
@@ -154,12 +162,12 @@ def main(argv=None):
         print_table(
             f"None dropped at 70% of capacity; at 3x, {TARGET:.0%} of it answered in time (aim {AIM:.0%})",
             ["call", "capacity, a second", "offered", "dropped", "", "offered", "in time", "counted OK", ""],
-            (row(name, server, load, seconds) for name, load in loads(server.address, workload)),
+            (row(name, server, load, seconds, rounds) for name, load in loads(server.address, workload)),
         )
         print_table(
             "A flood of small calls, by id at 500 x 128",
             ["server", "against the capacity of", "calls a second", "offered", "in time", "target"],
-            small_call_rows(servers, seconds),
+            small_call_rows(servers, seconds, rounds),
         )
         print_table(
             "The slowest of 100 light calls, in ms: the median of several runs",
