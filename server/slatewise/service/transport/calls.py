@@ -73,6 +73,10 @@ class Call(CallTimes):
             return EXPIRED
         return CANCELLED if self.rpc.cancelled else None
 
+    def stop_if_abandoned(self) -> None:
+        """End its selection, if nobody waits for it any more."""
+        self.stop[0] = self.abandoned() is not None
+
     def send(self, response: bytes, then: OnSent) -> None:
         """Send its answer."""
         self.rpc.answer(response, then)

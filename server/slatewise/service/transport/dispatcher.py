@@ -99,7 +99,7 @@ class Dispatcher:
         cut_off_slow(self._window.reading, now, self._options.receive_timeout, self._most_waiting)
         for turns in self._lanes.values():
             for call in turns.running:
-                call.stop[0] = call.abandoned() is not None
+                call.stop_if_abandoned()
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_SECONDS
             for lane in self._lanes:
@@ -174,7 +174,7 @@ class Dispatcher:
             self._refuse(call, QUEUE_FULL, turns, now)
             return
         call.lane = lane
-        call.rpc.watch()
+        call.rpc.watch(call.stop_if_abandoned)
         self._held_bytes += len(call.message or b"")
         turns.add(call, now)
         self._advance(lane)
